@@ -1,0 +1,24 @@
+"""95% intervals: Student's t over independent groups, and Wilson's for counts."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from harness.estimate import Floats
+
+NORMAL_QUANTILE = 1.959963984540054
+
+
+def student_intervals(values: Floats, errors: Floats, degrees_of_freedom: ArrayLike) -> Floats:
+    """Return the ends (2, Q). With infinite degrees of freedom, they are the normal law's."""
+    from scipy.special import stdtrit
+
+    half_width = stdtrit(degrees_of_freedom, 0.975) * errors
+    return np.stack((values - half_width, values + half_width))
+
+
+def wilson_intervals(shares: Floats, draws: ArrayLike, quantile: float = NORMAL_QUANTILE) -> Floats:
+    """Return the ends (2, Q) for shares seen in that many effective draws. None has zero width."""
+    pull = quantile**2 / np.asarray(draws, np.float64)
+    centre = (shares + pull / 2) / (1 + pull)
+    half_width = np.sqrt(pull * np.maximum(shares * (1 - shares), 0) + pull**2 / 4) / (1 + pull)
+    return np.clip(np.stack((centre - half_width, centre + half_width)), 0, 1)

@@ -1,0 +1,38 @@
+"""The outcomes that users get as a message, never as a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MOST_CHOICES_SHOWN = 12
+
+
+class HarnessError(Exception):
+    """Its message is written for the user."""
+
+
+class InputError(HarnessError, ValueError):
+    """Bad input. The message says where, what, and what to do."""
+
+
+class ImpossibleEvidence(InputError):
+    """The evidence is proven to have probability zero."""
+
+
+class Declined(HarnessError):
+    """The method does not apply to this problem, or cannot fit its budget."""
+
+
+class NoAnswer(HarnessError):
+    """The method ran and has nothing to report. The message says what to try."""
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice or, failing that, lists the first few."""
+    listed = list(choices)
+    by_folded = {choice.casefold(): choice for choice in listed}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    if not listed:
+        return "There are none."
+    shown = ", ".join(map(repr, listed[:MOST_CHOICES_SHOWN]))
+    return f"Choose from {shown}{', ...' if len(listed) > MOST_CHOICES_SHOWN else '.'}"

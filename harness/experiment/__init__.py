@@ -1,0 +1,1 @@
+"""Configs, the trials that they stand for, and stored results."""

@@ -1,0 +1,1 @@
+"""Numba pieces that methods share."""

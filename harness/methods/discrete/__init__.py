@@ -1,0 +1,1 @@
+"""Methods for Bayesian and Markov networks."""

@@ -1,0 +1,1 @@
+"""Methods that look for the most probable assignment."""

@@ -1,0 +1,1 @@
+"""Samplers that make independent, weighted draws."""

@@ -1,0 +1,1 @@
+"""Other libraries and users' functions, behind the method contract."""

@@ -1,0 +1,1 @@
+"""Questions to answer: immutable data, checked once, where it enters."""

@@ -1,0 +1,20 @@
+"""Hashes that are the same in every process."""
+
+import hashlib
+import json
+
+import numpy as np
+
+
+def digest_of(*parts: object) -> str:
+    """Hash arrays, bytes and whatever JSON can hold."""
+    running = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            content = f"{part.dtype}{part.shape}".encode() + part.tobytes()
+        elif isinstance(part, bytes):
+            content = part
+        else:
+            content = json.dumps(part, sort_keys=True).encode()
+        running.update(hashlib.sha256(content).digest())
+    return running.hexdigest()

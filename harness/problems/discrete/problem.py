@@ -1,0 +1,189 @@
+"""A question put to a discrete model: the evidence, the task, and the variables of interest."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from harness.errors import ImpossibleEvidence, InputError
+from harness.estimate import Floats, Integers, Quantities, Statistic
+from harness.problems.digest import digest_of
+from harness.problems.discrete.factors import Factors, log_of, owners_of, pack_factors, starts_of
+from harness.problems.discrete.model import DiscreteModel
+from harness.problems.problem import Job, Outline, Problem
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DiscreteProblem(Problem):
+    """Made by `pose`. Methods work on `graph`; peers take the model and the evidence instead.
+
+    The quantities are the states of the graph's variables, in order.
+    """
+
+    name: str
+    model: DiscreteModel
+    evidence: Mapping[int, int]  # a state for each observed variable of the model
+    likelihoods: Mapping[int, Floats]  # soft evidence; these variables stay free
+    task: Job
+    wanted: tuple[int, ...] | None  # variables of the model; None for all that are free
+    free: Integers  # (V,) the model's number for each of the graph's variables
+    graph: Factors  # the evidence sliced out, the likelihoods added, and no empty scope
+    log_constant: float  # ln of the factors that the evidence fixes wholly
+    child: Integers  # (F,) the graph's variable whose conditional table a factor is, or -1
+
+    @property
+    def job(self) -> Job:
+        return self.task
+
+    @property
+    def is_directed(self) -> bool:
+        return self.model.is_directed
+
+    @property
+    def has_evidence(self) -> bool:
+        return bool(self.evidence or self.likelihoods)
+
+    @cached_property
+    def first_state(self) -> Integers:
+        """(V + 1,) where each of the graph's variables starts among the quantities."""
+        return starts_of(self.graph.cardinality)
+
+    @cached_property
+    def order(self) -> Integers:
+        """The graph's variables, with parents before children in a Bayesian network."""
+        if self.model.order is None:
+            return np.arange(len(self.free))
+        return np.argsort(np.argsort(self.model.order)[self.free])
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        free, variable = self.free.tolist(), owners_of(self.first_state)
+        asked = np.isin(self.free, self.wanted) if self.wanted else np.ones(len(free), bool)
+        return Quantities(
+            variables=tuple(self.model.variables[index] for index in free),
+            variable=variable,
+            state=tuple(chain.from_iterable(self.model.states[index] for index in free)),
+            statistic=np.full(len(variable), Statistic.PROBABILITY, np.int8),
+            asked=asked[variable],
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        soft = sorted((variable, row.tolist()) for variable, row in self.likelihoods.items())
+        hard = sorted(self.evidence.items())
+        return digest_of(self.model.digest, hard, soft, self.task, self.wanted)
+
+    def named_evidence(self) -> dict[str, str]:
+        variables, states = self.model.variables, self.model.states
+        return {variables[index]: states[index][seen] for index, seen in self.evidence.items()}
+
+    def log_value(self, assignment: Integers) -> float:
+        """Return ln of the product of all the model's factors, given the free variables' states."""
+        return self.graph.log_value(assignment) + self.log_constant
+
+    def impossible(self) -> ImpossibleEvidence:
+        """Return the refusal to raise on a proof that no assignment has positive probability."""
+        if not self.has_evidence:
+            return ImpossibleEvidence(f"{self.name}: every assignment has probability zero.")
+        named = [f"{variable}={state}" for variable, state in self.named_evidence().items()]
+        named += [f"the likelihoods of {self.model.variables[index]}" for index in self.likelihoods]
+        listed = ", ".join(named[:10]) + (", ..." if len(named) > 10 else "")
+        return ImpossibleEvidence(
+            f"{self.name}: the evidence is impossible: it has probability zero ({listed})."
+        )
+
+    def outline(self) -> Outline:
+        graph, kind = self.graph, "Bayesian" if self.is_directed else "Markov"
+        last = graph.scope[graph.first_arc[owners_of(graph.first_arc) + 1] - 1]
+        edges = np.column_stack((graph.scope, last))[graph.scope != last]
+        soft = f", {len(self.likelihoods)} with soft evidence" if self.likelihoods else ""
+        return Outline(
+            name=self.name,
+            job=self.job,
+            description=f"{kind} network, {len(self.model.variables):,} variables, "
+            f"{len(self.evidence):,} observed{soft}",
+            digest=self.digest,
+            quantities=self.quantities,
+            edges=np.unique(edges, axis=0),
+            picture=None if self.evidence else self.model.picture,
+        )
+
+
+def pose(
+    model: DiscreteModel,
+    evidence: Mapping[Any, Any] | None = None,
+    *,
+    task: Job = Job.MARGINALS,
+    variables: Iterable[object] | None = None,
+    name: str | None = None,
+) -> DiscreteProblem:
+    """Check the names and apply the evidence: a state, or a likelihood for each state."""
+    hard, soft = _numbered_evidence(model, evidence or {})
+    wanted = tuple(sorted({model.names.find(variable) for variable in variables or ()})) or None
+    for variable in hard.keys() & set(wanted or ()):
+        raise InputError(
+            f"variable {model.variables[variable]!r} is observed, so there is nothing to estimate."
+        )
+    states = np.full(len(model.variables), -1)
+    states[list(hard)] = list(hard.values())
+    factors = model.factors.joined(
+        pack_factors(model.factors.cardinality, [(v,) for v in soft], map(log_of, soft.values()))
+    ).sliced(states)
+    is_constant = np.diff(factors.first_arc) == 0
+    free = np.flatnonzero(states < 0)
+    child = np.full(factors.factor_count, -1)
+    if model.is_directed:
+        child[free] = np.arange(len(free))
+    problem = DiscreteProblem(
+        name=name or model.name,
+        model=model,
+        evidence=hard,
+        likelihoods=soft,
+        task=task,
+        wanted=wanted,
+        free=free,
+        graph=factors.subset(~is_constant),
+        log_constant=float(factors.log_table[factors.first_entry[:-1][is_constant]].sum()),
+        child=child[~is_constant],
+    )
+    if np.isneginf(np.maximum.reduceat(factors.log_table, factors.first_entry[:-1])).any():
+        raise problem.impossible()
+    return problem
+
+
+def _numbered_evidence(
+    model: DiscreteModel, evidence: Mapping[Any, Any]
+) -> tuple[dict[int, int], dict[int, Floats]]:
+    hard: dict[int, int] = {}
+    soft: dict[int, Floats] = {}
+    for name, seen in evidence.items():
+        variable = model.names.find(name)
+        if variable in hard or variable in soft:
+            raise InputError(f"the evidence names variable {model.variables[variable]!r} twice.")
+        if isinstance(seen, Mapping | list | np.ndarray):
+            soft[variable] = _likelihoods(model, variable, seen)
+        else:
+            hard[variable] = model.state_names(variable).find(seen)
+    return dict(sorted(hard.items())), dict(sorted(soft.items()))
+
+
+def _likelihoods(model: DiscreteModel, variable: int, given: Any) -> Floats:
+    states = model.states[variable]
+    where = f"the soft evidence on {model.variables[variable]!r}"
+    if isinstance(given, Mapping):
+        names = model.state_names(variable)
+        places, numbers = [names.find(state) for state in given], list(given.values())
+    else:
+        places, numbers = list(range(len(given))), list(given)
+    if sorted(places) != list(range(len(states))):
+        raise InputError(f"{where} needs one likelihood for each of {', '.join(states)}.")
+    try:
+        row = np.array([float(number) for number in numbers])[np.argsort(places)]
+    except (TypeError, ValueError):
+        raise InputError(f"{where} must be numbers, not {numbers}.") from None
+    if not (np.isfinite(row) & (row >= 0)).all():
+        raise InputError(f"{where} must be finite and not negative, not {numbers}.")
+    return row

@@ -1,0 +1,32 @@
+"""Matching the names that users type to a model's own spelling."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from harness.errors import InputError, did_you_mean
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+class Names:
+    """Finds a name by its exact spelling, else by letter case alone when that is unambiguous."""
+
+    def __init__(self, names: Sequence[str], owner: str, noun: str) -> None:
+        self._position = {name: index for index, name in enumerate(names)}
+        self._owner, self._noun = owner, noun
+
+    def find(self, typed: object) -> int:
+        name = str(typed)
+        if name in self._position:
+            return self._position[name]
+        alike = [known for known in self._position if _folded(known) == _folded(name)]
+        if len(alike) == 1:
+            return self._position[alike[0]]
+        advice = (
+            f"It could be {' or '.join(map(repr, alike))}."
+            if alike
+            else did_you_mean(name, self._position)
+        )
+        raise InputError(f"{self._owner} has no {self._noun} {name!r}. {advice}")

@@ -1,0 +1,54 @@
+"""What every kind of problem offers to the code that runs, scores and reports it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import StrEnum
+
+from harness.estimate import Floats, Integers, Quantities
+
+
+class Job(StrEnum):
+    """A kind of model and a task. It decides which algorithm a method's name stands for."""
+
+    MARGINALS = "marginals"
+    MAP = "map"
+    CONTINUOUS = "continuous"
+    MODE = "mode"
+    SEQUENTIAL = "sequential"
+    LEARNING = "learning"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outline:
+    """All that a report needs to know of a problem, as plain data that is stored with results."""
+
+    name: str
+    job: Job
+    description: str  # one line, such as "Bayesian network, 37 variables, 3 observed"
+    digest: str
+    quantities: Quantities
+    edges: Integers | None = None  # (edges, 2) into quantities.variables
+    picture: Floats | None = None  # (rows, columns) in [0, 1], when the variables are its pixels
+    rows: int | None = None  # of data, for learning
+
+
+class Problem(ABC):
+    """Immutable and picklable. The name is a label: it changes no number."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def job(self) -> Job: ...
+
+    @property
+    @abstractmethod
+    def quantities(self) -> Quantities: ...
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """A hash, the same in every process, of all that can change an answer."""
+
+    @abstractmethod
+    def outline(self) -> Outline: ...

@@ -1,0 +1,1 @@
+"""The method contract, budgets, the driver and workers with hard limits."""

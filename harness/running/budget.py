@@ -1,0 +1,45 @@
+"""How much a method may spend."""
+
+from dataclasses import dataclass
+from math import isfinite
+
+from harness.errors import InputError
+
+# Turns seconds into counts of simple operations, for sizing a run before it has been timed.
+OPERATIONS_PER_SECOND = 1e9
+STRETCH_OPERATIONS = 2e7
+LEAST_STRETCHES = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Either samples or seconds. Under `samples`, no choice may rest on the clock or threads."""
+
+    samples: int | None = None
+    seconds: float | None = None
+    threads: int = 1
+    memory: int = 2 * 2**30  # bytes
+
+    def __post_init__(self) -> None:
+        if (self.samples is None) == (self.seconds is None):
+            raise InputError("a budget is either samples or seconds: give one of them.")
+        for name in ("samples", "seconds", "threads", "memory"):
+            value = getattr(self, name)
+            if value is not None and not (isfinite(value) and value > 0):
+                raise InputError(f"{name} must be a positive number, not {value}.")
+
+    def __str__(self) -> str:
+        return f"{self.seconds:g} s" if self.samples is None else f"{self.samples} samples"
+
+    def expected_samples(self, operations_per_sample: float) -> float:
+        """Return the samples that the budget buys: a rough guess, when it is in seconds."""
+        if self.seconds is None:
+            return float(self.samples or 0)
+        return self.seconds * OPERATIONS_PER_SECOND / max(operations_per_sample, 1.0)
+
+    def samples_per_stretch(self, operations_per_sample: float) -> int:
+        """Return how many samples make one `advance` short beside the budget and to a user."""
+        operations = STRETCH_OPERATIONS
+        if self.seconds is not None:
+            operations = min(operations, self.seconds * OPERATIONS_PER_SECOND / LEAST_STRETCHES)
+        return max(1, int(operations / max(operations_per_sample, 1.0)))

@@ -1,0 +1,66 @@
+"""The one loop that runs a method: it owns the clock and reports progress."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import Declined
+from harness.estimate import Estimate, Series
+from harness.kernels.compiler import working_seconds
+from harness.problems.digest import digest_of
+from harness.problems.problem import Problem
+from harness.running.budget import Budget
+from harness.running.method import Method
+
+MOST_SERIES_POINTS = 200
+
+
+def trial_seed(
+    seed: int, problem: Problem, method: Method, budget: Budget, replicate: int = 0
+) -> SeedSequence:
+    """Return a stream that depends on what the trial is, not on where or when it runs."""
+    key = digest_of(problem.digest, method.digest, str(budget), replicate)
+    return SeedSequence([seed, int(key[:32], 16)])
+
+
+def drive(
+    method: Method,
+    problem: Problem,
+    budget: Budget,
+    seed: SeedSequence,
+    on_progress: Callable[[float], None] | None = None,
+) -> Estimate:
+    """Run the method to the end of its budget. Raises Declined, NoAnswer or an InputError."""
+    if reason := method.declines(problem):
+        raise Declined(reason)
+    method.prepare(problem)
+    started = working_seconds()
+    run = method.start(problem, budget, seed)
+    levels: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    elapsed = working_seconds() - started
+    while not run.finished:
+        spent = elapsed / budget.seconds if budget.seconds else run.samples / (budget.samples or 1)
+        run.advance(min(spent, 1.0))
+        before, elapsed = elapsed, working_seconds() - started
+        for name, level in run.levels().items():
+            if np.isfinite(level) and (not levels[name] or levels[name][-1][1] != level):
+                levels[name].append((elapsed, level))
+        if on_progress:
+            on_progress(spent)
+        # Stop at whichever end of the next stretch is nearer to the limit.
+        if budget.seconds and elapsed + (elapsed - before) / 2 >= budget.seconds:
+            break
+    estimate = run.estimate()
+    seconds = working_seconds() - started
+    series = {name: _thinned(points) for name, points in levels.items()} | dict(estimate.series)
+    return replace(estimate, samples=run.samples, seconds=seconds, series=series)
+
+
+def _thinned(points: list[tuple[float, float]]) -> Series:
+    """Keep the first and last points, and ever fewer between, as suits a log axis."""
+    kept = np.unique(np.geomspace(1, len(points), MOST_SERIES_POINTS).round().astype(int)) - 1
+    seconds, values = np.array(points)[kept].T
+    return Series("seconds", seconds, values)

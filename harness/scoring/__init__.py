@@ -1,0 +1,1 @@
+"""All that needs the truth: errors, bias and variance, verdicts."""

@@ -1,0 +1,1 @@
+"""Exact answers, each with its origin."""

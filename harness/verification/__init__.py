@@ -1,0 +1,1 @@
+"""Checks of whether a method is right, and small problems that expose faults."""
