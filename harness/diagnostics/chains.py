@@ -1,0 +1,79 @@
+"""Estimates and diagnostics from the spread between independent chains."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.diagnostics.intervals import student_intervals
+from harness.estimate import Floats, Quantities
+
+# A chain's mean may vary by this share of one draw's variance: 10 effective draws a chain, which
+# is an R-hat of 1.05. With fewer, its start may still show in it.
+MOST_VARIANCE_SHARE = 0.1
+LEAST_EFFECTIVE_DRAWS = 100
+LEAST_DRAWS_A_CHAIN = 10
+# Drift matters when it is both this many deviations of one draw and too large for chance.
+LEAST_DRIFT = 0.02
+DRIFT_FALSE_ALARM = 1e-4
+
+
+class ChainSummary(NamedTuple):
+    values: Floats  # (Q,)
+    standard_errors: Floats  # (Q,)
+    intervals: Floats  # (2, Q)
+    doubts: tuple[str, ...]
+
+
+def summarise_chains(
+    halves: Floats, draw_variances: Floats, draws: int, quantities: Quantities, advice: str
+) -> ChainSummary:
+    """Pool two or more chains, each of which made `draws` draws after its burn-in.
+
+    halves (2, chains, Q) holds each chain's means over the first and second half of those, and
+    draw_variances (Q,) the variance of a single draw, over all chains together.
+    """
+    chains = halves.shape[1]
+    means = halves.mean(axis=0)
+    values, spread = means.mean(axis=0), means.var(axis=0, ddof=1)
+    errors = np.sqrt(spread / chains)
+    # A variable that was not asked for can trap the others, so all are diagnosed.
+    fault = (
+        _too_short(draws)
+        or _disagreement(spread, draw_variances, chains, quantities)
+        or _drift(halves[1] - halves[0], draw_variances, quantities)
+    )
+    doubts = (f"{fault} {advice}",) if fault else ()
+    return ChainSummary(values, errors, student_intervals(values, errors, chains - 1), doubts)
+
+
+def _too_short(draws: int) -> str | None:
+    if draws >= LEAST_DRAWS_A_CHAIN:
+        return None
+    return f"Each chain made only {draws} draws after burn-in, too few to tell whether it mixed."
+
+
+def _disagreement(
+    spread: Floats, draw_variances: Floats, chains: int, quantities: Quantities
+) -> str | None:
+    share = np.divide(spread, draw_variances, np.zeros(len(spread)), where=draw_variances > 0)
+    if share.max(initial=0) <= min(MOST_VARIANCE_SHARE, chains / LEAST_EFFECTIVE_DRAWS):
+        return None
+    worst = int(share.argmax())
+    return (
+        f"The chains did not mix: they disagree on {quantities.describe(worst)}, for which each "
+        f"is worth {max(1 / share[worst], 1):.0f} of its draws."
+    )
+
+
+def _drift(changes: Floats, draw_variances: Floats, quantities: Quantities) -> str | None:
+    from scipy.special import stdtrit
+
+    chains, count = changes.shape
+    chance = -stdtrit(chains - 1, DRIFT_FALSE_ALARM / 2 / max(count, 1))
+    limit = np.maximum(
+        chance * changes.std(axis=0, ddof=1) / np.sqrt(chains),
+        LEAST_DRIFT * np.sqrt(np.maximum(draw_variances, 0)),
+    )
+    for worst in np.flatnonzero((np.abs(changes.mean(axis=0)) > limit) & (draw_variances > 0)):
+        return f"The chains had not settled: {quantities.describe(worst)} was still drifting."
+    return None
