@@ -1,4 +1,4 @@
-"""Estimates and diagnostics from weighted draws, kept as sums that do not grow with their number."""
+"""Estimates and diagnostics from weighted draws, kept as sums of a fixed size."""
 
 from dataclasses import dataclass
 from math import exp, inf, log, sqrt

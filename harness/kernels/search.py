@@ -1,4 +1,4 @@
-"""What the zeros allow: states that they rule out, and a search for assignments that they permit."""
+"""The states that zeros rule out, and a search for assignments that they allow."""
 
 from typing import NamedTuple
 
@@ -242,7 +242,10 @@ def _search(
         for state in range(first_state[variable], first_state[variable + 1]):
             if domains.is_open[state] and state != chosen:
                 _close(constraints, domains, variable, state)
-        while (broken := _propagate(constraints, domains)) >= 0:
+        while True:
+            broken = _propagate(constraints, domains)
+            if broken < 0:
+                break
             if depth == 0:
                 outcome = IMPOSSIBLE
                 break
