@@ -1,0 +1,42 @@
+"""The CSV files, which are safe to open in a spreadsheet."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from harness.scoring.tables import TEXT_COLUMNS, Scores
+
+# A spreadsheet evaluates a cell that starts so, unless it is a plain number or only signs.
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+HARMLESS = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?%?|[+-]+")
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe, the spreadsheets' mark of text, before what would be a formula."""
+    return f"'{cell}" if FORMULA.match(cell) and not HARMLESS.fullmatch(cell) else cell
+
+
+def write_tables(scores: Scores, folder: Path) -> None:
+    tables = {"summary": scores.summary, "trials": scores.trials, "quantities": scores.quantities}
+    for name, table in tables.items():
+        write_whole(folder / f"{name}.csv", _csv(table))
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace the file in one step, so that an interruption leaves the old one."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _csv(table: pd.DataFrame) -> str:
+    guarded = {
+        column: table[column].map({cell: as_text(cell) for cell in table[column].unique()})
+        for column in TEXT_COLUMNS.intersection(table.columns)
+    }
+    # RFC 4180's line ending also has a carriage return inside a name quoted.
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\r\n")

@@ -1,0 +1,162 @@
+"""How far the replicates of one method are from the truth, and from their own error bars."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from harness.diagnostics.intervals import student_intervals
+from harness.estimate import Estimate, Flags, Floats, Integers, Quantities, Statistic, Truth
+
+LEAST_EXPECTED_DRAWS = 10
+ROUNDING = 1e-6  # single precision, which samplers and peers may use
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """For the K quantities that were estimated, in their own units. NaN where unknown."""
+
+    index: Integers  # (K,) into the problem's quantities
+    truth: Floats
+    mean: Floats
+    variance: Floats
+    mse: Floats
+    scale: Floats  # the unit in which errors are pooled
+
+    @property
+    def bias(self) -> Floats:
+        return self.mean - self.truth
+
+
+def is_probability(quantities: Quantities) -> Flags:
+    return (quantities.statistic == Statistic.PROBABILITY) | (quantities.statistic == Statistic.CDF)
+
+
+def per_draw_variances(quantities: Quantities, truth: Truth | None, values: Floats) -> Floats:
+    """Return (Q,) the variance of one exact draw; with no truth, a probability's own p (1 - p)."""
+    if truth is not None and truth.draw_variances is not None:
+        return truth.draw_variances
+    return np.where(is_probability(quantities), values * (1 - values), np.nan)
+
+
+class Replicates:
+    """R answers to the K asked quantities that all of them estimate. J of those have a truth."""
+
+    def __init__(
+        self, estimates: Sequence[Estimate], quantities: Quantities, truth: Truth | None
+    ) -> None:
+        self.estimates, self.quantities = estimates, quantities
+        self.precision = truth.precision if truth else 0.0
+        missing = np.full(len(quantities), np.nan)
+        values = np.array([missing if e.values is None else e.values for e in estimates])
+        true = missing if truth is None or truth.values is None else truth.values
+        scale = np.ones(len(quantities)) if truth is None or truth.scales is None else truth.scales
+        scale = np.where(scale == 0, 1.0, scale)
+        is_estimated = np.isfinite(values).all(0) & quantities.asked
+        has_truth = np.isfinite(true) & np.isfinite(scale) & quantities.asked
+
+        index = np.flatnonzero(is_estimated)
+        kept = values[:, index]
+        self.moments = Moments(
+            index=index,
+            truth=true[index],
+            mean=kept.mean(0),
+            variance=kept.var(0, ddof=1) if len(kept) > 1 else missing[index],
+            mse=np.square(kept - true[index]).mean(0),
+            scale=scale[index],
+        )
+        self.judged = np.flatnonzero(is_estimated & has_truth)  # (J,)
+        self.truth, self.scale = true[self.judged], scale[self.judged]
+        self.values = values[:, self.judged]  # (R, J)
+        self.errors = (self.values - self.truth) / self.scale
+        self.is_probability = is_probability(quantities)[self.judged]
+        self._draw_variances = per_draw_variances(
+            quantities, truth, np.where(has_truth, true, values.mean(0))
+        ) / np.square(scale)
+        self.draw_variances = self._draw_variances[self.judged]
+        # A method may leave out a whole kind of quantity, such as CDFs, but not part of a kind.
+        offered = np.isin(quantities.statistic, quantities.statistic[self.judged])
+        self.is_whole = bool(is_estimated[has_truth & offered].all())
+
+    def __len__(self) -> int:
+        return len(self.estimates)
+
+    def pooled(self) -> dict[str, float]:
+        """Return the summary's columns that hold for any method."""
+        if not len(self.judged):
+            spread = self.moments.variance / np.square(self.moments.scale)
+            return {"variance": float(spread.mean())} if len(spread) else {}
+        squared_bias = float(np.square(self.errors.mean(0)).mean())
+        variance = float(self.errors.var(0, ddof=1).mean()) if len(self) > 1 else np.nan
+        return {
+            "bias": float(np.sqrt(np.maximum(squared_bias - variance / len(self), 0))),
+            "variance": variance,
+            "rmse": float(np.sqrt(np.square(self.errors).mean())),
+            "hellinger": float(self._hellinger.mean()),
+            "max_error": float(np.abs(self.errors).max()),
+        }
+
+    def each(self) -> dict[str, Floats]:
+        """Return the errors (R,) of each replicate."""
+        if not len(self.judged):
+            return {}
+        return {
+            "rmse": np.sqrt(np.square(self.errors).mean(1)),
+            "hellinger": self._hellinger,
+            "max_error": np.abs(self.errors).max(1),
+        }
+
+    @cached_property
+    def _hellinger(self) -> Floats:
+        is_entry = self.quantities.statistic[self.judged] == Statistic.PROBABILITY
+        if not is_entry.any():
+            return np.full(len(self), np.nan)
+        roots = np.sqrt(np.maximum(self.values[:, is_entry], 0)) - np.sqrt(self.truth[is_entry])
+        _, starts = np.unique(self.quantities.variable[self.judged[is_entry]], return_index=True)
+        return np.sqrt(np.add.reduceat(np.square(roots), starts, axis=1) / 2).mean(1)
+
+    def ess_true(self) -> float:
+        known = np.isfinite(self.draw_variances)
+        mse = np.square(self.errors[:, known]).mean(0)
+        if not known.any() or np.sqrt(mse.mean()) <= self.precision:
+            return np.nan
+        return float(self.draw_variances[known].sum() / mse.sum())
+
+    def ess_claimed(self) -> float:
+        """Infinite for a method that claims to make no error."""
+        index, scale = self.moments.index, self.moments.scale
+        if any(estimate.standard_errors is None for estimate in self.estimates):
+            return np.nan
+        claims = np.array([estimate.standard_errors for estimate in self.estimates])[:, index]
+        claimed, posterior = np.square(claims / scale).mean(0), self._draw_variances[index]
+        known = np.isfinite(claimed) & np.isfinite(posterior)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(posterior[known].sum() / claimed[known].sum())
+
+    def draws(self) -> Floats:
+        """Return (R,) the most that each run can be worth: its samples, or its weights' ESS."""
+        worth = [e.samples if e.ess is None else e.ess for e in self.estimates]
+        return np.maximum(np.array(worth, np.float64), 1.0)
+
+    def coverage(self, is_sampler: bool) -> tuple[Floats, Floats]:
+        """Return (R,) how many of each replicate's intervals hold the truth, and how many count."""
+        ends = np.array([self._intervals(estimate) for estimate in self.estimates])
+        low, high = ((ends - self.truth) / self.scale).swapaxes(0, 1)
+        counts = np.isfinite(low) & np.isfinite(high) & (self.draw_variances != 0)
+        # An interval finer than the truth itself cannot be judged, unless it misses by more.
+        blur = max(self.precision, ROUNDING)
+        counts &= (high - low > 2 * blur) | (low > blur) | (high < -blur)
+        if is_sampler:
+            share = np.where(self.is_probability, np.minimum(self.truth, 1 - self.truth), 1.0)
+            # By the method's own count: by the true one, a stuck chain would escape judgement.
+            effective = np.fmin(self.draws(), self.ess_claimed())
+            counts &= np.outer(effective, share) >= LEAST_EXPECTED_DRAWS
+        return (counts & (low <= 0) & (high >= 0)).sum(1), counts.sum(1)
+
+    def _intervals(self, estimate: Estimate) -> Floats:
+        if estimate.intervals is not None:
+            return estimate.intervals[:, self.judged]
+        if estimate.values is None or estimate.standard_errors is None:
+            return np.full((2, len(self.judged)), np.nan)
+        return student_intervals(estimate.values, estimate.standard_errors, np.inf)[:, self.judged]

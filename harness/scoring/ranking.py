@@ -1,0 +1,85 @@
+"""What sets one problem's rows against each other: their rank and, with no truth, agreement."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.estimate import Statistic
+from harness.problems.problem import Job
+from harness.scoring.accuracy import is_probability
+from harness.scoring.rows import Row, root_mean_square
+from harness.scoring.study import Subject
+
+OPTIMISING_JOBS = (Job.MAP, Job.MODE)
+
+
+def error_column(subject: Subject) -> str | None:
+    """Return the summary's column that measures error on this problem, if it has a truth."""
+    if (truth := subject.truth) is None:
+        return None
+    if subject.outline.job in OPTIMISING_JOBS and truth.map_log_value is not None:
+        return "map_gap"
+    if truth.values is not None:
+        return "rmse"
+    return None if truth.log_evidence is None else "log_evidence_error"
+
+
+def ranks(subject: Subject, rows: Sequence[Row]) -> dict[Row, int]:
+    """Whole rows come first, then lower error, then less time. With no truth, only optimisers rank.
+
+    Errors that the truth is too coarse to tell apart count as equal.
+    """
+    if subject.truth is not None and (column := error_column(subject)):
+        losses = [np.maximum(row.number(column), subject.truth.precision) for row in rows]
+    else:
+        losses = [-round(row.number("map_log_value"), 7) for row in rows]
+    keys = {
+        row: (not row.is_whole, loss, row.number("seconds"))
+        for row, loss in zip(rows, losses, strict=True)
+        if not np.isnan(loss)
+    }
+    return {row: place for place, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
+
+
+def largest_budgets(rows: Sequence[Row]) -> list[Row]:
+    """Return each method's row with the largest budget, in the methods' order."""
+    largest: dict[str, Row] = {}
+    for row in rows:
+        held = largest.setdefault(row.cell.method, row)
+        if _size(row) > _size(held):
+            largest[row.cell.method] = row
+    return list(largest.values())
+
+
+def _size(row: Row) -> tuple[bool, float, float]:
+    return row.summary["answered"] > 0, row.cell.budget.seconds or 0, row.cell.budget.samples or 0
+
+
+def disagreements(subject: Subject, rows: Sequence[Row]) -> dict[Row, float]:
+    """Return how far each row's mean answer is from the median of the other methods' answers.
+
+    It is a root mean square over probabilities and means, the means in posterior deviations.
+    """
+    quantities = subject.outline.quantities
+    means = {}
+    for row in rows:
+        if row.moments is not None and len(row.moments.index):
+            means[row] = np.full(len(quantities), np.nan)
+            means[row][row.moments.index] = row.moments.mean
+    voters = largest_budgets(list(means))
+    if len(voters) < 2:
+        return {}
+    distances = {}
+    for row, mean in means.items():
+        others = np.array([means[v] for v in voters if v.cell.method != row.cell.method])
+        consensus = np.ma.median(np.ma.masked_invalid(others), axis=0).filled(np.nan)
+        deviation = np.full(len(quantities.variables), np.nan)
+        is_variance = (quantities.statistic == Statistic.VARIANCE) & (consensus > 0)
+        deviation[quantities.variable[is_variance]] = np.sqrt(consensus[is_variance])
+        unit = np.where(
+            quantities.statistic == Statistic.MEAN, deviation[quantities.variable], np.nan
+        )
+        gaps = (mean - consensus) / np.where(is_probability(quantities), 1.0, unit)
+        if np.isfinite(gaps).any():
+            distances[row] = root_mean_square(gaps[np.isfinite(gaps)])
+    return distances

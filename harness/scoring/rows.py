@@ -1,0 +1,161 @@
+"""The scores of one method at one budget: its row of the summary, and its trials' rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from harness.estimate import Estimate, Series, Truth
+from harness.problems.problem import Job
+from harness.running.method import Guarantee
+from harness.running.trial import Status, Trial
+from harness.scoring.accuracy import Moments, Replicates
+from harness.scoring.study import Cell, Subject
+from harness.scoring.verdict import claim_verdict, sampler_verdict
+
+SAMPLING_JOBS = (Job.MARGINALS, Job.CONTINUOUS, Job.SEQUENTIAL)
+MOST_CURVES = 9  # replicates whose curves are kept for the report
+OPTIMUM_SLACK = 1e-9  # relative: sums of the same logs in another order differ by rounding
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Row:
+    cell: Cell
+    summary: dict[str, Any]  # by column; one that does not apply is absent or NaN
+    trials: list[dict[str, Any]]
+    is_sampler: bool = False
+    moments: Moments | None = None
+    example: Estimate | None = None  # one replicate, to be drawn
+    curves: Sequence[Mapping[str, Series]] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.summary["answered"] == self.summary["replicates"]
+
+    def number(self, column: str) -> float:
+        value = self.summary.get(column)
+        return np.nan if value is None else float(value)
+
+
+def score_cell(
+    subject: Subject, cell: Cell, trials: Sequence[Trial], tolerance: float | None
+) -> Row:
+    outline, truth = subject.outline, subject.truth
+    key = {"problem": outline.name, "method": cell.method, "budget": str(cell.budget)}
+    records = [key | _trial_record(trial, truth) for trial in trials]
+    answers = [record for record in records if record["status"] == Status.OK]
+    estimates = [t.estimate for t in trials if t.estimate and t.status == Status.OK]
+    summary = key | {"replicates": len(trials), "answered": len(answers)} | _outcome(trials)
+    if not estimates:
+        return Row(cell=cell, summary=summary, trials=records)
+
+    replicates = Replicates(estimates, outline.quantities, truth)
+    is_sampler = (
+        cell.guarantee == Guarantee.CONSISTENT
+        and outline.job in SAMPLING_JOBS
+        and not all(estimate.exact for estimate in estimates)
+    )
+    held, counted = replicates.coverage(is_sampler)
+    with np.errstate(invalid="ignore"):
+        each = replicates.each() | {"coverage": held / counted}
+        summary["coverage"] = float(held.sum() / counted.sum())
+    for column, numbers in each.items():
+        for record, number in zip(answers, numbers.tolist(), strict=True):
+            record[column] = number
+    summary |= replicates.pooled() | _over_trials(answers)
+    if not is_sampler:
+        summary["verdict"] = claim_verdict(replicates, truth).value
+    else:
+        summary["ess_claimed"] = replicates.ess_claimed()
+        if len(replicates.judged):
+            is_whole = len(answers) == len(trials)
+            summary["verdict"] = sampler_verdict(replicates, tolerance, is_whole).value
+            summary["ess_true"] = replicates.ess_true()
+            summary["ess_true_per_second"] = summary["ess_true"] / (summary["seconds"] or np.nan)
+    example = next((estimate for estimate in estimates if estimate.trace), estimates[0])
+    return Row(
+        cell=cell,
+        summary=summary,
+        trials=records,
+        is_sampler=is_sampler,
+        moments=replicates.moments,
+        example=replace(example, intervals=None, standard_errors=None),
+        curves=[estimate.series for estimate in estimates[:MOST_CURVES]],
+    )
+
+
+def _outcome(trials: Sequence[Trial]) -> dict[str, str]:
+    """A row with any answer is `ok`, unless a replicate crashed: that must not go unseen."""
+    missing = [trial for trial in trials if trial.status != Status.OK]
+    if not missing:
+        return {"status": Status.OK.value, "reason": ""}
+    counts = Counter(trial.status for trial in missing)
+    status = Status.FAILED if Status.FAILED in counts else counts.most_common(1)[0][0]
+    reason = next(trial.reason for trial in missing if trial.status == status)
+    if len(missing) < len(trials):
+        reason = f"{len(missing)} of {len(trials)} replicates gave no answer ({status}): {reason}"
+        status = status if status == Status.FAILED else Status.OK
+    return {"status": status.value, "reason": reason}
+
+
+def _trial_record(trial: Trial, truth: Truth | None) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "replicate": trial.replicate,
+        "status": trial.status.value,
+        "reason": trial.reason,
+        "processor": trial.processor,
+    }
+    if (estimate := trial.estimate) is None or trial.status != Status.OK:
+        return record
+    record |= {
+        "reliable": estimate.reliable,
+        "exact": estimate.exact,
+        "answered_by": estimate.answered_by,
+        "samples": estimate.samples,
+        "seconds": estimate.seconds,
+        "log_evidence": estimate.log_evidence,
+        "log_evidence_standard_error": estimate.log_evidence_standard_error,
+        "map_log_value": estimate.map_log_value,
+        "lower_bound": estimate.lower_bound,
+        "upper_bound": estimate.upper_bound,
+        "ess": trial.ess,
+        "r_hat": trial.r_hat,
+        "trace_draws": trial.trace_draws,
+        "warning": " ".join(estimate.doubts),
+    }
+    if truth and truth.log_evidence is not None and estimate.log_evidence is not None:
+        record["log_evidence_error"] = abs(estimate.log_evidence - truth.log_evidence)
+    if truth and truth.map_log_value is not None and estimate.map_log_value is not None:
+        gap = truth.map_log_value - estimate.map_log_value
+        slack = max(OPTIMUM_SLACK * abs(truth.map_log_value), truth.precision)
+        record["map_gap"] = 0.0 if abs(gap) <= slack else gap
+    return record
+
+
+def _over_trials(answers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def known(column: str) -> list[Any]:
+        return [value for record in answers if (value := record.get(column)) is not None]
+
+    columns: dict[str, Any] = {
+        "reliable": float(np.mean(known("reliable"))),
+        "warning": next(filter(None, known("warning")), ""),
+    }
+    for column in ("samples", "seconds", "ess", "r_hat", "trace_draws", *_REPORTED_LOGS):
+        if values := known(column):
+            columns[column] = median(values)
+    if errors := known("log_evidence_error"):
+        columns["log_evidence_error"] = root_mean_square(errors)
+    if gaps := known("map_gap"):
+        columns["map_gap"] = float(np.mean(gaps))
+        columns["optimum_reached"] = sum(gap <= 0 for gap in gaps) / len(gaps)
+    return columns
+
+
+_REPORTED_LOGS = ("log_evidence", "map_log_value", "lower_bound", "upper_bound")
+
+
+def root_mean_square(numbers: Iterable[float]) -> float:
+    return float(np.sqrt(np.mean(np.square(np.fromiter(numbers, np.float64)))))

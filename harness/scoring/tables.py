@@ -1,0 +1,100 @@
+"""A study's three tables. docs/metrics.md defines the columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from harness.scoring.ranking import disagreements, error_column, ranks
+from harness.scoring.rows import Row, score_cell
+from harness.scoring.study import Study, Subject
+
+KEY = ["problem", "method", "budget"]
+SUMMARY_COLUMNS = [
+    *KEY, "replicates", "status", "reason", "answered", "reliable", "samples", "seconds",
+    "bias", "variance", "rmse", "hellinger", "max_error", "log_evidence_error", "map_gap",
+    "ess", "r_hat", "trace_draws", "ess_true", "ess_true_per_second", "ess_claimed", "coverage",
+    "verdict", "rank", "optimum_reached", "disagreement",
+    "log_evidence", "map_log_value", "lower_bound", "upper_bound", "warning",
+]  # fmt: skip
+TRIAL_COLUMNS = [
+    *KEY, "replicate", "status", "reason", "reliable", "exact", "answered_by", "samples", "seconds",
+    "rmse", "hellinger", "max_error", "log_evidence_error", "map_gap",
+    "ess", "r_hat", "trace_draws", "coverage", "log_evidence", "log_evidence_standard_error",
+    "map_log_value", "lower_bound", "upper_bound", "warning", "processor",
+]  # fmt: skip
+MOMENT_COLUMNS = ["truth", "mean", "bias", "variance", "mse"]
+QUANTITY_COLUMNS = [*KEY, "variable", "state", *MOMENT_COLUMNS]
+TEXT_COLUMNS = {
+    *KEY, "status", "reason", "verdict", "warning", "answered_by", "processor", "variable", "state",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredProblem:
+    subject: Subject
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    study: Study
+    problems: Sequence[ScoredProblem]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        records = [row.summary for problem in self.problems for row in problem.rows]
+        return _frame(records, SUMMARY_COLUMNS, {"replicates": "int64", "answered": "int64"})
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        rows = [row for problem in self.problems for row in problem.rows]
+        types = {"replicate": "int64", "reliable": "boolean", "exact": "boolean"}
+        return _frame([record for row in rows for record in row.trials], TRIAL_COLUMNS, types)
+
+    @cached_property
+    def quantities(self) -> pd.DataFrame:
+        parts: dict[str, list[np.ndarray]] = {column: [] for column in QUANTITY_COLUMNS}
+        for problem in self.problems:
+            quantities = problem.subject.outline.quantities
+            variables = np.array(quantities.variables, object)[quantities.variable]
+            states = np.array(quantities.state, object)
+            for row in problem.rows:
+                if (moments := row.moments) is None:
+                    continue
+                for column in KEY:
+                    text = np.array([row.summary[column]], object)
+                    parts[column].append(text.repeat(len(moments.index)))
+                parts["variable"].append(variables[moments.index])
+                parts["state"].append(states[moments.index])
+                for column in MOMENT_COLUMNS:
+                    parts[column].append(getattr(moments, column))
+        return pd.DataFrame({name: np.concatenate(part or [[]]) for name, part in parts.items()})
+
+
+def score(study: Study) -> Scores:
+    return Scores(study, [_score_problem(subject, study.tolerance) for subject in study.subjects])
+
+
+def _score_problem(subject: Subject, tolerance: float | None) -> ScoredProblem:
+    rows = [
+        score_cell(subject, cell, trials, tolerance)
+        for cell in subject.cells
+        if (trials := cell.load_trials())
+    ]
+    for row, place in ranks(subject, rows).items():
+        row.summary["rank"] = place
+    if error_column(subject) != "rmse":
+        for row, distance in disagreements(subject, rows).items():
+            row.summary["disagreement"] = distance
+    return ScoredProblem(subject, rows)
+
+
+def _frame(records: list[dict], columns: list[str], types: dict[str, str]) -> pd.DataFrame:
+    """Give each column its type even when no row fills it."""
+    frame = pd.DataFrame(records, columns=columns, dtype=object)
+    text = [column for column in columns if column in TEXT_COLUMNS]
+    frame[text] = frame[text].fillna("")
+    return frame.astype(dict.fromkeys(columns, "float64") | dict.fromkeys(text, "str") | types)
