@@ -1,0 +1,1 @@
+"""Distributions over real numbers: standard laws, Gaussians and posteriors."""

@@ -1,0 +1,120 @@
+"""Where continuous problems come from: the catalog, and users' own objects."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.problems.continuous import laws, networks, posteriors, regression
+from harness.problems.continuous.expectations import Expectations
+from harness.problems.continuous.fingerprint import fingerprint
+from harness.problems.continuous.gaussians import Gaussian, markov_field, normal_law
+from harness.problems.continuous.model import ContinuousModel, finite_array
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.pymc_model import PymcModel
+from harness.problems.continuous.summaries import asked_among
+from harness.problems.continuous.users_code import UserDensity, call, member
+from harness.problems.problem import Job
+
+CATALOG: Mapping[str, Callable[..., ContinuousModel]] = {
+    "categorical": laws.categorical,
+    "exponential": laws.exponential,
+    "gaussian": laws.gaussian,
+    "scipy": laws.scipy_law,
+    "dirichlet": laws.dirichlet,
+    "multivariate-normal": networks.multivariate_normal,
+    "gaussian-field": networks.gaussian_field,
+    **{
+        name: networks.shipped_network(name, f"A linear Gaussian network of {size} variables.")
+        for name, size in {
+            "ecoli70": 46,
+            "magic-niab": 44,
+            "magic-irri": 64,
+            "arth150": 107,
+        }.items()
+    },
+    "beta-bernoulli": posteriors.beta_bernoulli,
+    "normal-mean": posteriors.normal_mean,
+    "mixture": posteriors.mixture,
+    "clutter": posteriors.clutter,
+    "probit": regression.probit,
+    "logistic": regression.logistic,
+    "eight-schools": regression.eight_schools,
+}
+
+
+def adopt(given: Any, name: str) -> ContinuousModel | None:
+    """Return a user's object as a model, or None if it is of no continuous kind."""
+    if isinstance(given, ContinuousModel):
+        return given
+    # Classes are known by name, so that their libraries are not imported to find out.
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(given).__mro__}
+    if ("pymc", "Model") in kinds:
+        return PymcModel(name, given)
+    if ("pgmpy", "LinearGaussianBayesianNetwork") in kinds:
+        return networks.from_pgmpy(name, given)
+    if ("scipy", "multivariate_normal_frozen") in kinds:
+        return normal_law(name, given.mean, given.cov)
+    if ("scipy", "dirichlet_frozen") in kinds:
+        return laws.Dirichlet(name, np.array(given.alpha, float))
+    if ("scipy", "multi_rv_frozen") in kinds:
+        raise InputError(
+            f"{name}: of SciPy's multivariate laws, the normal and the Dirichlet are supported. "
+            "Give another as {'log_density': law.logpdf, 'start': a point}."
+        )
+    if ("scipy", "rv_generic") in kinds and given.numargs:
+        raise InputError(f"{name}: call the distribution with its shapes ({given.shapes}) first.")
+    if callable(member(given, "cdf")):
+        return laws.Law(name, given)
+    if member(given, "covariance") is not None:
+        return normal_law(name, member(given, "mean"), member(given, "covariance"))
+    if member(given, "precision") is not None:
+        return _checked_field(name, given)
+    if callable(function := member(given, "log_density")):
+        return UserDensity(name, function, member(given, "start"))
+    return None
+
+
+def _checked_field(name: str, given: Any) -> Gaussian:
+    from scipy.sparse import csr_array, issparse
+
+    what, precision = f"{name}: the precision", member(given, "precision")
+    matrix = precision if issparse(precision) else np.atleast_2d(finite_array(precision, what))
+    sparse = call(what, csr_array, matrix, dtype=float)
+    field = markov_field(name, sparse, member(given, "potential"), member(given, "mean"))
+    field.factorise()
+    return field
+
+
+def pose(
+    model: ContinuousModel,
+    evidence: Mapping[Any, Any] | None = None,
+    *,
+    task: str = Job.MARGINALS,
+    variables: Iterable[object] | None = None,
+    name: str | None = None,
+    expectations: Any = None,
+) -> ContinuousProblem:
+    """`expectations` is a function of draws, a list of them, or a mapping from names to them."""
+    if task not in (Job.MARGINALS, Job.CONTINUOUS, Job.MAP, Job.MODE):
+        raise InputError(f"{model.name} is a continuous model: its tasks are marginals and map.")
+    job = Job.MODE if task in (Job.MAP, Job.MODE) else Job.CONTINUOUS
+    if job == Job.MODE and not model.has_mode:
+        raise InputError(
+            f"{model.name} has no mode to find: it has no density, or one with a pole."
+        )
+    if job == Job.MODE and expectations is not None:
+        raise InputError("expectations belong to the task marginals, not to map.")
+    if evidence:
+        model = model.observe(evidence)
+    users = Expectations.of(expectations, model.variables).functions
+    functions = Expectations({**model.expectations, **users}, model.variables)
+    return ContinuousProblem(
+        name=name or model.name,
+        model=model,
+        task=job,
+        asked=asked_among(model.variables, variables, model.name),
+        expectations=functions,
+        source_digest=fingerprint(model.digest, functions.functions),
+    )

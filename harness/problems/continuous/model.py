@@ -1,0 +1,164 @@
+"""What a continuous model offers to methods.
+
+Samplers move *points* (D, n) in an unconstrained space, where the density includes the Jacobian.
+Users see *values* (V, n) on the original scale. Draws run along the last axis, so that loops
+over them vectorise.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from math import log, pi
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from harness.errors import InputError
+from harness.estimate import Floats
+from harness.problems.continuous.fingerprint import fingerprint
+
+type Finite = Annotated[float, Field(allow_inf_nan=False)]
+type Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+type Share = Annotated[float, Field(gt=0, lt=1)]
+
+LOG_TWO_PI = log(2 * pi)
+DIFFERENCE_STEP = 1e-6
+
+
+class ContinuousModel(ABC):
+    name: str
+    description: str
+    variables: tuple[str, ...]
+    has_density = True
+    has_prior = False  # `draw_prior` and `log_likelihood` work
+    has_quantile = False  # `quantile` works
+    has_mode = True
+    is_normalised = False
+    is_elementwise = True  # value i is a monotone function of coordinate i alone
+    cdf_points: Floats | None = None  # for a law on a few states, where to report its CDF
+
+    @property
+    def dimension(self) -> int:
+        return len(self.variables)
+
+    @property
+    def operations(self) -> float:
+        """The rough cost of the density at one point."""
+        return 20.0 * self.dimension
+
+    @property
+    def digest(self) -> str:
+        return fingerprint(self)
+
+    @property
+    def expectations(self) -> Mapping[str, Callable[[Any], ArrayLike]]:
+        """Functions whose means are scored on this model even when the user gives none."""
+        return {}
+
+    def observe(self, evidence: Mapping[Any, Any]) -> "ContinuousModel":
+        raise InputError(f"{self.name} takes no evidence: its data are part of the model.")
+
+    def prepare(self, *functions: str) -> None:
+        """Compile the named methods, if this model needs that, so that it is not timed."""
+        return
+
+    @abstractmethod
+    def log_density(self, points: Floats) -> Floats: ...
+
+    def gradient(self, points: Floats) -> Floats:
+        return differences(self.log_density, points)
+
+    def constrain(self, points: Floats) -> Floats:
+        return points
+
+    def unconstrain(self, values: Floats) -> Floats:
+        """Invert `constrain`. A value outside the support gives a point that is not finite."""
+        return values
+
+    def log_jacobian(self, points: Floats) -> Floats:
+        return np.zeros(points.shape[1])
+
+    def draw_prior(self, rng: Generator, count: int) -> Floats:
+        raise NotImplementedError
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        raise NotImplementedError
+
+    def quantile(self, uniforms: Floats) -> Floats:
+        """Turn independent uniforms (D, n) into exact draws of the values."""
+        raise NotImplementedError
+
+    def scatter(self, rng: Generator, count: int) -> Floats:
+        """Return points spread more widely than the target, from which to look for its modes."""
+        if self.has_prior:
+            return self.draw_prior(rng, count)
+        return spread_around(np.zeros(self.dimension), rng, count)
+
+    def name_point(self, point: Floats) -> str:
+        with np.errstate(all="ignore"):
+            values = self.constrain(point[:, None])[:6, 0]
+        pairs = zip(self.variables, values, strict=False)
+        listed = ", ".join(f"{variable} = {value:.4g}" for variable, value in pairs)
+        return listed + (", ..." if len(self.variables) > len(values) else "")
+
+
+class Posterior(ContinuousModel):
+    """A prior that can be drawn from, times a likelihood. Its integral is the evidence."""
+
+    has_prior = True
+
+    @abstractmethod
+    def log_prior(self, points: Floats) -> Floats: ...
+
+    def log_density(self, points: Floats) -> Floats:
+        return self.log_prior(points) + self.log_likelihood(points)
+
+
+def differences(function: Callable[[Floats], Floats], points: Floats) -> Floats:
+    """Return a function's gradient (D, n) by central differences."""
+    gradient = np.empty_like(points)
+    for axis in range(len(points)):
+        above, below = points.copy(), points.copy()
+        step = DIFFERENCE_STEP * (1 + np.abs(points[axis]))
+        above[axis] += step
+        below[axis] -= step
+        gradient[axis] = (function(above) - function(below)) / (2 * step)
+    return gradient
+
+
+def spread_around(centre: Floats, rng: Generator, count: int) -> Floats:
+    """Return points at many distances from the centre, for a target of unknown scale."""
+    reach = 10 ** rng.uniform(-1, 2.5, count)
+    return centre[:, None] + reach * rng.standard_normal((len(centre), count))
+
+
+def log_normal(values: Any, mean: Any, variance: Any) -> Floats:
+    return (values - mean) ** 2 * (-0.5 / variance) - 0.5 * (LOG_TWO_PI + np.log(variance))
+
+
+def softplus(values: Floats) -> Floats:
+    """ln(1 + eˣ), several times faster than `np.logaddexp`, which is not vectorised."""
+    return np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values)))
+
+
+def sigmoid(values: Floats) -> Floats:
+    return np.exp(-softplus(-values))
+
+
+def indexed(name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+    """Return the names of an array's entries: "mu" for a scalar, else "beta[0]", "w[0,1]"."""
+    if not shape:
+        return (name,)
+    return tuple(f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape))
+
+
+def finite_array(given: Any, what: str) -> Floats:
+    try:
+        array = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be numbers, in rows of equal length.") from None
+    if not array.size or not np.isfinite(array).all():
+        raise InputError(f"{what} must be finite numbers, at least one.")
+    return array

@@ -1,0 +1,54 @@
+"""Where sequential problems come from: the catalog, and users' own functions."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from harness.errors import InputError
+from harness.problems.continuous.expectations import Expectations
+from harness.problems.continuous.fingerprint import fingerprint
+from harness.problems.continuous.summaries import asked_among
+from harness.problems.continuous.users_code import member
+from harness.problems.problem import Job
+from harness.problems.sequential import linear, nonlinear
+from harness.problems.sequential.model import StateSpaceModel
+from harness.problems.sequential.problem import SequentialProblem, over_steps
+from harness.problems.sequential.users_model import REQUIRED, UserModel
+
+CATALOG: Mapping[str, Callable[..., StateSpaceModel]] = {
+    "nile": linear.nile,
+    "linear-gaussian": linear.linear_gaussian,
+    "hidden-markov": linear.hidden_markov,
+    "stochastic-volatility": nonlinear.stochastic_volatility,
+    "growth": nonlinear.growth,
+}
+
+
+def adopt(given: Any, name: str) -> StateSpaceModel | None:
+    """Return a user's object or mapping as a model, or None if it has none of the functions."""
+    if isinstance(given, StateSpaceModel):
+        return given
+    return UserModel(name, given) if any(member(given, key) for key in REQUIRED) else None
+
+
+def pose(
+    model: StateSpaceModel,
+    evidence: Mapping[Any, Any] | None = None,
+    *,
+    task: str = Job.MARGINALS,
+    variables: Iterable[object] | None = None,
+    name: str | None = None,
+    expectations: Any = None,
+) -> SequentialProblem:
+    """`expectations` are functions of the state, whose filtered means are taken at each step."""
+    if evidence:
+        raise InputError(f"{model.name} takes no evidence: its observations are part of the model.")
+    if task not in (Job.MARGINALS, Job.SEQUENTIAL):
+        raise InputError(f"{model.name} is a state-space model: its only task is marginals.")
+    functions = Expectations.of(expectations, model.components)
+    return SequentialProblem(
+        name=name or model.name,
+        model=model,
+        asked=asked_among(over_steps(model.components, model.steps), variables, model.name),
+        expectations=functions,
+        source_digest=fingerprint(model.digest, functions.functions),
+    )

@@ -1,0 +1,92 @@
+"""What a state-space model offers to filters. States are (K, n): components by particles."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.random import Generator
+
+from harness.errors import InputError
+from harness.estimate import Flags, Floats
+from harness.problems.continuous.fingerprint import fingerprint
+
+
+class Noise(Protocol):
+    """Random numbers. Normals come from a generator that is faster than NumPy's."""
+
+    rng: Generator
+
+    def normal(self, rows: int, count: int) -> Floats: ...
+
+
+class StateSpaceModel(ABC):
+    name: str
+    description: str
+    components: tuple[str, ...]
+    observations: Floats  # (steps,) or (steps, M); NaN where missing
+    has_guide = False  # `guided` works
+    has_densities = False  # `log_first` and `log_transition` work
+    is_seen_directly = False  # an observation is the first component plus noise
+    cdf_points: Floats | None = None  # for a few discrete states, where to report their CDF
+    operations = 10.0  # the rough cost of a step of one particle
+
+    @property
+    def steps(self) -> int:
+        return len(self.observations)
+
+    @property
+    def is_seen(self) -> Flags:
+        """(steps,) false where the whole observation is missing."""
+        return ~np.isnan(self.observations).reshape(self.steps, -1).all(axis=1)
+
+    @property
+    def digest(self) -> str:
+        return fingerprint(self)
+
+    @abstractmethod
+    def first(self, noise: Noise, count: int) -> Floats: ...
+
+    @abstractmethod
+    def transition(self, noise: Noise, states: Floats, step: int) -> Floats:
+        """Draw the states at `step` from those at the step before."""
+
+    @abstractmethod
+    def log_observation(self, states: Floats, step: int) -> Floats: ...
+
+    def guided(self, noise: Noise, states: Floats, step: int) -> tuple[Floats, Floats]:
+        """Like `transition`, but looking at the observation. Also return the log weights:
+
+        transition density times observation density, over the proposal's density.
+        """
+        raise NotImplementedError
+
+    def log_first(self, values: Floats) -> Floats:
+        raise NotImplementedError
+
+    def log_transition(self, values: Floats, previous: Floats, step: int) -> Floats:
+        """Return the log density (n, m) of moving to each of n values from each of m."""
+        raise NotImplementedError
+
+
+def checked_observations(given: Any, owner: str) -> Floats:
+    """None, NaN, pandas' NA and a masked entry are all missing."""
+    try:
+        if hasattr(given, "to_numpy"):
+            given = given.to_numpy(float, na_value=np.nan)
+        observations = np.ma.array(given, np.float64, copy=True).filled(np.nan)
+    except (TypeError, ValueError):
+        raise InputError(f"{owner}: the observations must be numbers, a row a step.") from None
+    if not observations.ndim or not observations.size:
+        raise InputError(f"{owner}: the observations must be a sequence with at least one step.")
+    if np.isinf(observations).any():
+        step = np.argwhere(np.isinf(observations))[0, 0]
+        raise InputError(f"{owner}: the observation at step {step} is infinite.")
+    return observations
+
+
+def with_gaps(observations: Floats, missing: tuple[int, ...], owner: str) -> Floats:
+    for step in missing:
+        if step >= len(observations):
+            raise InputError(f"{owner} has {len(observations)} steps, so {step} cannot be missing.")
+        observations[step] = np.nan
+    return observations

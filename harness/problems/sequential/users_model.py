@@ -1,0 +1,113 @@
+"""A user's own state-space model: three vectorised functions and the observations."""
+
+from typing import Any
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.estimate import Floats
+from harness.problems.continuous.users_code import as_numbers, call, member, one_each
+from harness.problems.sequential.linear import component_names
+from harness.problems.sequential.model import Noise, StateSpaceModel, checked_observations
+
+REQUIRED = {
+    "first_state": "(rng, count)",
+    "transition": "(rng, states, step)",
+    "observation_log_density": "(observation, states, step)",
+}
+OPTIONAL = {
+    "first_log_density": "(states)",
+    "transition_log_density": "(states, previous, step)",
+    "proposal": "(rng, previous, observation, step)",
+}
+SIGNATURES = REQUIRED | OPTIONAL
+PROBED_PARTICLES = 101
+
+
+class UserModel(StateSpaceModel):
+    """Users' states are (n,), or (n, K) with a row a particle."""
+
+    description = "a user's state-space model"
+    operations = 40.0
+
+    def __init__(self, name: str, given: Any) -> None:
+        self.name = name
+        self.functions = {key: member(given, key) for key in SIGNATURES if member(given, key)}
+        for key in REQUIRED:
+            if not callable(self.functions.get(key)):
+                raise InputError(f"{name}: a state-space model needs a function {self._what(key)}.")
+        self.observations = checked_observations(member(given, "observations"), name)
+        self.has_densities = {"first_log_density", "transition_log_density"} <= {*self.functions}
+        self.has_guide = {"proposal", "transition_log_density"} <= {*self.functions}
+        probe = self._call("first_state", np.random.default_rng(0), PROBED_PARTICLES)
+        shape = as_numbers(self._what("first_state"), probe).shape
+        if shape[:1] != (PROBED_PARTICLES,) or len(shape) > 2:
+            raise InputError(
+                f"{name}: {self._what('first_state')} must return an array of shape (count,) or "
+                f"(count, components); for a count of {PROBED_PARTICLES} it gave {shape}."
+            )
+        self._shape, self._dtype = shape[1:], np.asarray(probe).dtype
+        size = int(np.prod(self._shape))
+        named = member(given, "components") or component_names(size)
+        self.components = (named,) if isinstance(named, str) else tuple(map(str, named))
+        if len(self.components) != size or len(set(self.components)) != size:
+            raise InputError(f"{name}: `components` must be {size} different names, not {named}.")
+        self.has_densities &= size == 1 and self._dtype.kind == "f"
+
+    @staticmethod
+    def _what(key: str) -> str:
+        return key + SIGNATURES[key]
+
+    def _call(self, key: str, *arguments: Any) -> Any:
+        return call(f"{self.name}: {self._what(key)}", self.functions[key], *arguments)
+
+    def _theirs(self, states: Floats) -> Any:
+        """A copy, which they may write to. Whole numbers stay whole, so that they can index."""
+        theirs = states.T.reshape(-1, *self._shape)
+        if self._dtype.kind != "f" and ((whole := theirs.astype(np.int64)) == theirs).all():
+            return whole
+        return theirs.copy()
+
+    def _ours(self, key: str, result: Any, count: int, step: int) -> Floats:
+        what = f"{self.name}: {self._what(key)}"
+        states = as_numbers(what, result)
+        if states.shape != (wanted := (count, *self._shape)):
+            raise InputError(f"{what} must return states of shape {wanted}, not {states.shape}.")
+        if not np.isfinite(states).all():
+            raise InputError(f"{what} returned a state that is NaN or infinite at step {step}.")
+        return np.array(states.reshape(count, -1).T, order="C")
+
+    def _densities(self, key: str, count: int, *arguments: Any) -> Floats:
+        return one_each(f"{self.name}: {self._what(key)}", self._call(key, *arguments), count)
+
+    def first(self, noise: Noise, count: int) -> Floats:
+        return self._ours("first_state", self._call("first_state", noise.rng, count), count, 0)
+
+    def transition(self, noise: Noise, states: Floats, step: int) -> Floats:
+        moved = self._call("transition", noise.rng, self._theirs(states), step)
+        return self._ours("transition", moved, states.shape[1], step)
+
+    def log_observation(self, states: Floats, step: int) -> Floats:
+        arguments = self.observations[step].copy(), self._theirs(states), step
+        return self._densities("observation_log_density", states.shape[1], *arguments)
+
+    def guided(self, noise: Noise, states: Floats, step: int) -> tuple[Floats, Floats]:
+        count, what = states.shape[1], f"{self.name}: {self._what('proposal')}"
+        seen = self.observations[step].copy()
+        result = self._call("proposal", noise.rng, self._theirs(states), seen, step)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise InputError(f"{what} must return the new states and their log densities.")
+        moved = self._ours("proposal", result[0], count, step)
+        log_ratio = self._log_moves(moved, states, step) - one_each(what, result[1], count)
+        return moved, log_ratio + self.log_observation(moved, step)
+
+    def _log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
+        arguments = self._theirs(states), self._theirs(previous), step
+        return self._densities("transition_log_density", states.shape[1], *arguments)
+
+    def log_first(self, values: Floats) -> Floats:
+        return self._densities("first_log_density", len(values), self._theirs(values[None]))
+
+    def log_transition(self, values: Floats, previous: Floats, step: int) -> Floats:
+        pairs = values.repeat(len(previous))[None], np.tile(previous, len(values))[None]
+        return self._log_moves(*pairs, step).reshape(len(values), len(previous))
