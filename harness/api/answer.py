@@ -1,0 +1,198 @@
+"""A query's answer, by the model's own names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from harness.errors import HarnessError
+from harness.estimate import Estimate, Floats, Statistic
+from harness.problems.problem import Job, Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and isfinite(number) else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answer:
+    """What a method does not estimate is None."""
+
+    method: str  # the method that answered; under `auto`, the one chosen
+    problem: Problem
+    estimate: Estimate
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.estimate.exact)
+
+    @property
+    def reliable(self) -> bool:
+        return self.estimate.reliable
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.estimate.doubts, *self.estimate.notes]
+
+    @property
+    def log_evidence(self) -> float | None:
+        return _finite(self.estimate.log_evidence)
+
+    @property
+    def log_evidence_standard_error(self) -> float | None:
+        return _finite(self.estimate.log_evidence_standard_error)
+
+    @property
+    def map_log_value(self) -> float | None:
+        return _finite(self.estimate.map_log_value)
+
+    @property
+    def lower_bound(self) -> float | None:
+        return _finite(self.estimate.lower_bound)
+
+    @property
+    def upper_bound(self) -> float | None:
+        return _finite(self.estimate.upper_bound)
+
+    @property
+    def samples(self) -> int:
+        return int(self.estimate.samples)
+
+    @property
+    def seconds(self) -> float:
+        return float(self.estimate.seconds)
+
+    @property
+    def map(self) -> dict[str, Any] | None:
+        """The most probable state of each unobserved variable, or a continuous model's mode."""
+        if (assignment := self.estimate.assignment) is None:
+            return self._by_variable(self.estimate.values, Statistic.MODE)
+        quantities = self.problem.quantities
+        places = np.searchsorted(quantities.variable, np.arange(len(assignment))) + assignment
+        states = (quantities.state[place] for place in places.tolist())
+        return dict(zip(quantities.variables, states, strict=True))
+
+    @cached_property
+    def marginals(self) -> "pd.DataFrame | None":
+        """`probability` and `standard_error`, by variable and state."""
+        return self._frame("probability", Statistic.PROBABILITY)
+
+    @cached_property
+    def quantities(self) -> "pd.DataFrame | None":
+        """`value` and `standard_error` of all that was estimated, for any kind of problem."""
+        return self._frame("value", *Statistic)
+
+    @property
+    def means(self) -> dict[str, float | None] | None:
+        return self._by_variable(self.estimate.values, Statistic.MEAN)
+
+    @property
+    def variances(self) -> dict[str, float | None] | None:
+        return self._by_variable(self.estimate.values, Statistic.VARIANCE)
+
+    @property
+    def standard_errors(self) -> dict[str, Any] | None:
+        """Those of the means, or else of the marginals or parameters, as in `to_dict`."""
+        errors = self.estimate.standard_errors
+        return self._by_variable(errors, Statistic.MEAN) or self._by_state(
+            errors, Statistic.PROBABILITY, Statistic.PARAMETER
+        )
+
+    def to_arviz(self) -> Any:
+        """Return the kept draws as a DataTree, ready for any ArviZ function."""
+        from harness.diagnostics.traces import to_arviz
+
+        if self.estimate.trace is None:
+            raise HarnessError(f"{self.method} kept no draws. Name a sampler, such as gibbs.")
+        return to_arviz(self.estimate.trace, self.problem.quantities)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `query --json` prints."""
+        return {
+            "method": self.method,
+            "exact": self.exact,
+            "reliable": self.reliable,
+            **self._values(),
+            "standard_errors": self.standard_errors,
+            "log_evidence": self.log_evidence,
+            "log_evidence_standard_error": self.log_evidence_standard_error,
+            "map": self.map,
+            "map_log_value": self.map_log_value,
+            "lower_bound": self.lower_bound,
+            "upper_bound": self.upper_bound,
+            "samples": self.samples,
+            "seconds": self.seconds,
+            "warnings": self.warnings,
+        }
+
+    def __repr__(self) -> str:
+        from harness.api.answer_text import answer_text
+
+        return answer_text(self)
+
+    def entries(self, *statistics: Statistic) -> Iterator[tuple[str, str, float, float | None]]:
+        """Yield the variable, state, value and standard error of each estimated quantity."""
+        quantities, errors = self.problem.quantities, self.estimate.standard_errors
+        if (values := self.estimate.values) is None:
+            return
+        for index in self._estimated(*statistics):
+            yield (
+                quantities.variables[quantities.variable[index]],
+                quantities.state[index],
+                float(values[index]),
+                None if errors is None else _finite(errors[index]),
+            )
+
+    def _values(self) -> dict[str, Any]:
+        values = self.estimate.values
+        if self.problem.job in (Job.MARGINALS, Job.MAP):
+            # With every variable observed there is an answer, and it is empty.
+            empty: Any = {} if values is not None and not len(values) else None
+            return {"marginals": self._by_state(values, Statistic.PROBABILITY) or empty}
+        if self.problem.job is Job.LEARNING:
+            return {"parameters": self._by_state(values, Statistic.PARAMETER)}
+        extras = {
+            "marginals": self._by_state(values, Statistic.PROBABILITY),
+            "cdfs": self._by_state(values, Statistic.CDF),
+            "expectations": self._by_variable(values, Statistic.EXPECTATION),
+            "expectation_standard_errors": self._by_variable(
+                self.estimate.standard_errors, Statistic.EXPECTATION
+            ),
+        }
+        present = {name: found for name, found in extras.items() if found}
+        return {"means": self.means, "variances": self.variances} | present
+
+    def _estimated(self, *statistics: Statistic) -> list[int]:
+        """Return the asked quantities of these statistics, unless the method gave none of them."""
+        quantities, values = self.problem.quantities, self.estimate.values
+        chosen = np.flatnonzero(quantities.asked & np.isin(quantities.statistic, statistics))
+        return chosen.tolist() if values is not None and np.isfinite(values[chosen]).any() else []
+
+    def _by_state(self, numbers: Floats | None, *statistics: Statistic) -> dict[str, Any] | None:
+        if numbers is None:
+            return None
+        quantities, listed = self.problem.quantities, numbers.tolist()
+        owners = quantities.variable.tolist()
+        nested: dict[str, dict[str, float | None]] = {}
+        for index in self._estimated(*statistics):
+            states = nested.setdefault(quantities.variables[owners[index]], {})
+            states[quantities.state[index]] = _finite(listed[index])
+        return nested or None
+
+    def _by_variable(self, numbers: Floats | None, statistic: Statistic) -> dict[str, Any] | None:
+        nested = self._by_state(numbers, statistic) or {}
+        return {name: next(iter(states.values())) for name, states in nested.items()} or None
+
+    def _frame(self, column: str, *statistics: Statistic) -> "pd.DataFrame | None":
+        import pandas as pd
+
+        if not (rows := list(self.entries(*statistics))):
+            return None
+        frame = pd.DataFrame(rows, columns=["variable", "state", column, "standard_error"])
+        return frame.set_index(["variable", "state"]).astype(float)

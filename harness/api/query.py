@@ -1,0 +1,102 @@
+"""One question, answered by one method."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from numpy.random import SeedSequence
+
+from harness.api.answer import Answer
+from harness.errors import InputError
+from harness.estimate import Estimate
+from harness.experiment.choices import choose_method
+from harness.experiment.config import Effort, Limits, Source, checked
+from harness.experiment.progress import Progress
+from harness.methods.registry import METHODS
+from harness.problems.load import load_problem
+from harness.problems.problem import Problem
+from harness.running.budget import Budget
+from harness.running.driver import drive, trial_seed
+from harness.running.method import Method
+
+
+def query(
+    model: object,
+    evidence: Mapping[Any, Any] | None = None,
+    *,
+    method: Any = None,
+    options: Mapping[str, Any] | None = None,
+    samples: float | None = None,
+    seconds: float | None = None,
+    task: str = "marginals",
+    variables: Iterable[object] | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    evidence_file: str | PathLike[str] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    expectations: Any = None,
+    **more_options: Any,
+) -> Answer:
+    """Answer one question with one method: by default `auto`, which is exact where that fits.
+
+    `model` is a catalog name, a file, FILE.py:NAME, or a pgmpy or PyMC model. `method` is a name,
+    FILE.py:NAME or a function; its options go in `options`, or in further keywords. `parameters`
+    are those of a model in the catalog.
+
+    Raises InputError for bad input, and Declined or NoAnswer when the budget buys no answer.
+    """
+    effort = {"samples": samples, "seconds": seconds, "seed": seed, "threads": threads}
+    problem = load_problem(
+        model,
+        evidence=evidence,
+        evidence_file=evidence_file,
+        task=task,
+        variables=variables,
+        expectations=expectations,
+        parameters=parameters,
+    )
+    chosen = method_for(problem, method, {**(options or {}), **more_options})
+    return answer_with(chosen, problem, effort, Progress(shown=False))
+
+
+def method_for(problem: Problem, method: Any, options: Mapping[str, Any]) -> Method:
+    """With no method named, take the first that the registry lists for the job."""
+    named = next(iter(METHODS[problem.job])) if method is None else method
+    chosen = choose_method(named, problem.job, options, Path())
+    if reason := chosen.declines(problem):
+        raise InputError(f"{chosen.name} does not apply to {problem.name}: {reason.rstrip('.')}.")
+    return chosen
+
+
+def answer_with(
+    method: Method, problem: Problem, effort: Mapping[str, Any], progress: Progress
+) -> Answer:
+    given = checked(Effort, effort, Source("", Path()))
+    seconds = given.seconds or (None if given.samples else method.default_seconds)
+    budget = Budget(samples=given.samples, seconds=seconds, threads=given.threads)
+    seed = trial_seed(given.seed, problem, method, budget)
+    progress.begin(method.name, 100)
+    if method.is_foreign:
+        estimate = _in_worker(method, problem, budget, seed, progress)
+    else:
+        estimate = drive(
+            method, problem, budget, seed, lambda spent: progress.reach(int(100 * spent))
+        )
+    return Answer(estimate.answered_by or method.name, problem, estimate)
+
+
+def _in_worker(
+    method: Method, problem: Problem, budget: Budget, seed: SeedSequence, progress: Progress
+) -> Estimate:
+    from harness.experiment.trials import prepared_drive
+    from harness.running.workers import Watch, call_limited
+
+    limits = Limits()
+    return call_limited(
+        prepared_drive,
+        *(method, problem, budget, seed),
+        seconds=limits.trial_seconds(budget.seconds),
+        memory=limits.memory,
+        watch=Watch(on_compile=progress.compiling),
+    )

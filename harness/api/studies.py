@@ -1,0 +1,119 @@
+"""Running studies, and rebuilding their reports."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.errors import InputError
+from harness.experiment.comparison import plan_comparison
+from harness.experiment.config import read_config
+from harness.experiment.plan import Plan, make_plan
+from harness.experiment.progress import Progress
+from harness.experiment.publishing import REPORT_NAME, rebuild
+from harness.experiment.runner import Placement, run_study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from harness.scoring.tables import Scores
+
+type Location = str | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A study's tables, as in its CSV files."""
+
+    scores: "Scores"
+    folder: Path
+
+    @property
+    def summary(self) -> "pd.DataFrame":
+        return self.scores.summary
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        return self.scores.trials
+
+    @property
+    def quantities(self) -> "pd.DataFrame":
+        return self.scores.quantities
+
+    @property
+    def manifest(self) -> Mapping[str, Any]:
+        return self.scores.study.manifest
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT_NAME
+
+    def __repr__(self) -> str:
+        return repr(self.summary)
+
+    def _repr_html_(self) -> str:
+        return self.summary.to_html(max_rows=100, notebook=True, na_rep="")
+
+
+def run(
+    config: Location | Mapping[str, Any],
+    *,
+    out: Location | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    fresh: bool = False,
+    progress: bool = True,
+) -> Results:
+    """Run a YAML file's study, or a dict's, and write its folder. Stored trials are reused."""
+    placement = Placement(out=out, jobs=jobs, scheduler=scheduler, fresh=fresh)
+    return _carried_out(make_plan(*read_config(config)), placement, progress)
+
+
+def compare(
+    model: object,
+    evidence: Mapping[Any, Any] | None = None,
+    *,
+    methods: Any = (),
+    samples: float | str | None = None,
+    seconds: float | str | None = None,
+    task: str = "marginals",
+    variables: Iterable[object] | None = None,
+    seed: int | str = 0,
+    evidence_file: Location | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    expectations: Any = None,
+    out: Location | None = None,
+    jobs: int | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run a study of one question. With no `methods`, take all that apply.
+
+    A method is a name, FILE.py:NAME, a function, or a dict as in a config.
+    """
+    entry = {
+        **(parameters or {}),
+        "model": model,
+        "evidence": evidence,
+        "evidence_file": evidence_file,
+        "task": task,
+        "variables": [variables] if isinstance(variables, str) else list(variables or ()) or None,
+        "expectations": expectations,
+    }
+    listed = methods if isinstance(methods, list | tuple) else [methods]
+    placement = Placement(out=out, jobs=jobs)
+    plan = plan_comparison(entry, listed, samples=samples, seconds=seconds, seed=seed)
+    return _carried_out(plan, placement, progress)
+
+
+def _carried_out(plan: Plan, placement: Placement, shown: bool) -> Results:
+    with Progress(shown=shown) as progress:
+        return Results(*run_study(plan, placement, progress))
+
+
+def write_report(*folders: Location, out: Location | None = None) -> Path:
+    """Rebuild a study's page and tables, or set several studies side by side. Return the page."""
+    if not folders:
+        raise InputError("name at least one folder of results.")
+    page = None if out is None else Path(out).expanduser()
+    return rebuild([Path(folder).expanduser() for folder in folders], page)

@@ -1,0 +1,203 @@
+"""The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+import json
+import os
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from harness.cli import FAILED
+from harness.cli import arguments as shared
+from harness.cli.arguments import option, pairs, settings
+from harness.errors import Declined, NoAnswer
+
+if TYPE_CHECKING:
+    from harness.api.studies import Results
+
+app = Typer(
+    help="Compare and verify approximate inference methods against exact answers.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pgm-harness {version('pgm-harness')}")
+        raise Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    config: Annotated[str, Argument(metavar="CONFIG", help="A YAML file.")],
+    out: shared.Out = None,
+    jobs: shared.Jobs = None,
+    scheduler: Annotated[
+        str | None, option("--scheduler", takes="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Run stored trials again too.")] = False,
+) -> None:
+    """Run a study and write its report. Run it again to resume."""
+    from harness.api import studies
+
+    _conclude(studies.run(config, out=out, jobs=jobs, scheduler=scheduler, fresh=fresh))
+
+
+@app.command()
+def compare(
+    model: shared.Model,
+    evidence: shared.Evidence = None,
+    evidence_file: shared.EvidenceFile = None,
+    task: shared.Task = "marginals",
+    methods: Annotated[
+        list[str] | None,
+        option(
+            "--method", takes="NAME", help="A name or FILE.py:NAME. By default, all that apply."
+        ),
+    ] = None,
+    samples: shared.Samples = None,
+    seconds: shared.Seconds = None,
+    variables: shared.Variables = None,
+    parameters: shared.Parameters = None,
+    expectations: shared.Expectations = None,
+    seed: shared.Seed = 0,
+    out: shared.Out = None,
+    jobs: shared.Jobs = None,
+) -> None:
+    """Compare methods on one question, with no config to write."""
+    from harness.api import studies
+
+    results = studies.compare(
+        model,
+        pairs(evidence, "-e") or None,
+        methods=list(dict.fromkeys(methods or ())),
+        samples=samples,
+        seconds=seconds,
+        task=task,
+        variables=variables,
+        seed=seed,
+        evidence_file=evidence_file,
+        parameters=settings(parameters, "--param"),
+        expectations=expectations,
+        out=out,
+        jobs=jobs,
+    )
+    _conclude(results)
+
+
+def _conclude(results: "Results") -> None:
+    from rich.console import Console
+
+    from harness.experiment.progress import tell
+    from harness.report.terminal import summary_table
+    from harness.report.text import printable
+
+    console = Console()
+    if not console.is_terminal:
+        console.width = max(console.width, 120)
+    console.print(summary_table(results.scores))
+    print(f"Report: {printable(str(results.report))}")
+    failed = results.trials[results.trials["status"] == "failed"]
+    for first in failed.drop_duplicates("method").itertuples():
+        tell(f"{first.method} failed on {first.problem}: {first.reason}")
+    if len(failed):
+        raise Exit(FAILED)
+
+
+@app.command()
+def query(
+    model: shared.Model,
+    evidence: shared.Evidence = None,
+    evidence_file: shared.EvidenceFile = None,
+    task: shared.Task = "marginals",
+    method: Annotated[
+        str | None,
+        option("--method", takes="NAME", help="A name or FILE.py:NAME. By default, auto."),
+    ] = None,
+    options: Annotated[
+        list[str] | None, option("--set", takes="OPTION=VALUE", help="An option of the method.")
+    ] = None,
+    samples: shared.Samples = None,
+    seconds: shared.Seconds = None,
+    variables: shared.Variables = None,
+    parameters: shared.Parameters = None,
+    expectations: shared.Expectations = None,
+    seed: shared.Seed = 0,
+    threads: Annotated[int, Option("--threads", metavar="N", min=1, help="For a sampler.")] = 1,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Answer one question with one method."""
+    # BLAS reads this as it loads, and would otherwise start a thread for every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", str(threads))
+    from harness.api.answer import Answer
+    from harness.api.query import answer_with, method_for
+    from harness.estimate import Estimate
+    from harness.experiment.progress import Progress, tell
+    from harness.kernels.compiler import on_first_compile
+    from harness.problems.load import load_problem
+
+    effort = {"samples": samples, "seconds": seconds, "seed": seed, "threads": threads}
+    with Progress() as progress:
+        on_first_compile(progress.compiling)
+        problem = load_problem(
+            model,
+            evidence=pairs(evidence, "-e") or None,
+            evidence_file=evidence_file,
+            task=task,
+            variables=variables,
+            expectations=expectations,
+            parameters=settings(parameters, "--param"),
+        )
+        chosen = method_for(problem, method, settings(options, "--set"))
+        try:
+            answer = answer_with(chosen, problem, effort, progress)
+        except (Declined, NoAnswer) as error:
+            if as_json:
+                nothing = Answer(chosen.name, problem, Estimate(doubts=(str(error),)))
+                print(json.dumps(nothing.to_dict() | {"samples": None, "seconds": None}))
+            raise NoAnswer(f"{chosen.name} has no answer: {error}") from None
+    print(json.dumps(answer.to_dict(), allow_nan=False) if as_json else answer, flush=True)
+    for doubt in answer.estimate.doubts:
+        tell(f"warning: {doubt}")
+    for note in answer.estimate.notes:
+        tell(f"note: {note}")
+
+
+@app.command()
+def report(
+    folders: Annotated[list[str], Argument(metavar="DIR...", help="Folders of results.")],
+    out: Annotated[
+        str | None, option("--out", takes="FILE", help="Write the page to this new file instead.")
+    ] = None,
+) -> None:
+    """Rebuild a study's report, or set several side by side."""
+    from harness.api.studies import write_report
+    from harness.report.text import printable
+
+    print(f"Report: {printable(str(write_report(*folders, out=out)))}")
+
+
+@app.command("list")
+def list_names(
+    what: Annotated[
+        str | None, Argument(metavar="[methods | problems]", help="By default, both.")
+    ] = None,
+) -> None:
+    """List the methods with their options, and the catalog's models."""
+    from harness.cli.listing import listing
+
+    print(listing(what))

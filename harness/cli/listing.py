@@ -1,0 +1,52 @@
+"""What `harness list` prints."""
+
+import inspect
+import json
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from textwrap import fill
+from typing import Any
+
+from harness.errors import InputError, did_you_mean
+
+WIDTH, NAME_WIDTH = 100, 32
+
+
+def listing(what: str | None) -> str:
+    parts = {"methods": _methods, "problems": _problems}
+    if what is not None and what not in parts:
+        raise InputError(f"cannot list {what!r}. {did_you_mean(what, parts)}")
+    return "\n".join(line for name in ([what] if what else parts) for line in parts[name]()).strip()
+
+
+def _item(name: str, description: str, defaults: Mapping[str, Any]) -> Iterator[str]:
+    margin = " " * NAME_WIDTH
+    style: dict[str, Any] = {"subsequent_indent": margin, "break_on_hyphens": False}
+    yield fill(description, WIDTH, initial_indent=f"  {name} ".ljust(NAME_WIDTH), **style)
+    if defaults:
+        listed = " ".join(f"{key}={_typed(value)}" for key, value in defaults.items())
+        yield fill(listed, WIDTH, initial_indent=margin, **style)
+
+
+def _typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _methods() -> Iterator[str]:
+    from harness.methods.registry import METHODS, method_classes
+
+    for job in METHODS:
+        yield f"\nMethods for {job} problems, with their options:"
+        for method in method_classes(job):
+            summary = (inspect.getdoc(method) or "").partition("\n")[0]
+            defaults = method().model_dump(mode="json")
+            yield from _item(method.name, f"{summary} ({method.guarantee})", defaults)
+
+
+def _problems() -> Iterator[str]:
+    from harness.problems.catalog import entries
+
+    for kind, group in groupby(entries(), lambda entry: entry.kind):
+        yield f"\n{kind.capitalize()} models, with their parameters:"
+        for entry in group:
+            yield from _item(entry.name, entry.description, entry.parameters)

@@ -1,0 +1,152 @@
+"""What a study says of itself: the config that repeats it, and its manifest."""
+
+import platform
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import yaml
+
+from harness.experiment.choices import is_users
+from harness.experiment.contenders import Contender
+from harness.experiment.environment import cores, processor, software
+from harness.experiment.paths import rebased
+from harness.experiment.plan import Plan
+from harness.experiment.questions import Question
+from harness.experiment.records import Contents, StoredProblem, StoredRow
+from harness.experiment.store import FORMAT
+from harness.truth.finding import Finding
+
+
+def describe(plan: Plan, findings: Sequence[Finding], folder: Path) -> Contents:
+    rows = defaultdict(list)
+    for row in plan.rows:
+        rows[row.name].append(
+            StoredRow(
+                method=row.label,
+                guarantee=row.method.guarantee,
+                budget=row.budget,
+                key=row.key,
+                replicates=row.replicates,
+                skip_reason=row.skip_reason,
+            )
+        )
+    problems = tuple(
+        StoredProblem(
+            outline=replace(question.problem.outline(), name=question.name),
+            truth=finding.truth,
+            no_truth_reason=finding.reason,
+            rows=tuple(rows[question.name]),
+        )
+        for question, finding in zip(plan.questions, findings, strict=True)
+    )
+    return Contents(
+        name=plan.name,
+        config_text=config_text(plan, folder),
+        manifest=_manifest(plan, findings),
+        tolerance=plan.config.tolerance,
+        problems=problems,
+    )
+
+
+def _manifest(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "name": plan.name,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": software(with_peers=True) | {"python": platform.python_version()},
+        "hardware": {
+            "processor": processor(),
+            "cores": cores(),
+            "memory_bytes": psutil.virtual_memory().total,
+            "system": f"{platform.system()} {platform.machine()}",
+        },
+        "problems": [
+            {
+                "name": question.name,
+                "model_hash": _model_digest(question),
+                "problem_hash": question.problem.digest,
+                "truth": finding.truth.origin if finding.truth else None,
+                "no_truth_reason": None if finding.truth else finding.reason,
+            }
+            for question, finding in zip(plan.questions, findings, strict=True)
+        ],
+    }
+
+
+def _model_digest(question: Question) -> str:
+    model = getattr(question.problem, "model", question.problem)
+    return getattr(model, "digest", question.problem.digest)
+
+
+def config_text(plan: Plan, folder: Path) -> str:
+    """Return the config with grids and globs multiplied out, to be read from `folder`."""
+
+    def moved(entry: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: value if key in ("name", "label") else rebased(value, plan.source.folder, folder)
+            for key, value in entry.items()
+        }
+
+    config = plan.config
+    longest = max((row.time_limit for row in plan.rows), default=None)
+    document = config.model_dump(exclude={"problems", "methods"}, exclude_none=True)
+    document["limits"] |= {"seconds": longest, "memory": _size_text(config.limits.memory)}
+    document["problems"] = [moved({"name": q.name, **q.entry}) for q in plan.questions]
+    document["methods"] = [moved(_method_entry(contender)) for contender in plan.contenders]
+    return yaml.safe_dump(
+        _plain({"name": plan.name} | document),
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=100,
+    )
+
+
+def _size_text(size: int) -> str:
+    units = {"GiB": 2**30, "GB": 10**9, "MiB": 2**20, "MB": 10**6, "B": 1}
+    return next(f"{size // unit}{name}" for name, unit in units.items() if size % unit == 0)
+
+
+def _method_entry(contender: Contender) -> dict[str, Any]:
+    entry = {
+        "method": contender.given,
+        "label": contender.label,
+        "budget": contender.budgets.model_dump(exclude_none=True),
+        "replicates": contender.replicates,
+        "threads": contender.threads,
+    }
+    if contender.only:
+        entry["problems"] = sorted(contender.only)
+    if is_users(contender.given):
+        return entry
+    # One name can be a different algorithm for each job, with defaults of its own.
+    first, *others = (method.model_dump(mode="json") for method in contender.methods.values())
+    shared = {
+        name: value
+        for name, value in first.items()
+        if all(name in other and other[name] == value for other in others)
+    }
+    return entry | shared | {k: v for k, v in contender.options.items() if k not in shared}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, str | Path):
+        return str(value)
+    if value is None or isinstance(value, int | float):
+        return value
+    with suppress(AttributeError):
+        return f"<the Python function {value.__name__}>"
+    return f"<a Python {type(value).__name__}>"

@@ -1,0 +1,81 @@
+"""The software and the hardware that a trial runs on."""
+
+import platform
+import re
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from harness.methods.registry import METHODS
+from harness.problems.digest import digest_of
+from harness.running.method import Method
+
+_PACKAGE = Path(__file__).parents[1]
+# These only present results, so a change to them leaves stored trials good.
+_PRESENTATION = ("cli", "api", "report", "scoring")
+NUMERICAL_PACKAGES = (
+    *("pgm-harness", "numpy", "scipy", "numba", "llvmlite", "pandas", "highspy", "opt-einsum"),
+    *("arviz", "arviz-stats", "pgmpy", "pymc", "pytensor", "statsmodels"),
+)
+PEER_PACKAGES = ("pyagrum", "dwave-samplers", "pytoulbar2", "emcee", "scikit-learn")
+
+
+@cache
+def versions(packages: tuple[str, ...]) -> dict[str, str]:
+    """Return the versions of those packages that are installed."""
+    found = {}
+    for package in packages:
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+@cache
+def source_digest() -> str:
+    """Hash our own code, which can change while its version number does not."""
+    files = sorted(file.relative_to(_PACKAGE) for file in _PACKAGE.rglob("*.py"))
+    return digest_of(
+        *((_PACKAGE / file).read_bytes() for file in files if file.parts[0] not in _PRESENTATION)
+    )
+
+
+def software(*, with_peers: bool) -> dict[str, str]:
+    return {
+        "python": ".".join(platform.python_version_tuple()[:2]),
+        "harness-source": source_digest()[:16],
+        **versions(NUMERICAL_PACKAGES + (PEER_PACKAGES if with_peers else ())),
+    }
+
+
+def is_built_in(method: Method) -> bool:
+    return any(method.name in names for names in METHODS.values()) and not type(
+        method
+    ).__module__.endswith("user_function")
+
+
+@cache
+def _all_versions() -> list[str]:
+    return sorted({f"{package.name} {package.version}" for package in metadata.distributions()})
+
+
+def software_digest(method: Method) -> str:
+    """Hash the software that the method can depend on: for a user's function, all of it."""
+    return digest_of(
+        software(with_peers=method.is_foreign), [] if is_built_in(method) else _all_versions()
+    )
+
+
+@cache
+def processor() -> str:
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1].strip()
+    return platform.processor() or platform.machine()
+
+
+def cores(*, physical: bool = False) -> int:
+    """Return the cores that this process may use, within its affinity and container quota."""
+    from joblib import cpu_count
+
+    return cpu_count(only_physical_cores=physical)

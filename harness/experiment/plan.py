@@ -1,0 +1,136 @@
+"""All that a config asks for, checked in full before anything runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from harness.errors import InputError
+from harness.experiment.config import Config, Limits, Source
+from harness.experiment.contenders import Contender, make_contenders
+from harness.experiment.environment import software_digest
+from harness.experiment.questions import Question, load_questions
+from harness.problems.digest import digest_of
+from harness.problems.problem import Problem
+from harness.running.budget import Budget
+from harness.running.method import Method
+
+MOST_ROWS = 100_000
+MOST_TRIALS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Row:
+    """The replicates of one method on one problem at one budget."""
+
+    name: str  # the problem's
+    label: str  # the method's
+    problem: Problem
+    method: Method
+    budget: Budget
+    seed: int
+    replicates: int
+    limits: Limits
+    skip_reason: str | None
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that makes its trials' numbers."""
+        budget = self.budget
+        return digest_of(
+            self.problem.digest,
+            self.method.digest,
+            [budget.samples, budget.seconds, budget.threads, budget.memory],
+            self.seed,
+            software_digest(self.method),
+        )
+
+    @property
+    def time_limit(self) -> float:
+        return self.limits.trial_seconds(self.budget.seconds)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Plan:
+    name: str
+    config: Config
+    source: Source
+    questions: Sequence[Question]
+    contenders: Sequence[Contender]
+    rows: Sequence[Row]
+
+    def with_problems(self, problems: Sequence[Problem]) -> "Plan":
+        """Swap in the problems that came back with their truths, which may ask for more."""
+        questions = [
+            replace(question, problem=problem)
+            for question, problem in zip(self.questions, problems, strict=True)
+        ]
+        by_name = {question.name: question.problem for question in questions}
+        rows = [replace(row, problem=by_name[row.name]) for row in self.rows]
+        return replace(self, questions=questions, rows=rows)
+
+
+def make_plan(config: Config, source: Source, questions: Sequence[Question] = ()) -> Plan:
+    """`questions` are the config's problems, if they have already been loaded."""
+    questions = questions or load_questions(config, source)
+    contenders = make_contenders(config, questions, source)
+    with source.blaming(""):
+        _check_size(questions, contenders)
+    rows: dict[tuple[str, str, str], Row] = {}
+    for question in questions:
+        for contender in contenders:
+            with source.blaming(contender.key):
+                for row in _rows(question, contender, config):
+                    if rows.setdefault((row.name, row.label, str(row.budget)), row) is not row:
+                        raise InputError(
+                            f"{row.label!r} is listed twice for {row.name} at {row.budget}. "
+                            "Remove one, or give each its own label."
+                        )
+    digest = digest_of([question.problem.digest for question in questions])
+    return Plan(
+        name=config.name or f"{questions[0].name.partition('(')[0][:60]}-{digest[:8]}",
+        config=config,
+        source=source,
+        questions=questions,
+        contenders=contenders,
+        rows=list(rows.values()),
+    )
+
+
+def _check_size(questions: Sequence[Question], contenders: Sequence[Contender]) -> None:
+    rows = trials = 0
+    for contender in contenders:
+        budgets = contender.budgets.samples or contender.budgets.seconds or ()
+        count = len(contender.only or questions) * len(budgets)
+        rows, trials = rows + count, trials + count * contender.replicates
+    if rows > MOST_ROWS or trials > MOST_TRIALS:
+        raise InputError(
+            f"the study has {trials:,} trials in {rows:,} rows of problem, method and budget. "
+            f"The limits are {MOST_TRIALS:,} trials and {MOST_ROWS:,} rows."
+        )
+
+
+def _rows(question: Question, contender: Contender, config: Config) -> Iterator[Row]:
+    if not contender.meets(question):
+        return
+    problem, methods = question.problem, contender.methods
+    if (method := methods.get(problem.job)) is not None:
+        skip_reason = method.declines(problem)
+    else:
+        method = next(iter(methods.values()))
+        skip_reason = f"is not a method for {problem.job} problems"
+    # A method plans its tables for half of the hard limit, which leaves room for all else.
+    share = {"threads": contender.threads, "memory": config.limits.memory // 2}
+    budgets = [Budget(samples=samples, **share) for samples in contender.budgets.samples or ()]
+    budgets += [Budget(seconds=seconds, **share) for seconds in contender.budgets.seconds or ()]
+    for budget in budgets:
+        yield Row(
+            name=question.name,
+            label=contender.label,
+            problem=problem,
+            method=method,
+            budget=budget,
+            seed=config.seed,
+            replicates=contender.replicates,
+            limits=config.limits,
+            skip_reason=skip_reason,
+        )

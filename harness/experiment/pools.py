@@ -1,0 +1,47 @@
+"""Where trials run. A pool's slot only watches over a worker of `running.workers`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from harness.experiment.environment import cores
+from harness.running.workers import Watch
+
+
+class Pool(ABC):
+    @abstractmethod
+    def slots(self, threads: int) -> int:
+        """Return how many tasks of this many threads may run at once."""
+
+    @abstractmethod
+    def submit[R](self, task: Callable[..., R], *arguments: Any, threads: int = 1) -> Future[R]:
+        """Start task(*arguments, watch)."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """End the tasks in flight."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class LocalPool(Pool):
+    def __init__(self, jobs: int | None, on_compile: Callable[[], None]) -> None:
+        self._cores = cores(physical=jobs is None)
+        self._jobs = min(jobs or self._cores, self._cores)
+        self._watch = Watch(on_compile=on_compile)
+        self._threads = ThreadPoolExecutor(self._jobs, thread_name_prefix="harness-slot")
+
+    def slots(self, threads: int) -> int:
+        return max(1, min(self._jobs, self._cores // threads))
+
+    def submit[R](self, task: Callable[..., R], *arguments: Any, threads: int = 1) -> Future[R]:
+        return self._threads.submit(task, *arguments, self._watch)
+
+    def cancel(self) -> None:
+        self._watch.cancelled.set()
+
+    def close(self) -> None:
+        self.cancel()
+        self._threads.shutdown(cancel_futures=True)

@@ -1,0 +1,75 @@
+"""The files that users read, written from what the store holds."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.errors import InputError
+from harness.experiment.folder import claimed, staged, stored_in
+from harness.experiment.records import Contents
+from harness.experiment.store import Store, open_store
+from harness.scoring.study import Study
+
+if TYPE_CHECKING:
+    from harness.scoring.tables import Scores
+
+REPORT_NAME = "report.html"
+COMPARISON_NAME = "comparison.html"
+
+
+def begin(store: Store, contents: Contents, folder: Path) -> None:
+    store.begin(contents)
+    # An earlier config.yaml stays with the tables that it describes, until both are replaced.
+    if not (folder / "summary.csv").exists():
+        with staged(folder) as stage:
+            _write_description(contents, stage)
+
+
+def _write_description(study: Study | Contents, folder: Path) -> None:
+    manifest = json.dumps(study.manifest, indent=2, ensure_ascii=False)
+    (folder / "config.yaml").write_text(study.config_text, "utf-8")
+    (folder / "manifest.json").write_text(manifest + "\n", "utf-8")
+
+
+def publish(study: Study, folder: Path) -> "Scores":
+    from harness.report.files import write_tables
+    from harness.report.page import write_page
+    from harness.scoring.tables import score
+
+    scores = score(study)
+    with staged(folder) as stage:
+        write_tables(scores, stage)
+        write_page([scores], stage / REPORT_NAME)
+        _write_description(study, stage)
+    return scores
+
+
+def rebuild(folders: Sequence[Path], page: Path | None) -> Path:
+    """Rebuild one study's files in place, or write one page for several, and return the page."""
+    from harness.report.page import write_page
+    from harness.scoring.tables import score
+
+    paths = [stored_in(folder) for folder in folders]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("the same folder is named twice.")
+    if page is None and len(folders) == 1:
+        with claimed(folders[0]) as store:
+            publish(_started(store, folders[0]), folders[0])
+        return folders[0] / REPORT_NAME
+    if page is not None and page.exists():
+        raise InputError(f"{page} exists, and was left as it is. Remove it, or name another file.")
+    page = page or folders[0] / COMPARISON_NAME
+    with ExitStack() as held:
+        stores = [held.enter_context(open_store(path, writing=False)) for path in paths]
+        studies = [_started(store, folder) for store, folder in zip(stores, folders, strict=True)]
+        page.parent.mkdir(parents=True, exist_ok=True)
+        write_page([score(study) for study in studies], page)
+    return page
+
+
+def _started(store: Store, folder: Path) -> Study:
+    if not (study := store.study()).subjects:
+        raise InputError(f"{folder} holds no finished trial yet.")
+    return study

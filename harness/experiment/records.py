@@ -1,0 +1,117 @@
+"""Results as bytes: a line of JSON, then arrays in NumPy's own format.
+
+Nothing is pickled, so a record that a colleague sends can hold data only.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from enum import Enum
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+from harness.estimate import Estimate, Quantities, Series, Trace, Truth
+from harness.problems.problem import Job, Outline
+from harness.running.budget import Budget
+from harness.running.method import Guarantee
+from harness.running.trial import Status, Trial
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRow:
+    method: str
+    guarantee: Guarantee
+    budget: Budget
+    key: str
+    replicates: int
+    skip_reason: str | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredProblem:
+    outline: Outline
+    truth: Truth | None
+    no_truth_reason: str
+    rows: tuple[StoredRow, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Contents:
+    """Which of a store's trials make up the study as it was last run."""
+
+    name: str
+    config_text: str
+    manifest: Mapping[str, Any]
+    tolerance: float | None
+    problems: tuple[StoredProblem, ...]
+
+
+# These tags and the types' field names are format 1. A new field needs a default.
+_TYPES: dict[str, Any] = {
+    "budget": Budget,
+    "contents": Contents,
+    "estimate": Estimate,
+    "guarantee": Guarantee,
+    "job": Job,
+    "outline": Outline,
+    "problem": StoredProblem,
+    "quantities": Quantities,
+    "row": StoredRow,
+    "series": Series,
+    "status": Status,
+    "trace": Trace,
+    "trial": Trial,
+    "truth": Truth,
+}
+_TAGS = {kind: tag for tag, kind in _TYPES.items()}
+
+
+def encode(record: object) -> bytes:
+    arrays = BytesIO()
+
+    def plain(value: Any) -> Any:
+        if tag := _TAGS.get(type(value)):
+            if isinstance(value, Enum):
+                return {tag: value.value}
+            return {tag: {part.name: plain(getattr(value, part.name)) for part in fields(value)}}
+        if isinstance(value, np.ndarray):
+            start = arrays.tell()
+            np.save(arrays, value, allow_pickle=False)
+            return {"array": start}
+        if isinstance(value, Mapping):
+            return {"mapping": {str(key): plain(item) for key, item in value.items()}}
+        if isinstance(value, tuple):
+            return {"tuple": [plain(item) for item in value]}
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+    return json.dumps(plain(record)).encode() + b"\n" + arrays.getvalue()
+
+
+def decode(content: bytes) -> Any:
+    line, _, rest = content.partition(b"\n")
+    arrays = BytesIO(rest)
+
+    def rebuilt(value: Any) -> Any:
+        if isinstance(value, list):
+            return [rebuilt(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, inner),) = value.items()
+        if tag == "array":
+            arrays.seek(inner)
+            return np.lib.format.read_array(arrays, allow_pickle=False)
+        if tag == "tuple":
+            return tuple(rebuilt(inner))
+        if not isinstance(inner, dict):
+            return _TYPES[tag](inner)
+        items = {key: rebuilt(item) for key, item in inner.items()}
+        if tag == "mapping":
+            return items
+        known = {part.name for part in fields(_TYPES[tag])}
+        return _TYPES[tag](**{name: item for name, item in items.items() if name in known})
+
+    return rebuilt(json.loads(line))

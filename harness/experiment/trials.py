@@ -1,0 +1,134 @@
+"""One trial, from the order that describes it to its record, on whichever machine takes it."""
+
+import pickle
+import sys
+import time
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+from numpy.random import SeedSequence
+from threadpoolctl import threadpool_limits
+
+from harness.diagnostics.traces import diagnose, shortened
+from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputError, NoAnswer
+from harness.estimate import Estimate
+from harness.experiment.environment import processor
+from harness.kernels.compiler import working_seconds
+from harness.problems.problem import Problem
+from harness.running.budget import Budget
+from harness.running.driver import drive, trial_seed
+from harness.running.method import Method
+from harness.running.trial import Status, Trial
+from harness.running.worker_loop import untimed
+from harness.running.workers import Cancelled, LimitExceeded, Watch, WorkerDied, call_limited
+
+# A first use costs up to a second or so, which matters only to a run shorter than this.
+LONGEST_WARM_UP_SECONDS = 10.0
+
+_warmed: set[tuple[str, str]] = set()  # in a worker, the problems and methods that have had theirs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    # Pickled once for many trials, and kept by the worker with all that was compiled for them.
+    problem: bytes
+    method: bytes
+    budget: Budget
+    seed: int
+    replicate: int
+    seconds: float
+    memory: int
+
+
+def pickled(part: Problem | Method) -> bytes:
+    try:
+        return cloudpickle.dumps(part)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(f"{part.name} cannot be sent to a worker process: {error}.") from None
+
+
+def carry_out(order: Order, watch: Watch | None = None) -> Trial:
+    """Return the trial, whatever came of it. Only a proof of impossible evidence is raised."""
+    deaths = 0
+    while True:
+        try:
+            limits = {"seconds": order.seconds, "memory": order.memory}
+            if trial := call_limited(_timed_trial, order, watch=watch, **limits):
+                return trial
+        except (Cancelled, ImpossibleEvidence):
+            raise
+        except WorkerDied as error:
+            # One death may be the machine's doing, and a second is the trial's.
+            deaths += 1
+            if deaths == 2:
+                return without_answer(order.replicate, error)
+        except Exception as error:
+            return without_answer(order.replicate, error)
+
+
+def without_answer(replicate: int, error: Exception) -> Trial:
+    statuses = {Declined: Status.SKIPPED, NoAnswer: Status.NO_ANSWER, LimitExceeded: Status.TIMEOUT}
+    status = next((s for kind, s in statuses.items() if isinstance(error, kind)), Status.FAILED)
+    reason = str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
+    return Trial(replicate=replicate, status=status, reason=reason, processor=processor())
+
+
+@lru_cache(maxsize=2)
+def _unpickled(content: bytes) -> Any:
+    return pickle.loads(content)
+
+
+def _coldness() -> tuple[int, float]:
+    """Return the modules loaded and the time spent on loading kernels: both grow on first use."""
+    return len(sys.modules), time.perf_counter() - working_seconds()
+
+
+def _timed_trial(order: Order) -> Trial | None:
+    """Return None if the run only served to warm this worker up, and must be made again."""
+    with untimed():
+        problem: Problem = _unpickled(order.problem)
+        method: Method = _unpickled(order.method)
+    seed = trial_seed(order.seed, problem, method, order.budget, order.replicate)
+    modules, loading = _coldness()
+    estimate = prepared_drive(method, problem, order.budget, seed)
+    modules_after, loading_after = _coldness()
+    was_cold = modules_after > modules or loading_after > loading + 1e-4
+    pair = (problem.digest, method.digest)
+    if was_cold and pair not in _warmed and estimate.seconds < LONGEST_WARM_UP_SECONDS:
+        _warmed.add(pair)
+        return None
+    with untimed():
+        return _recorded(estimate, problem, order.replicate)
+
+
+def prepared_drive(
+    method: Method, problem: Problem, budget: Budget, seed: SeedSequence
+) -> Estimate:
+    """Run a method in a worker, with its imports and compiling outside the worker's limits."""
+    with untimed():
+        method.prepare(problem)
+    with _blas_threads(budget.threads):
+        return drive(method, problem, budget, seed)
+
+
+def _blas_threads(threads: int) -> AbstractContextManager[Any]:
+    # A worker starts with one, and looking for the libraries takes milliseconds.
+    return threadpool_limits(threads) if threads > 1 else nullcontext()
+
+
+def _recorded(estimate: Estimate, problem: Problem, replicate: int) -> Trial:
+    found = diagnose(estimate, problem.quantities)
+    # The report draws the traces of the first replicate only.
+    trace = estimate.trace if replicate == 0 else None
+    return Trial(
+        replicate=replicate,
+        status=Status.OK,
+        estimate=replace(estimate, trace=trace and shortened(trace, problem.quantities)),
+        ess=found.ess,
+        r_hat=found.r_hat,
+        trace_draws=found.trace_draws,
+        processor=processor(),
+    )
