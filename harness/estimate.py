@@ -101,3 +101,4 @@ class Truth:
     log_evidence: float | None = None
     assignment: Integers | None = None
     map_log_value: float | None = None
+    densities: Mapping[str, Series] = field(default_factory=dict)  # of a few variables, to plot
