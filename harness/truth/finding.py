@@ -1,0 +1,27 @@
+"""What a search for the truth gives back, and what it is given to search with."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from harness.errors import HarnessError
+from harness.estimate import Truth
+from harness.problems.problem import Problem
+
+
+class Finding(NamedTuple):
+    problem: Problem  # a continuous problem gains its CDF points from the truth
+    truth: Truth | None
+    reason: str = ""  # why there is no truth
+    is_repeatable: bool = True  # false when it rests on more than the problem, so is not cached
+
+
+class LimitedCall(Protocol):
+    """Runs a picklable function in a worker, and raises LimitExceeded when it passes a limit."""
+
+    def __call__(
+        self, function: Callable[..., Any], /, *args: Any, seconds: float, memory: int
+    ) -> Any: ...
+
+
+class TruthsDisagree(HarnessError):
+    """Two independent routes to the truth differ, so no score could be trusted."""
