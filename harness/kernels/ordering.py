@@ -21,6 +21,7 @@ LOG_HOPELESS = 44 * log(2)
 PROBE_VARIABLES = 4000
 OPERATIONS_PER_GREEDY_STEP = 6
 OPERATIONS_PER_ANNEALING_STEP = 3
+CACHED_VARIABLES = 20_000  # on larger graphs, a greedy step waits for memory
 OPERATIONS_PER_CALL = 2e4
 ANNEALING_HEATS = (0.2, 1.0)  # each round starts from one in this range
 SPARE_WIDTH = 8  # how much wider than its start an order may get while it is annealed
@@ -76,6 +77,7 @@ class _Search:
         self._cardinality, self._states = cardinality, cardinality.astype(np.float64)
         self._log_states, self._ones = np.log(self._states), np.ones(len(cardinality))
         self._room = 1 << (len(neighbours.variable) + 16).bit_length()
+        self._slowness = min(1 + len(cardinality) / CACHED_VARIABLES, 3.5)
         self.best: Order | None = None
         self.spent = 0.0
 
@@ -134,7 +136,7 @@ class _Search:
                 *self.neighbours, self._log_states, weight, bias, jitter, log_cap, self._room,
                 variables, log_sizes,
             )  # fmt: skip
-            self.spent += OPERATIONS_PER_GREEDY_STEP * steps + OPERATIONS_PER_CALL
+            self.spent += OPERATIONS_PER_GREEDY_STEP * self._slowness * steps + OPERATIONS_PER_CALL
             if done != OUT_OF_ROOM:
                 break
             self._room *= 4

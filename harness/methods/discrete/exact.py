@@ -1,0 +1,127 @@
+"""Exact inference by two passes over a junction tree: sum-product, or max-product for `map`.
+
+The cost is exponential in the width of the elimination order. A problem that does not fit the
+budget is declined before any table is allocated.
+"""
+
+from math import inf
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import Declined, NoAnswer
+from harness.estimate import Estimate, Integers
+from harness.kernels import junction_tree
+from harness.kernels.junction_tree import Work
+from harness.kernels.lanes import substream
+from harness.methods.discrete.exact_planning import DEFAULT_SECONDS, Part, Planner
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.problems.problem import Job
+from harness.running.budget import STRETCH_OPERATIONS, Budget
+from harness.running.method import Guarantee, Method, Run
+
+PACE_SHARE = 0.1  # of the time, after which the pace is believed
+HOPELESS_OVERRUN = 1.5
+
+
+class Exact(Method[DiscreteProblem]):
+    """A junction tree: all marginals and the log evidence, or the most probable assignment."""
+
+    name = "exact"
+    guarantee = Guarantee.EXACT
+    default_seconds = DEFAULT_SECONDS
+
+    max_table: Count | None = None  # decline if the tree's largest table has more entries
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        parts = Planner(budget, seed, self.max_table).parts(problem)
+        work = _decode(problem, *parts) if problem.job is Job.MAP else _marginalise(problem, parts)
+        return _ExactRun(work, sum(plan.operations for _, plan in parts if plan), budget)
+
+
+def exact_draws(
+    problem: DiscreteProblem, count: int, seed: SeedSequence, budget: Budget | None = None
+) -> Integers:
+    """Return independent draws (count, V) from the posterior, or raise Declined.
+
+    The budget limits the junction tree, and not the drawing.
+    """
+    planner = Planner(budget or Budget(seconds=DEFAULT_SECONDS), substream(seed, 0))
+    simplified, plan = planner.part(problem, downward_cost=0.0)
+    states = np.empty((count, 0), np.int64)
+    if plan:
+        work = junction_tree.draws(simplified.graph, plan, count, substream(seed, 1))
+        log_partition, states = junction_tree.finish(work)
+        if log_partition == -inf:
+            raise problem.impossible()
+    return simplified.assignments(states)
+
+
+def _marginalise(problem: DiscreteProblem, parts: list[Part]) -> Work[Estimate]:
+    values = np.full(problem.first_state[-1], np.nan)
+    for simplified, plan in parts:
+        log_partition, found = 0.0, np.empty(0)
+        if plan:
+            log_partition, found, _ = yield from junction_tree.marginals(simplified.graph, plan)
+        log_evidence = log_partition + simplified.log_constant
+        if log_evidence == -inf:
+            raise problem.impossible()
+        values = np.where(np.isnan(values), simplified.marginals(found), values)
+    if problem.is_directed and not problem.has_evidence:
+        log_evidence = 0.0
+    return Estimate(values=values, log_evidence=log_evidence, exact=True, details=_sizes(parts))
+
+
+def _decode(problem: DiscreteProblem, part: Part) -> Work[Estimate]:
+    simplified, states = part.simplified, np.empty((1, 0), np.int64)
+    if part.plan:
+        _, states = yield from junction_tree.best_assignment(simplified.graph, part.plan)
+    assignment = simplified.assignments(states[0])
+    if (value := problem.log_value(assignment)) == -inf:
+        raise problem.impossible()
+    return Estimate(
+        assignment=assignment,
+        map_log_value=value,
+        lower_bound=value,
+        upper_bound=value,
+        exact=True,
+        details=_sizes([part]),
+    )
+
+
+def _sizes(parts: list[Part]) -> dict[str, object]:
+    plans = [plan for _, plan in parts if plan]
+    return {
+        "width": max((int(plan.buckets.width.max()) for plan in plans), default=0),
+        "table_bytes": max((plan.bytes for plan in plans), default=0),
+    }
+
+
+class _ExactRun(Run):
+    def __init__(self, work: Work[Estimate], operations: float, budget: Budget) -> None:
+        self._work, self._operations, self._budget = work, operations, budget
+        self._done, self._spent_planning = 0.0, 0.0
+
+    def advance(self, spent: float) -> None:
+        if self._done == 0:
+            self._spent_planning = spent
+        elif self._budget.seconds and (passing := spent - self._spent_planning) > PACE_SHARE:
+            needed = self._spent_planning + passing * self._operations / self._done
+            if needed > HOPELESS_OVERRUN:
+                seconds = needed * self._budget.seconds
+                raise Declined(f"needs about {seconds:.2g} s on this machine, not {self._budget}")
+        pause = self._done + STRETCH_OPERATIONS
+        try:
+            while self._done < pause:
+                self._done += next(self._work)
+        except StopIteration as stop:
+            self._estimate: Estimate = stop.value
+            self.finished = True
+
+    def estimate(self) -> Estimate:
+        if not self.finished:
+            raise NoAnswer(
+                f"The junction tree was not finished in {self._budget}. Give it more seconds."
+            )
+        return self._estimate
