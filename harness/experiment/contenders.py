@@ -98,10 +98,11 @@ def _default_label(given: Any, method: Method, options: Mapping[str, Any]) -> st
     if is_users(given):
         return Path(given).name if isinstance(given, str) else getattr(given, "__name__", "sampler")
     # Numbers are shown as they were understood, and files as they were typed.
-    understood = method.model_dump(mode="json", include=set(options))
+    understood = method.model_dump(mode="json")
     shown = {
         name: options[name] if isinstance(value, str) and "." in value else value
         for name, value in understood.items()
+        if name in options
     }
     return qualified(given, shown)
 

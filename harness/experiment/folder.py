@@ -6,15 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from harness.errors import HarnessError, InputError
 from harness.experiment.store import Store, open_store
 
 STORE_NAME = "study.sqlite"
-LOCK_NAME = ".harness-lock"
 STAGE_NAME = ".harness-stage"
-_NOBODYS = {LOCK_NAME, ".DS_Store", "Thumbs.db"}
+_NOBODYS = {".DS_Store", "Thumbs.db"}
 
 
 def default_folder(name: str) -> Path:
@@ -35,26 +32,14 @@ def check_vacant(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / LOCK_NAME, blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another run is using {folder}. Wait for it to end.") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
 def claimed(folder: Path, name: str | None = None) -> Iterator[Store]:
     """Hold the folder against other runs. With a name, refuse any other study's folder."""
     check_vacant(folder)
-    with _locked(folder), open_store(folder / STORE_NAME, writing=True) as store:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}.") from None
+    with open_store(folder / STORE_NAME, writing=True) as store:
         if name and store.name() not in (None, name):
             raise InputError(
                 f"{folder} holds the study {store.name()!r}, and this one is {name!r}. "

@@ -55,7 +55,8 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
     files = matching(str(entry.model), folder) if is_path else None
     models = files or [with_variables(str(entry.model)) if is_path else entry.model]
     defaults, observed = _defaults(entry.model), entry.random_evidence or {}
-    axes = {"model": models, "seed": entry.seed or [seed], **observed, **axes_of(parameters)}
+    axes: dict[str, list[Any]] = {"model": list(models), "seed": entry.seed or [seed]}
+    axes |= observed | axes_of(parameters)
     for point in points_of(axes):
         arguments = {
             "model": point["model"],

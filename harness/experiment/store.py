@@ -14,6 +14,7 @@ from harness.running.trial import Status, Trial
 from harness.scoring.study import Cell, Study, Subject
 
 FORMAT = 1
+LOCK_SECONDS = 0.5
 APPLICATION_ID = int.from_bytes(b"pgmh")
 _SCHEMA = f"""
 BEGIN;
@@ -138,12 +139,14 @@ class Store:
 
 @contextmanager
 def open_store(path: Path, *, writing: bool) -> Iterator[Store]:
-    """Open the file, for writing only while the folder's lock is held."""
+    """Open the file, and hold SQLite's lock on it, which the system frees if we are killed."""
     try:
-        with closing(sqlite3.connect(path, timeout=0)) as connection:
+        with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as connection:
             # With one holder the log needs no shared memory, so it works on network drives too.
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             connection.execute("PRAGMA trusted_schema = OFF")
+            if writing:
+                connection.executescript("BEGIN EXCLUSIVE; COMMIT;")
             _check_format(connection, path, writing=writing)
             if writing:
                 connection.execute("PRAGMA journal_mode = WAL")

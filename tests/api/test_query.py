@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+import harness
+
+WET = {"Sprinkler": True, "WetGrass": "true"}
+
+
+def test_marginals_and_draws_come_by_the_models_own_names():
+    answer = harness.query("sprinkler", evidence=WET, method="gibbs", samples=2e4, seed=1, chains=4)
+    rain = answer.marginals.loc["Rain", "true"]
+    assert abs(rain["probability"] - 0.0891 / 0.2781) < 5 * rain["standard_error"] < 0.05
+    draws = answer.to_arviz().posterior["Rain"].sel({"Rain state": "true"})
+    assert draws.sizes["chain"] == 4
+    assert float(draws.mean()) == pytest.approx(0.32, abs=0.05)
+
+
+def test_an_exact_answer_says_that_it_has_no_draws():
+    with pytest.raises(harness.HarnessError, match="kept no draws"):
+        harness.query("sprinkler").to_arviz()
+
+
+def test_a_question_with_every_variable_observed_has_an_empty_answer():
+    answer = harness.query("sprinkler", WET | {"Rain": "true", "Cloudy": "true"})
+    assert answer.to_dict()["marginals"] == {}
+    assert answer.log_evidence == pytest.approx(-3.228926, abs=1e-6)  # ln(.5 × .1 × .8 × .99)
+
+
+def test_a_continuous_answer_has_means_in_place_of_marginals():
+    answer = harness.query("gaussian", method="inverse-cdf", samples=1e4)
+    printed = json.loads(json.dumps(answer.to_dict(), allow_nan=False))
+    assert "marginals" not in printed
+    assert printed["means"].keys() == printed["variances"].keys() == answer.standard_errors.keys()
+    ((name, mean),) = printed["means"].items()
+    assert abs(mean) < 4 * printed["standard_errors"][name] < 0.05
+
+
+def test_a_function_is_run_in_a_worker():
+    def sampler(model, evidence, samples, rng):
+        import os
+
+        import pandas as pd
+
+        assert os.environ["NUMBA_NUM_THREADS"] == "1"
+        return pd.DataFrame({"Cloudy": "true", "Rain": ["true", "false"] * (samples // 2)})
+
+    answer = harness.query("sprinkler", WET, method=sampler, samples=1000)
+    assert answer.marginals.loc[("Rain", "true"), "probability"] == pytest.approx(0.5, abs=0.01)

@@ -1,0 +1,72 @@
+import pickle
+import shutil
+import sqlite3
+from contextlib import closing
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import harness
+from harness.estimate import Estimate, Trace
+from harness.experiment.records import decode, encode
+from harness.running.trial import Status, Trial
+
+# Written by version 0.1.0. Never regenerate it: every later version must open it as it is.
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def test_a_record_comes_back_as_it_went_in():
+    estimate = Estimate(
+        values=np.array([0.1, np.nan]),
+        log_evidence=-np.inf,
+        exact=np.True_,
+        doubts=("line\nbreak é",),
+        trace=Trace(np.arange(6, dtype=np.uint8).reshape(1, 3, 2), np.arange(2)),
+        details={"array": [np.int64(1), {"trial": None}]},
+    )
+    trial = decode(encode(Trial(replicate=2, status=Status.OK, estimate=estimate)))
+    assert trial.status is Status.OK
+    assert_array_equal(trial.estimate.values, estimate.values, strict=True)
+    assert_array_equal(trial.estimate.trace.draws, estimate.trace.draws, strict=True)
+    for name in ("log_evidence", "exact", "doubts", "details"):
+        assert getattr(trial.estimate, name) == getattr(estimate, name)
+
+
+def test_a_record_that_holds_a_pickle_is_not_loaded():
+    np.save(content := BytesIO(), np.array([pickle.loads], object), allow_pickle=True)
+    with pytest.raises(ValueError, match="allow_pickle"):
+        decode(b'{"array": 0}\n' + content.getvalue())
+
+
+def test_a_format_1_folder_opens_and_gives_its_numbers(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
+    assert "likelihood-weighting" in harness.write_report(folder).read_text()
+    columns = ["problem", "method", "replicates", "status", "samples", "seconds", "rmse"]
+    rebuilt, original = (pd.read_csv(where / "summary.csv") for where in (folder, FORMAT_1))
+    pd.testing.assert_frame_equal(rebuilt[columns], original[columns])
+
+
+def test_studies_side_by_side_leave_their_own_files_alone(tmp_path):
+    folders = [shutil.copytree(FORMAT_1, tmp_path / name) for name in ("before", "after")]
+    page = harness.write_report(*folders)
+    assert page == folders[0] / "comparison.html"
+    assert page.stat().st_size
+    assert (folders[0] / "summary.csv").read_bytes() == (FORMAT_1 / "summary.csv").read_bytes()
+    with pytest.raises(harness.InputError, match="exists"):
+        harness.write_report(*folders, out=folders[1] / "config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [("PRAGMA user_version = 2", "Upgrade"), ("UPDATE trials SET record = x'00'", "damaged")],
+)
+def test_a_store_that_cannot_be_read_is_refused(damage, words, tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
+    with closing(sqlite3.connect(folder / "study.sqlite")) as connection, connection:
+        connection.execute(damage)
+    with pytest.raises(harness.InputError, match=words):
+        harness.write_report(folder)
