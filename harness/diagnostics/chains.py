@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.diagnostics.intervals import student_intervals
+from harness.diagnostics.intervals import student_intervals, student_quantile
 from harness.estimate import Floats, Quantities
 
 # A chain's mean may vary by this share of one draw's variance: 10 effective draws a chain, which
@@ -66,10 +66,8 @@ def _disagreement(
 
 
 def _drift(changes: Floats, draw_variances: Floats, quantities: Quantities) -> str | None:
-    from scipy.special import stdtrit
-
     chains, count = changes.shape
-    chance = -stdtrit(chains - 1, DRIFT_FALSE_ALARM / 2 / max(count, 1))
+    chance = student_quantile(chains - 1, DRIFT_FALSE_ALARM / 2 / max(count, 1))
     limit = np.maximum(
         chance * changes.std(axis=0, ddof=1) / np.sqrt(chains),
         LEAST_DRIFT * np.sqrt(np.maximum(draw_variances, 0)),

@@ -8,11 +8,16 @@ from harness.estimate import Floats
 NORMAL_QUANTILE = 1.959963984540054
 
 
-def student_intervals(values: Floats, errors: Floats, degrees_of_freedom: ArrayLike) -> Floats:
-    """Return the ends (2, Q). With infinite degrees of freedom, they are the normal law's."""
+def student_quantile(degrees_of_freedom: ArrayLike, tail: float = 0.025) -> float:
+    """Return the point beyond which Student's law, or the normal as its limit, has this mass."""
     from scipy.special import stdtrit
 
-    half_width = stdtrit(degrees_of_freedom, 0.975) * errors
+    return -stdtrit(degrees_of_freedom, tail)
+
+
+def student_intervals(values: Floats, errors: Floats, degrees_of_freedom: ArrayLike) -> Floats:
+    """Return the ends (2, Q)."""
+    half_width = student_quantile(degrees_of_freedom) * errors
     return np.stack((values - half_width, values + half_width))
 
 

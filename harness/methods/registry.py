@@ -110,8 +110,8 @@ def method_classes(job: Job) -> Iterator[type[Method]]:
 def make_method(name: str, job: Job, options: Mapping[str, Any] | None = None) -> Method:
     """Return the method with its options checked. They may be given as text."""
     chosen = method_class(name, job)
-    for option in (options or {}).keys() - chosen.model_fields.keys():
-        advice = did_you_mean(option, chosen.model_fields)
+    for option in (options or {}).keys() - chosen.option_names():
+        advice = did_you_mean(option, chosen.option_names())
         raise InputError(f"method {name!r} has no option {option!r}. {advice}")
     try:
         return chosen(**(options or {}))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -13,7 +14,7 @@ from harness.kernels.compiler import working_seconds
 from harness.problems.digest import digest_of
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
-from harness.running.method import Method
+from harness.running.method import Guarantee, Method
 
 MOST_SERIES_POINTS = 200
 
@@ -37,6 +38,8 @@ def drive(
     if reason := method.declines(problem):
         raise Declined(reason)
     method.prepare(problem)
+    if method.guarantee is Guarantee.CONSISTENT:
+        import_module("scipy.special")  # for the intervals, and imports are not timed
     started = working_seconds()
     run = method.start(problem, budget, seed)
     levels: dict[str, list[tuple[float, float]]] = defaultdict(list)

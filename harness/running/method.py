@@ -57,12 +57,19 @@ class SingleCall(Run):
 class Method[P: Problem](BaseModel, ABC):
     """A frozen set of options: the fields of a subclass. Its docstring's first line is listed."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
     name: ClassVar[str]
     guarantee: ClassVar[Guarantee]
     default_seconds: ClassVar[float] = 1.0  # for a query that names no budget
     is_foreign: ClassVar[bool] = False  # code that we cannot interrupt, so it needs a worker
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        """An option whose name is taken, such as `start`, is a field with that alias."""
+        return [field.alias or name for name, field in cls.model_fields.items()]
 
     def declines(self, problem: P) -> str | None:
         """Say quickly why the method does not apply. `start` may still raise Declined."""

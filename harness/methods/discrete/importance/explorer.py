@@ -1,0 +1,57 @@
+"""A search for posterior mass on draws that are too rare to have come up, but very heavy.
+
+No statistic of the weights so far can show such mass: they may well be all equal. So a few extra
+samples take rare turns on purpose, and estimate it without bias. They never enter the answer.
+"""
+
+from functools import cached_property
+from math import ceil, log, sqrt
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.diagnostics.weights import WeightSums
+from harness.estimate import Floats
+from harness.kernels.stepping import make_lanes
+from harness.kernels.weighting import explore_block
+from harness.methods.discrete.importance.proposal import Proposal
+
+EXPLORED_SHARE = 0.003  # of the samples; an exploring draw costs about ten ordinary ones
+MOST_PER_STATE, MOST_LANES = 100, 256
+LEAST_HIDDEN_MASS = 0.005
+
+
+class Explorer:
+    def __init__(self, proposal: Proposal, samples: float, seed: SeedSequence) -> None:
+        self._proposal, self._samples, self._seed = proposal, samples, seed
+
+    def doubts(self, weights: WeightSums, advice: str) -> tuple[str, ...]:
+        heavy, log_bound = weights.log_largest + log(2), self._proposal.log_bound
+        tolerated = max(LEAST_HIDDEN_MASS, 1 / sqrt(weights.ess))
+        # What was never drawn has a probability of at most 10 / samples.
+        log_most = log_bound + log(10) - weights.log_total
+        if self._proposal.rejects or log_bound < heavy or log_most < log(tolerated):
+            return ()
+        log_weights, log_ratios = self._explored
+        log_shares = (log_weights + log_ratios)[log_weights > heavy] - weights.log_mean
+        mass = np.exp(np.minimum(log_shares, 100)).sum() / log_weights.size
+        if mass <= tolerated:
+            return ()
+        return (
+            f"The draws missed rare states that carry about {mass / (1 + mass):.0%} of the "
+            f"posterior, so the error bars are too small. {advice}",
+        )
+
+    @cached_property
+    def _explored(self) -> tuple[Floats, Floats]:
+        cardinality = self._proposal.view.graph.cardinality
+        count = min(self._samples * EXPLORED_SHARE, MOST_PER_STATE * cardinality.sum())
+        width = min(MOST_LANES, ceil(self._samples / 8))
+        lanes = make_lanes(cardinality, width, self._seed)
+        log_weights, log_ratios = np.empty((2, max(ceil(count / width), 1), width))
+        for block in range(len(log_weights)):
+            explore_block(
+                self._proposal.steps, lanes, 2 / (3 + len(cardinality)), log_ratios[block]
+            )
+            log_weights[block] = lanes.log_weights + self._proposal.log_constant
+        return log_weights, log_ratios

@@ -1,0 +1,146 @@
+"""Weighted sampling, written once. Each importance method brings only its proposal."""
+
+from dataclasses import replace
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.diagnostics.marginals import uncertain_states, weighted_estimate
+from harness.diagnostics.weights import RatioSums, WeightSums
+from harness.errors import NoAnswer
+from harness.estimate import Estimate, Floats
+from harness.kernels.lane_tables import States
+from harness.kernels.lanes import substream
+from harness.kernels.search import find_states, possible_states
+from harness.kernels.simplify import Simplified
+from harness.kernels.stepping import make_lanes
+from harness.kernels.steps import step_operations
+from harness.kernels.weighting import tally_blocks
+from harness.methods.discrete.importance.explorer import Explorer
+from harness.methods.discrete.importance.proposal import Proposal
+from harness.methods.discrete.kept import KeptDraws
+from harness.problems.discrete.factors import starts_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.budget import Budget
+from harness.running.method import Run
+from harness.running.threads import map_threaded
+
+MOST_LANES = 256
+LEAST_BLOCKS = 60  # standard errors come from the spread between blocks
+KEPT_DRAWS = 4000
+CHUNKS, EXPLORING, SEARCHING = range(3)
+
+
+class Chunk(NamedTuple):
+    weights: WeightSums
+    ratios: RatioSums
+    draws: States  # (kept, columns)
+    log_weights: Floats
+
+
+class ImportanceRun(Run):
+    def __init__(
+        self,
+        problem: DiscreteProblem,
+        proposal: Proposal,
+        budget: Budget,
+        seed: SeedSequence,
+        advice: str,
+    ) -> None:
+        self._problem, self._proposal, self._budget = problem, proposal, budget
+        self._seed, self._advice = seed, advice
+        possible = possible_states(problem.graph)
+        if len(possible) and not possible.any():
+            raise problem.impossible()
+        self._is_uncertain = uncertain_states(problem.quantities, possible)
+        self._kept = KeptDraws(problem, proposal.view)
+        self._first_state = starts_of(proposal.view.graph.cardinality)
+        operations = step_operations(proposal.steps)
+        expected = budget.expected_samples(operations)
+        lanes = min(MOST_LANES, expected // LEAST_BLOCKS)
+        self._lanes = int(max(1, lanes if lanes < 16 else lanes // 16 * 16))
+        self._chunk_size = self._lanes * ceil(budget.samples_per_stretch(operations) / self._lanes)
+        if budget.samples:  # in enough chunks to share between threads
+            self._chunk_size = min(self._chunk_size, max(budget.samples // 2**18, 64) * 2**10)
+        self._room = min(KEPT_DRAWS, self._kept.most_draws)
+        self._total: Chunk | None = None
+        self._explorer = Explorer(proposal, expected, substream(seed, EXPLORING))
+
+    def advance(self, spent: float) -> None:
+        end = self.samples + self._budget.threads * self._chunk_size
+        end = min(end, self._budget.samples or end)
+        firsts = range(self.samples, end, self._chunk_size)
+        for chunk in map_threaded(
+            lambda first: self._draw(first, min(self._chunk_size, end - first)),
+            firsts,
+            self._budget.threads,
+        ):
+            self._add(chunk)
+        if self.samples == 0 and self._budget.seconds and self._total and self._total.weights.ess:
+            self._explorer.doubts(self._total.weights, self._advice)  # so it explores in good time
+        self.samples, self.finished = end, end == self._budget.samples
+
+    def _draw(self, first: int, count: int) -> Chunk:
+        proposal, columns = self._proposal, self._kept.variables
+        seed = substream(self._seed, CHUNKS, first)
+        lanes = make_lanes(proposal.view.graph.cardinality, self._lanes, seed)
+        sums, totals = np.zeros(4), np.zeros((4, self._first_state[-1]))
+        draws = np.empty((self._room, len(columns)), lanes.states.dtype)
+        log_weights = np.empty(self._room)
+        top, kept = tally_blocks(
+            *(proposal.steps, lanes, count, proposal.rejects, self._first_state),
+            *(sums, totals, columns, draws, log_weights),
+        )
+        top += proposal.log_constant
+        return Chunk(
+            WeightSums(count, top, sums[:3]),
+            RatioSums(ceil(count / self._lanes), top, sums[[0, 3]], totals[:3]),
+            draws[:kept],
+            log_weights[:kept] + proposal.log_constant,
+        )
+
+    def _add(self, chunk: Chunk) -> None:
+        draws, log_weights = chunk.draws[: self._room], chunk.log_weights[: self._room]
+        self._room -= len(draws)
+        if total := self._total:
+            chunk = Chunk(
+                total.weights + chunk.weights,
+                total.ratios + chunk.ratios,
+                np.concatenate((total.draws, draws)) if len(draws) else total.draws,
+                np.concatenate((total.log_weights, log_weights)),
+            )
+        self._total = chunk
+
+    def estimate(self) -> Estimate:
+        if self._total is None or self._total.weights.ess == 0:
+            what = "was accepted" if self._proposal.rejects else "had a positive weight"
+            raise nothing_drawn(
+                self._problem, self._seed, f"None of {self.samples:,} draws {what}. {self._advice}"
+            )
+        weights, ratios, draws, log_weights = self._total
+        doubts = weights.doubts(self._advice) or self._explorer.doubts(weights, self._advice)
+        ratios = ratios_of_problem(ratios, self._proposal.view)
+        estimate = weighted_estimate(ratios, weights, self._is_uncertain, doubts)
+        is_weighted = self._problem.has_evidence or not self._problem.is_directed
+        return replace(
+            estimate,
+            # Equal weights so far do not show that the next would be equal too.
+            log_evidence_standard_error=max(weights.log_mean_error, is_weighted / self.samples),
+            trace=self._kept.trace(draws[None], log_weights[None] if is_weighted else None),
+            details=self._proposal.details,
+        )
+
+
+def nothing_drawn(problem: DiscreteProblem, seed: SeedSequence, message: str) -> NoAnswer:
+    """Return the error for a run with no positive weight, unless the evidence proves impossible."""
+    find_states(problem, 1, substream(seed, SEARCHING))
+    return NoAnswer(message)
+
+
+def ratios_of_problem(ratios: RatioSums, view: Simplified) -> RatioSums:
+    """Put back the states that the view dropped: a forced one has all of each group's weight."""
+    totals = np.outer(ratios.weights[[0, 1, 1]], view.settled)
+    totals[:, view.quantities] = ratios.totals
+    return replace(ratios, totals=totals)

@@ -1,0 +1,57 @@
+"""Which draws a discrete sampler keeps for its trace, and how they map to the problem's states."""
+
+import numpy as np
+
+from harness.estimate import Floats, Integers, Trace
+from harness.kernels.lane_tables import States
+from harness.kernels.simplify import Simplified
+from harness.problems.discrete.factors import starts_of
+from harness.problems.discrete.problem import DiscreteProblem
+
+MOST_COLUMNS = 1000
+MOST_CELLS = 1_000_000
+
+
+class KeptDraws:
+    """All the problem's variables or, of very many, some that were asked for."""
+
+    def __init__(self, problem: DiscreteProblem, view: Simplified) -> None:
+        self._view = view
+        self._columns = np.arange(problem.graph.variable_count)
+        if len(self._columns) > MOST_COLUMNS:
+            asked = np.flatnonzero(problem.quantities.asked[problem.first_state[:-1]])
+            self._columns = asked[:: -(-len(asked) // MOST_COLUMNS)]
+        self._is_sampled = np.isin(self._columns, view.variables)
+        self.variables = np.searchsorted(view.variables, self._columns[self._is_sampled])
+        self.most_draws = MOST_CELLS // max(len(self._columns), 1)
+
+    def trace(self, draws: States, log_weights: Floats | None = None) -> Trace:
+        """Take draws (chains, draws, self.variables) of the view's graph."""
+        view = self._view
+        forced = view.assignments(np.zeros(len(view.variables), np.int64))[self._columns]
+        first = starts_of(view.graph.cardinality)[self.variables]
+        states = np.arange(len(view.settled)) - np.repeat(
+            view.first_state[:-1], np.diff(view.first_state)
+        )
+        renamed = states[view.quantities].astype(np.min_scalar_type(states.max(initial=0)))
+        if len(view.quantities) == len(view.settled) and self._is_sampled.all():
+            return Trace(draws, self._columns, log_weights)
+        full = np.tile(forced.astype(renamed.dtype), (*draws.shape[:2], 1))
+        full[..., self._is_sampled] = renamed[first + draws]
+        return Trace(full, self._columns, log_weights)
+
+
+def unsimplified(problem: DiscreteProblem) -> Simplified:
+    """Return the problem's own graph as a view, for the methods that follow the textbook."""
+    graph, first_state = problem.graph, problem.first_state
+    variables, factors = np.arange(graph.variable_count), np.arange(graph.factor_count)
+    quantities, settled = np.arange(first_state[-1]), np.zeros(first_state[-1])
+    return Simplified(
+        graph, problem.log_constant, variables, factors, quantities, settled, first_state
+    )
+
+
+def states_in(view: Simplified, assignments: Integers) -> Integers:
+    """Undo `view.assignments`, for assignments (rows, variables) of positive probability."""
+    quantities = view.first_state[view.variables] + assignments[:, view.variables]
+    return np.searchsorted(view.quantities, quantities) - starts_of(view.graph.cardinality)[:-1]

@@ -1,0 +1,241 @@
+"""Running many chains side by side: how many, their burn-in, their tallies and their trace."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import ceil, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.diagnostics.marginals import chain_estimate, uncertain_states
+from harness.errors import NoAnswer
+from harness.estimate import Estimate, Floats, Integers
+from harness.kernels.lane_tables import States
+from harness.kernels.lanes import substream
+from harness.kernels.search import find_states
+from harness.kernels.simplify import Simplified
+from harness.kernels.single_site import NOTHING
+from harness.kernels.stepping import Lanes, make_lanes
+from harness.methods.discrete.kept import KeptDraws, states_in
+from harness.methods.discrete.mcmc.starts import importance_starts
+from harness.problems.discrete.factors import owners_of, starts_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.budget import Budget
+from harness.running.method import Run
+from harness.running.threads import map_threaded
+
+GROUP_LANES, VECTOR_LANES = 128, 16
+LEAST_CHAINS, MOST_CHAINS = 4, 256
+MOST_TALLY_CELLS = 2**23
+BURN_IN_SHARE = 0.2
+START_SHARE = 0.05  # of the operations
+BATCHES = 8  # of each chain, where there are too few chains to compare
+KEPT_CHAINS, KEPT_DRAWS = 8, 1000
+GROUPS, STARTS, SCOUTS = range(3)
+
+# width, sweeps, what is tallied, tally (Q, lanes), kept columns, kept draws
+type Sweeps = Callable[[int, int, int, Floats, Integers, States], None]
+
+
+@dataclass(frozen=True)
+class Transition:
+    sweeper: Callable[[Lanes], Sweeps]  # binds the kernel to a group of chains
+    operations: float  # of one chain's sweep
+    tallied: int
+    most_chains: int = MOST_CHAINS  # that the memory allows
+    is_exact: bool = False  # the tally is the same whatever the state
+    most_entries: float = np.inf  # of any table that is built for the starts
+    details: dict[str, object] = field(default_factory=dict)
+
+
+class Schedule(NamedTuple):
+    chains: int | None
+    burn_in: int | None  # sweeps of each chain
+    start: str | Integers  # "importance", "random", or an assignment
+
+
+class Group(NamedTuple):
+    """Chains that one thread moves together."""
+
+    lanes: Lanes
+    sweeps: Sweeps
+    tallies: Floats  # (segments, Q, lanes)
+    kept: States  # (kept chains, draws, columns)
+
+
+class ChainRun(Run):
+    """After burn-in, each chain is tallied in segments: the halves of one batch, or of several."""
+
+    def __init__(
+        self,
+        problem: DiscreteProblem,
+        view: Simplified,
+        transition: Transition,
+        schedule: Schedule,
+        budget: Budget,
+        seed: SeedSequence,
+        advice: str,
+    ) -> None:
+        self._problem, self._view, self._transition = problem, view, transition
+        self._budget, self._advice, self._kept = budget, advice, KeptDraws(problem, view)
+        self._chains, scouts = _chain_counts(view, transition, schedule, budget)
+        self._width = self._chains + scouts
+        self._burn_in, self._burn_in_end, self._burnt = schedule.burn_in, None, 0
+        self._done = np.zeros(2 if self._chains >= LEAST_CHAINS else 2 * BATCHES, np.int64)
+        self._segment = 0
+        self._length = (budget.samples or 0) // self._width
+        if budget.samples:
+            if self._burn_in is None:
+                self._burn_in = int(BURN_IN_SHARE * self._length)
+            if self._length <= self._burn_in:
+                raise NoAnswer(
+                    f"{budget} leave no draws after a burn-in of {self._burn_in} sweeps in each of "
+                    f"{self._width} chains. Try a larger budget, or a shorter burn-in."
+                )
+        starts = self._starts(schedule.start, scouts, seed)
+        parts = np.split(starts, range(GROUP_LANES, self._width, GROUP_LANES))
+        self._groups = [self._group(index, part, seed) for index, part in enumerate(parts)]
+        if budget.samples and self._burn_in:
+            self._sweep(1, NOTHING, budget.samples % self._width)
+
+    def _starts(self, start: str | Integers, scouts: int, seed: SeedSequence) -> Integers:
+        problem, transition = self._problem, self._transition
+        sweeps = self._budget.expected_samples(transition.operations)
+        operations = START_SHARE * sweeps * transition.operations
+        if not isinstance(start, str):
+            starts = np.tile(start, (self._chains, 1))
+        elif start == "random":
+            starts = find_states(
+                problem, self._chains, substream(seed, STARTS), max(operations, 1e8)
+            )
+        else:
+            starts = importance_starts(
+                problem, self._chains, substream(seed, STARTS), operations, transition.most_entries
+            )
+        if scouts:
+            scattered = find_states(problem, scouts, substream(seed, SCOUTS), max(operations, 1e6))
+            starts = np.concatenate((starts, scattered))
+        return states_in(self._view, starts)
+
+    def _group(self, index: int, starts: Integers, seed: SeedSequence) -> Group:
+        lanes = make_lanes(
+            self._view.graph.cardinality, len(starts), substream(seed, GROUPS, index)
+        )
+        lanes.states[:] = starts.T
+        chains = 0 if index else min(KEPT_CHAINS, self._chains)
+        draws = 0 if index else min(KEPT_DRAWS, self._kept.most_draws // chains)
+        return Group(
+            lanes,
+            self._transition.sweeper(lanes),
+            np.zeros((len(self._done), len(self._view.quantities), len(starts))),
+            np.zeros((chains, draws, len(self._kept.variables)), lanes.states.dtype),
+        )
+
+    def _sweep(self, sweeps: int, tallied: int, width: int) -> None:
+        """Move the first `width` chains."""
+
+        def move(index: int) -> None:
+            group = self._groups[index]
+            room = group.kept.shape[1] - recorded if tallied != NOTHING else 0
+            shape = (len(group.kept), max(min(room, sweeps), 0), group.kept.shape[2])
+            draws = np.empty(shape, group.kept.dtype)
+            lanes = min(width - index * GROUP_LANES, GROUP_LANES)
+            tally = group.tallies[self._segment]
+            group.sweeps(lanes, sweeps, tallied, tally, self._kept.variables, draws)
+            group.kept[:, recorded : recorded + shape[1]] = draws
+
+        recorded = int(self._done.sum())
+        map_threaded(move, range(ceil(width / GROUP_LANES)), self._budget.threads)
+        self.samples += sweeps * width
+
+    def advance(self, spent: float) -> None:
+        sweeps = max(
+            1, self._budget.samples_per_stretch(self._transition.operations) // self._width
+        )
+        if self._is_burning_in(spent):
+            sweeps = min(sweeps, self._burn_in - self._burnt) if self._burn_in else sweeps
+            self._sweep(sweeps, NOTHING, self._width)
+            self._burnt += sweeps
+            return
+        segments, done = len(self._done), int(self._done.sum())
+        if self._budget.samples:
+            draws = self._length - self._burnt
+            self._segment = done * segments // draws
+            sweeps = min(sweeps, ceil((self._segment + 1) * draws / segments) - done)
+            self.finished = done + sweeps == draws
+        else:
+            self._burn_in_end = min(spent, self._burn_in_end or spent)
+            share = (spent - self._burn_in_end) / max(1 - self._burn_in_end, 1e-9)
+            self._segment = min(int(share * segments), self._segment + 1, segments - 1)
+            self.finished = self._transition.is_exact and self._segment == segments - 1
+        self._sweep(sweeps, self._transition.tallied, self._width)
+        self._done[self._segment] += sweeps
+
+    def _is_burning_in(self, spent: float) -> bool:
+        if self._burn_in is not None:
+            return self._burnt < self._burn_in
+        if self._burn_in_end is None:  # the set-up has had its share of the time
+            self._burn_in_end = spent + BURN_IN_SHARE * (1 - spent)
+        return spent < self._burn_in_end
+
+    def estimate(self) -> Estimate:
+        problem, view, draws = self._problem, self._view, int(self._done.sum())
+        if draws == 0:
+            raise NoAnswer("The time ran out during the burn-in. Try a larger budget.")
+        batches = len(self._done) // 2
+        shares = self._shares()
+        halves = shares[:, : self._chains].reshape(batches, 2, self._chains, -1).swapaxes(0, 1)
+        possible = view.marginals(np.ones(len(view.quantities))) > 0
+        estimate = chain_estimate(
+            halves.reshape(2, batches * self._chains, -1),
+            draws // batches,
+            problem.quantities,
+            uncertain_states(problem.quantities, possible),
+            self._advice,
+            shares[batches:, self._chains :].mean(axis=0) if self._width > self._chains else None,
+        )
+        if self._transition.is_exact:
+            estimate = replace(
+                estimate, exact=True, doubts=(), standard_errors=None, intervals=None
+            )
+        details = {"chains": self._chains, "burn_in": self._burnt} | self._transition.details
+        trace = self._kept.trace(self._groups[0].kept[:, :draws])
+        return replace(estimate, trace=trace, details=details)
+
+    def _shares(self) -> Floats:
+        """Return each segment's marginals (segments, chains, Q), in the problem's own states."""
+        view = self._view
+        first_state = starts_of(view.graph.cardinality)
+        tallies = np.concatenate([group.tallies for group in self._groups], axis=2)
+        totals = np.add.reduceat(tallies, first_state[:-1], axis=1)
+        if not totals.all():
+            # A short run can leave a segment empty, or a random scan can pass a variable by.
+            states = np.concatenate([group.lanes.states for group in self._groups], axis=1)
+            stand_in = tallies.sum(axis=0)
+            stand_in[first_state[:-1, None] + states, np.arange(self._width)] += 1e-30
+            tallies = np.where(totals[:, owners_of(first_state)] > 0, tallies, stand_in)
+            totals = np.add.reduceat(tallies, first_state[:-1], axis=1)
+        shares = np.tile(view.settled, (len(tallies), self._width, 1))
+        shares[..., view.quantities] = (tallies / totals[:, owners_of(first_state)]).swapaxes(1, 2)
+        return shares
+
+
+def _chain_counts(
+    view: Simplified, transition: Transition, schedule: Schedule, budget: Budget
+) -> tuple[int, int]:
+    """Return how many chains are pooled, and how many more scout from random starts.
+
+    More chains give better error bars, but each pays for a burn-in, so both grow with the budget.
+    """
+    sweeps = budget.expected_samples(transition.operations)
+    most = MOST_CHAINS if budget.samples else max(MOST_CHAINS, GROUP_LANES * budget.threads)
+    if transition.most_chains < MOST_CHAINS:
+        most = transition.most_chains
+    lanes = min(sqrt(sweeps) / 3, most, MOST_TALLY_CELLS / max(len(view.settled), 1))
+    lanes = min(lanes, sweeps / max(2 * (schedule.burn_in or 0), 1))
+    width = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
+    is_scattered = isinstance(schedule.start, str) and schedule.start == "random"
+    scouts = 0 if is_scattered and schedule.chains is None else max(2, width // 16)
+    chains = schedule.chains or max(LEAST_CHAINS, width - scouts)
+    return chains, scouts

@@ -1,0 +1,73 @@
+"""Where chains start."""
+
+from collections.abc import Mapping
+from math import ceil
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import InputError
+from harness.estimate import Floats, Integers
+from harness.kernels.lanes import substream
+from harness.kernels.search import find_states
+from harness.kernels.stepping import make_lanes
+from harness.kernels.steps import step_operations
+from harness.kernels.weighting import resample_pools
+from harness.methods.discrete.importance.mini_bucket import least_operations, mini_bucket_proposal
+from harness.methods.discrete.importance.proposal import Proposal, prior_proposal
+from harness.problems.discrete.problem import DiscreteProblem
+
+# One draw picked from a pool is off the posterior by about 1 / (the pool's effective size).
+ENOUGH_WORTH = 20
+LEAST_OPERATIONS = 1e6
+MEMORY = 2**25
+LEAST_POOL, MOST_POOL, POOL_LANES = 16, 1024, 256
+
+
+def importance_starts(
+    problem: DiscreteProblem, count: int, seed: SeedSequence, operations: float, most_entries: float
+) -> Integers:
+    """Return near-posterior draws (count, V), each resampled from a pool of its own.
+
+    The pools come from the prior where its weights are even enough, and else from mini-buckets.
+    """
+    operations = max(operations, LEAST_OPERATIONS)
+    starts, worth = np.zeros((count, problem.graph.variable_count), np.int64), np.zeros(count)
+    if problem.is_directed:
+        starts, worth = _resampled(prior_proposal(problem), count, substream(seed, 0), operations)
+    if np.median(worth) < ENOUGH_WORTH and least_operations(problem.graph) < 4 * operations:
+        proposal = mini_bucket_proposal(
+            problem, operations, most_entries, MEMORY, substream(seed, 1)
+        )
+        starts, worth = _resampled(proposal, count, substream(seed, 2), operations)
+    if missing := int((worth == 0).sum()):
+        starts[worth == 0] = find_states(problem, missing, substream(seed, 3), 20 * operations)
+    return starts
+
+
+def _resampled(
+    proposal: Proposal, count: int, seed: SeedSequence, operations: float
+) -> tuple[Integers, Floats]:
+    graph = proposal.view.graph
+    size = np.clip(operations / count / step_operations(proposal.steps), LEAST_POOL, MOST_POOL)
+    width = min(POOL_LANES, int(size) // LEAST_POOL * LEAST_POOL)
+    chosen, worth = np.zeros((count, graph.variable_count), np.int64), np.zeros(count)
+    lanes = make_lanes(graph.cardinality, width, seed)
+    resample_pools(proposal.steps, lanes, ceil(size // width), proposal.rejects, chosen, worth)
+    return proposal.view.assignments(chosen), worth
+
+
+def given_start(problem: DiscreteProblem, named: Mapping[str, str]) -> Integers:
+    model = problem.model
+    states = dict(problem.evidence)
+    for name, state_name in named.items():
+        variable = model.names.find(name)
+        state = model.state_names(variable).find(state_name)
+        if states.setdefault(variable, state) != state:
+            raise InputError(f"the given start has {name}={state_name}, against the evidence.")
+    for variable in set(problem.free.tolist()) - states.keys():
+        raise InputError(f"the given start has no state for {model.variables[variable]!r}.")
+    start = np.array([states[variable] for variable in problem.free.tolist()], np.int64)
+    if problem.log_value(start) == -np.inf:
+        raise InputError("the given start has probability zero, given the evidence.")
+    return start
