@@ -71,6 +71,7 @@ METHODS: dict[Job, dict[str, str]] = {
         "auto": "sequential.particle_filter:ParticleFilter",
         "sequential-importance": "sequential.sequential_importance:SequentialImportance",
         "particle-filter": "sequential.particle_filter:ParticleFilter",
+        "particles-filter": "peers.particles_filter:ParticlesFilter",
     },
     Job.LEARNING: {
         "pseudo-likelihood": "learning.pseudo_likelihood:PseudoLikelihood",

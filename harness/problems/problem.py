@@ -29,6 +29,7 @@ class Outline:
     quantities: Quantities
     edges: Integers | None = None  # (edges, 2) into quantities.variables
     picture: Floats | None = None  # (rows, columns) in [0, 1], when the variables are its pixels
+    observations: Floats | None = None  # (steps,) of a time series, on its first state's scale
     rows: int | None = None  # of data, for learning
 
 

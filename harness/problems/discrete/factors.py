@@ -20,6 +20,18 @@ def owners_of(starts: Integers) -> Integers:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
+def gather_runs(starts: Integers, runs: Integers) -> tuple[Integers, Integers]:
+    """Return the items of these runs, one run after another, and whose place in `runs` each has."""
+    gathered = starts_of(starts[runs + 1] - starts[runs])
+    places = owners_of(gathered)
+    return np.arange(gathered[-1]) + (starts[runs] - gathered[:-1])[places], places
+
+
+def starts_by(owners: Integers, count: int) -> Integers:
+    """Undo `owners_of`, for that many runs."""
+    return starts_of(np.bincount(owners, minlength=count))
+
+
 class Factors(NamedTuple):
     """V variables, F factors, A arcs (a variable's place in a scope) and T table entries.
 
