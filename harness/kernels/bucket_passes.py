@@ -28,8 +28,7 @@ from harness.kernels.bucket_blocks import (
 from harness.kernels.compiler import kernel
 from harness.kernels.elementary import lane_exp, lane_log
 from harness.kernels.lanes import Words, fill_uniform
-
-LEAST_LOG_PRODUCT = -650.0
+from harness.kernels.log_tables import LEAST_LOG_PRODUCT, log_range
 
 
 class Tables(NamedTuple):
@@ -51,16 +50,13 @@ class Posterior(NamedTuple):
     factor_entries: int  # how many of those cells are the factors': all their entries, or 0
 
 
-@kernel(_nrt=False, fastmath={"nnan", "nsz"})
+@kernel(_nrt=False)
 def rescale(tables: Tables, size: Integers, first: int, last: int) -> None:
     """Divide each of these tables by its largest entry."""
     for table in range(first, last):
         entries, count = tables.cells[tables.first_entry[table] :], size[table]
         if tables.in_logs[table]:
-            high, low = -np.inf, np.inf
-            for i in range(count):
-                high = max(high, entries[i])
-                low = min(low, entries[i] if entries[i] > -np.inf else np.inf)
+            high, low = log_range(entries, count)
             shift = high if high > -np.inf else 0.0
             for i in range(count):
                 entries[i] -= shift

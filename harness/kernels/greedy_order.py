@@ -5,8 +5,11 @@ from numba import uint64
 
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
+from harness.kernels.tournament import open_tournament, set_key
 
 OUT_OF_ROOM = -1
+CUT = -1.0  # in place of a log size
+TOO_LARGE = 1e18  # above the key of every variable whose table fits
 
 
 @kernel(_nrt=False)
@@ -33,20 +36,6 @@ def _living(links: Integers, is_gone: Integers, variable: int, found: Integers) 
     return count
 
 
-@kernel(_nrt=False)
-def _set_key(keys: Floats, winners: Integers, variable: int, key: float) -> None:
-    """Keep the variable of the least key at the root, winners[1], of a tournament."""
-    keys[variable] = key
-    node = (len(keys) + variable) >> 1
-    while node:
-        left, right = winners[2 * node], winners[2 * node + 1]
-        winner = left if keys[left] <= keys[right] else right
-        if winner == winners[node] and winner != variable:
-            break
-        winners[node] = winner
-        node >>= 1
-
-
 @kernel
 def eliminate_greedily(
     first_neighbour: Integers,
@@ -55,6 +44,7 @@ def eliminate_greedily(
     weight: Floats,
     bias: Floats,
     jitter: Floats,
+    cut_cost: Floats,
     log_cap: float,
     room: int,
     order: Integers,
@@ -63,6 +53,8 @@ def eliminate_greedily(
     """Eliminate the variable of least bias + jitter * fill, until a table would pass the cap.
 
     A fill edge counts the product of its ends' weights, and a variable with no fill goes first.
+    With a `cut_cost` for each variable the pass never stops: when no table fits under the cap, it
+    removes the variable with the largest table for its cost, adds no fill, and marks it as CUT.
     Return how many variables were ordered, or OUT_OF_ROOM if there were more edges than `room`
     (a power of two), and the steps taken.
     """
@@ -76,9 +68,8 @@ def eliminate_greedily(
     keys, winners = np.zeros(count), np.empty(2 * count, np.int64)
     for variable in range(count):
         links[variable, 1] = -1
-        touched[variable] = winners[count + variable] = variable
-    for node in range(count - 1, 0, -1):
-        winners[node] = winners[2 * node]
+        touched[variable] = variable
+    open_tournament(winners)
     used, steps, touches = count, 8 * count, count
 
     # The first rounds enter each variable's own edges; the later ones eliminate a variable each.
@@ -95,7 +86,10 @@ def eliminate_greedily(
             for place in range(touches):
                 a = touched[place]
                 key = bias[a] + jitter[a] * fill[a] if fill[a] > 0 else -1.0
-                _set_key(keys, winners, a, key + 1e-3 * log_around[a])
+                key += 1e-3 * log_around[a]
+                if len(cut_cost) and log_around[a] + log_states[a] > log_cap:
+                    key = TOO_LARGE * (1 + jitter[a] * cut_cost[a] / (log_around[a] + 1e-9))
+                set_key(keys, winners, a, key)
             steps += 4 * touches
             chosen = winners[1]
             order[turn], log_sizes[turn] = chosen, log_states[chosen]
@@ -103,9 +97,11 @@ def eliminate_greedily(
             for place in range(width):
                 touched[place], touched_at[clique[place]] = clique[place], turn + 1
                 log_sizes[turn] += log_states[clique[place]]
-            if log_sizes[turn] > log_cap:
-                return turn, steps
             rows = width if fill[chosen] > 0 else 0
+            if keys[chosen] >= TOO_LARGE:
+                rows, log_sizes[turn] = 0, CUT
+            elif log_sizes[turn] > log_cap and not len(cut_cost):
+                return turn, steps
 
         for row in range(rows):
             steps += width - row
@@ -140,11 +136,18 @@ def eliminate_greedily(
 
         if turn >= 0:
             is_gone[chosen] = 1
-            _set_key(keys, winners, chosen, np.inf)
+            set_key(keys, winners, chosen, np.inf)
             for place in range(width):
                 a = clique[place]
+                common = around[chosen] - weight[a]
+                if log_sizes[turn] == CUT:
+                    common = 0.0
+                    for other in range(_living(links, is_gone, a, shared)):
+                        if edges[_slot(edges, chosen, shared[other])]:
+                            common += weight[shared[other]]
+                    steps += degree[a]
                 around[a] -= weight[chosen]
-                fill[a] -= weight[chosen] * (around[a] - around[chosen] + weight[a])
+                fill[a] -= weight[chosen] * (around[a] - common)
                 log_around[a] -= log_states[chosen]
                 degree[a] -= 1
     return count, steps

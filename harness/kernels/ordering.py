@@ -13,7 +13,7 @@ from numpy.random import Generator, SeedSequence
 
 from harness.estimate import Floats, Integers
 from harness.kernels.elimination_tree import EliminationTree, anneal_tree, grow_tree
-from harness.kernels.greedy_order import OUT_OF_ROOM, eliminate_greedily
+from harness.kernels.greedy_order import CUT, OUT_OF_ROOM, eliminate_greedily
 from harness.kernels.neighbours import Neighbours, neighbours_of, sweep
 from harness.problems.discrete.factors import Factors
 
@@ -64,6 +64,34 @@ def find_order(
         variables, _ = sweep(search.neighbours, np.arange(graph.variable_count))
         return Order(variables, np.full(len(variables), inf), inf, inf, search.spent)
     return search.best._replace(operations=search.spent)
+
+
+def narrow_order(
+    neighbours: Neighbours,
+    cardinality: Integers,
+    log_cap: float,
+    cut_cost: Floats,
+    seed: SeedSequence,
+    effort: float = 0.0,
+) -> Order:
+    """Order as many variables as can be eliminated under the cap once the rest are held fixed.
+
+    The order lists the kept variables only, and its sizes are upper bounds. With effort to spare,
+    restarts lower the sum over the others of their cost, which is positive, times ln of states.
+    """
+    if len(cardinality) == 0:
+        return _measured(np.empty(0, np.int64), np.empty(0))
+    search, rng = _Search(neighbours, cardinality, log_cap), np.random.default_rng(seed)
+    ones = jitter = np.ones(len(cardinality))
+    prices, least = cut_cost * np.log(cardinality), inf
+    while least == inf or (least > 0 and search.spent < effort):
+        # The slack lets in a table of exactly the cap, whatever the rounding of its logs.
+        variables, log_sizes = search.greedy_pass(ones, ones, jitter, cut_cost, log_cap + 1e-9)
+        is_kept = log_sizes != CUT
+        if (price := prices[variables[~is_kept]].sum()) < least:
+            least, best = price, _measured(variables[is_kept], log_sizes[is_kept])
+        jitter = 1 + rng.random() * rng.random(len(ones)) / 2
+    return best._replace(operations=search.spent)
 
 
 def _measured(variables: Integers, log_sizes: Floats) -> Order:
@@ -128,20 +156,25 @@ class _Search:
         self._eliminate(self._ones, distance * 1e4, self._ones)
 
     def _eliminate(self, weight: Floats, bias: Floats, jitter: Floats) -> None:
-        count = len(weight)
-        variables, log_sizes = np.empty(count, np.int64), np.empty(count)
         log_cap = min(self._log_cap, self.best.log_total) if self.best else self._log_cap
+        variables, log_sizes = self.greedy_pass(weight, bias, jitter, np.empty(0), log_cap)
+        if len(variables) == len(weight):
+            self._offer(variables, log_sizes)
+
+    def greedy_pass(
+        self, weight: Floats, bias: Floats, jitter: Floats, cut_cost: Floats, log_cap: float
+    ) -> tuple[Integers, Floats]:
+        """Return the variables that were ordered before the cap stopped it, and their sizes."""
+        variables, log_sizes = np.empty(len(weight), np.int64), np.empty(len(weight))
         while True:
             done, steps = eliminate_greedily(
-                *self.neighbours, self._log_states, weight, bias, jitter, log_cap, self._room,
-                variables, log_sizes,
+                *self.neighbours, self._log_states, weight, bias, jitter, cut_cost, log_cap,
+                self._room, variables, log_sizes,
             )  # fmt: skip
             self.spent += OPERATIONS_PER_GREEDY_STEP * self._slowness * steps + OPERATIONS_PER_CALL
             if done != OUT_OF_ROOM:
-                break
+                return variables[:done], log_sizes[:done]
             self._room *= 4
-        if done == count:
-            self._offer(variables, log_sizes)
 
     def _anneal(self, start: Order, operations: float, rng: Generator) -> None:
         variables, log_sizes = start.variables.copy(), start.log_sizes.copy()

@@ -1,0 +1,73 @@
+"""What the variational methods share: their options, and iterating until nothing changes."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+from harness.estimate import Estimate
+from harness.kernels.simplify import simplify
+from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+from harness.running.method import Guarantee, Method, Run
+
+OPERATIONS_PER_ARC = 40
+
+
+class Variational(Method[DiscreteProblem]):
+    guarantee = Guarantee.APPROXIMATE
+
+    tolerance: NonNegativeFloat = 1e-8  # a change below this is convergence; 0 never stops early
+    max_iterations: Count = 10_000
+
+
+class IterativeRun(Run):
+    """Works on the simplified graph. One iteration counts as one sample."""
+
+    advice = "Give it a larger budget."
+
+    def __init__(self, method: Variational, problem: DiscreteProblem, budget: Budget) -> None:
+        self.problem, self.simplified = problem, simplify(problem)
+        self.graph, self.tolerance = self.simplified.graph, method.tolerance
+        self._most = min(method.max_iterations, budget.samples or method.max_iterations)
+        self._budget, self.change = budget, np.inf
+        self.size_stretches(self.graph)
+
+    def size_stretches(self, graph: Factors, passes: int = 1) -> None:
+        """Say what an iteration costs."""
+        operations = len(graph.log_table) + OPERATIONS_PER_ARC * len(graph.scope)
+        self._stretch = self._budget.samples_per_stretch(passes * operations)
+
+    @abstractmethod
+    def iterate(self, until: int) -> None:
+        """Raise `samples` by one at least and to `until` at most, and set `change`."""
+
+    @abstractmethod
+    def answer(self) -> Estimate:
+        """Return the estimate, without a word on convergence."""
+
+    @property
+    def has_converged(self) -> bool:
+        return self.change < self.tolerance or self.change == 0
+
+    def advance(self, spent: float) -> None:
+        self.iterate(min(self.samples + self._stretch, self._most))
+        self.finished |= self.change < self.tolerance or self.samples >= self._most
+
+    def estimate(self) -> Estimate:
+        found = self.answer()
+        converged = self.has_converged or found.exact
+        doubt = (
+            f"The iteration did not converge: after {self.samples:,} of them, the change was "
+            f"{self.change:.2g}, and the tolerance is {self.tolerance:g}. {self.advice}"
+        )
+        note = "This is an approximation with no error bars. Converging does not make it right."
+        return replace(
+            found,
+            doubts=found.doubts if converged else (doubt, *found.doubts),
+            notes=() if found.exact else (note,),
+            details={"converged": bool(converged), **found.details},
+        )

@@ -1,0 +1,134 @@
+"""Tree-reweighted belief propagation: the least upper bound on ln Z that some forests can give.
+
+The model's log is the mean of the forests', so ln Z is at most the mean of their ln Z, however
+potential is shifted among the copies of a variable. That bound is convex in the shifts, and least
+where the copies' marginals agree. Each iteration passes messages exactly through every forest and
+takes a quasi-Newton step that lowers the bound, so the bound always holds and it must converge.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+from pydantic import NonNegativeFloat
+
+from harness.estimate import Estimate, Floats
+from harness.kernels import propagation
+from harness.kernels.factor_messages import new_messages
+from harness.methods.discrete.variational.forests import covering_forests, side_by_side
+from harness.methods.discrete.variational.iteration import IterativeRun, Variational
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+from harness.running.method import Run
+
+HISTORY = 8
+SUFFICIENT_DECREASE = 1e-4
+LONGEST_SHIFT = 20.0  # in nats, in one step
+LEAST_CURVATURE = 1e-3
+
+
+class TreeReweighted(Variational):
+    """Convex message passing over spanning forests, with an upper bound on the log evidence."""
+
+    name = "tree-reweighted"
+
+    tolerance: NonNegativeFloat = 1e-6
+    forests: Count = 4  # at least; more are added until every factor is in one
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        return _TreeReweightedRun(self, problem, budget)
+
+
+class _Point(NamedTuple):
+    shifts: Floats  # (forests, Q) summing to 0 over the forests
+    log_partition: float  # summed over the forests
+    marginals: Floats  # (Q,) their mean
+    gradient: Floats  # (forests, Q) each forest's marginals less that mean
+    is_exact: bool  # false if a message was clipped, which would void the proof
+
+
+class _TreeReweightedRun(IterativeRun):
+    def __init__(self, method: TreeReweighted, problem: DiscreteProblem, budget: Budget) -> None:
+        super().__init__(method, problem, budget)
+        forests = covering_forests(self.graph, method.forests, budget.memory)
+        self._count, self._forests = len(forests), side_by_side(self.graph, forests)
+        self._messages = new_messages(self._forests)
+        self._order = propagation.plan_sweep(self._forests).factors
+        self._points = self._descend()
+        self.size_stretches(self._forests, passes=20)
+        # No assignment of positive probability has a lower log value.
+        finite = np.where(self.graph.log_table > -np.inf, self.graph.log_table, np.inf)
+        self._least_log_value = np.minimum.reduceat(finite, self.graph.first_entry[:-1]).sum()
+
+    def _evaluate(self, shifts: Floats) -> _Point:
+        messages = self._messages
+        messages.log_priors[:] = shifts.ravel()
+        propagation.run_sweeps(self._forests, messages, self._order, 0, 2, 0.0, 0.0, False)
+        log_partition = propagation.bethe_log_partition(self._forests, messages)
+        marginals = np.exp(messages.log_beliefs).reshape(shifts.shape)
+        mean = marginals.mean(axis=0)
+        is_exact = not propagation.is_clipped(messages)
+        return _Point(shifts, log_partition, mean, marginals - mean, is_exact)
+
+    def _descend(self) -> Iterator[_Point]:
+        """L-BFGS with backtracking, which yields its best point after every evaluation."""
+        point = self._evaluate(np.zeros((self._count, self.graph.cardinality.sum())))
+        history: deque[tuple[Floats, Floats, float]] = deque(maxlen=HISTORY)
+        while True:
+            step = _quasi_newton_step(point, history)
+            step /= max(1.0, np.abs(step).max(initial=0) / LONGEST_SHIFT)
+            while True:
+                yield point
+                trial = self._evaluate(point.shifts + step)
+                enough = point.log_partition + SUFFICIENT_DECREASE * np.vdot(point.gradient, step)
+                # By convexity a slope that still falls proves a descent that rounding would hide.
+                if trial.log_partition <= enough or np.vdot(trial.gradient, step) <= 0:
+                    break
+                step /= 3
+            turn = trial.gradient - point.gradient
+            if (curvature := float(np.vdot(turn, step))) > 1e-12 * np.vdot(step, step):
+                history.append((step, turn, curvature))
+            point = trial
+
+    def iterate(self, until: int) -> None:
+        while self.samples < until and self.change >= self.tolerance:
+            self._point, self.samples = next(self._points), self.samples + 1
+            self.change = float(np.abs(self._point.gradient).max(initial=0))
+            least = self._least_log_value - 1 - 1e-9 * abs(self._least_log_value)
+            if self._point.is_exact and self._point.log_partition / self._count < least:
+                raise self.problem.impossible()
+
+    def _bound(self) -> float:
+        return self._point.log_partition / self._count + self.simplified.log_constant
+
+    def levels(self) -> Mapping[str, float]:
+        return {"bound": self._bound()}
+
+    def answer(self) -> Estimate:
+        return Estimate(
+            values=self.simplified.marginals(self._point.marginals),
+            log_evidence=self._bound(),
+            upper_bound=self._bound() if self._point.is_exact else None,
+            exact=self._count == 1 and self._point.is_exact,
+            details={"forests": self._count},
+        )
+
+
+def _quasi_newton_step(point: _Point, history: deque[tuple[Floats, Floats, float]]) -> Floats:
+    """The two-loop recursion. A state's marginal stands in for its curvature to begin with."""
+    step, weights = -point.gradient, []
+    for moved, turn, curvature in reversed(history):
+        weights.append(np.vdot(moved, step) / curvature)
+        step -= weights[-1] * turn
+    scale = 1 / (point.marginals + LEAST_CURVATURE)
+    if history:
+        _, turn, curvature = history[-1]
+        scale *= curvature / np.vdot(turn * scale, turn)
+    step *= scale
+    for moved, turn, curvature in history:
+        step += (weights.pop() - np.vdot(turn, step) / curvature) * moved
+    # The bound holds only while the shifts cancel, so rounding must not let them drift.
+    return step - step.mean(axis=0)
