@@ -44,6 +44,11 @@ class ContinuousModel(ABC):
         return len(self.variables)
 
     @property
+    def has_density_of_values(self) -> bool:
+        """Whether the first D values are free of any tie, such as summing to 1."""
+        return self.dimension == len(self.variables)
+
+    @property
     def operations(self) -> float:
         """The rough cost of the density at one point."""
         return 20.0 * self.dimension

@@ -1,7 +1,8 @@
 """A user's PyMC model: its compiled log density, with transforms and their Jacobians."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _compiled: dict[tuple[str, str], Any] = {}
 
 
 class PymcModel(ContinuousModel):
-    """The point is PyMC's value variables, joined. Values are free variables, then deterministics."""
+    """The point joins PyMC's value variables. Values are free variables, then deterministics."""
 
     description = "PyMC model"
 
@@ -36,9 +37,9 @@ class PymcModel(ContinuousModel):
         # A copy, so that later changes to the user's data cannot reach this problem.
         model = call(f"{name}: copying the model", freeze_dims_and_data, given)
         self.name, self.pymc = name, model
-        start = call(f"{name}: the initial point", _initial_point, model)
+        start = call(f"{name}: the initial point", model.initial_point, random_seed=0)
         self._start = {value.name: start[value.name] for value in model.value_vars}
-        self.start = np.concatenate([np.ravel(value) for value in self._start.values()])
+        self.start = self.as_point(start)
         reported = self._reported()
         with np.errstate(all="ignore"):
             shown = self._function(self._values_graph(), "FAST_COMPILE")(self.start)
@@ -54,6 +55,14 @@ class PymcModel(ContinuousModel):
         self._data_size = sum(
             np.size(getattr(model.rvs_to_values[seen], "data", 0)) for seen in model.observed_RVs
         )
+
+    def as_point(self, named: Mapping[str, Floats]) -> Floats:
+        return np.concatenate([np.ravel(named[name]) for name in self._start])
+
+    def as_named(self, point: Floats) -> dict[str, Floats]:
+        """Return a point as PyMC's samplers take it."""
+        shapes = [value.shape for value in self._start.values()]
+        return dict(zip(self._start, _split(point, shapes), strict=True))
 
     def _reported(self) -> list[Any]:
         return [*self.pymc.free_RVs, *self.pymc.deterministics]
@@ -79,6 +88,10 @@ class PymcModel(ContinuousModel):
     @property
     def dimension(self) -> int:
         return len(self.start)
+
+    @property
+    def has_density_of_values(self) -> bool:
+        return self.dimension == sum(map(prod, self._free_shapes))
 
     @property
     def operations(self) -> float:
@@ -197,10 +210,8 @@ class PymcModel(ContinuousModel):
     def unconstrain(self, values: Floats) -> Floats:
         if self._is_plain:
             return values
-        forward, shapes = self._get("unconstrain"), self._free_shapes
-        ends = np.cumsum([int(np.prod(shape)) for shape in shapes])
-        rows = (map(np.reshape, np.split(row, ends), shapes) for row in values.T)
-        return np.column_stack([forward(*parts) for parts in rows])
+        forward = self._get("unconstrain")
+        return np.column_stack([forward(*_split(row, self._free_shapes)) for row in values.T])
 
     def _draw(self, function: str, rng: Generator, count: int) -> Floats:
         compiled = self._get(function)
@@ -221,5 +232,6 @@ class PymcModel(ContinuousModel):
         return points
 
 
-def _initial_point(model: Any) -> dict[str, Floats]:
-    return model.initial_point(random_seed=0)
+def _split(vector: Floats, shapes: list[tuple[int, ...]]) -> list[Floats]:
+    parts = np.split(vector, np.cumsum([prod(shape) for shape in shapes]))
+    return [part.reshape(shape).copy() for part, shape in zip(parts, shapes, strict=False)]

@@ -1,0 +1,118 @@
+"""From sums by group to quantities with error bars, and a bounded trace."""
+
+import numpy as np
+
+from harness.diagnostics.intervals import NORMAL_QUANTILE, student_intervals, wilson_intervals
+from harness.diagnostics.pareto import MOST_PARETO_K, largest, pareto_k
+from harness.estimate import Estimate, Floats, Integers, Statistic, Trace
+from harness.problems.continuous.summaries import Summaries
+
+MOST_TRACE_DRAWS = 2**17
+MOST_TRACE_NUMBERS = 2**21
+MOST_TRACE_COLUMNS = 1000
+RARE_COUNT = 10
+# A tail is fitted only when one draw holds this share of the variance, among this many.
+SUSPECT_SHARE, LEAST_DRAWS_FOR_TAIL = 0.05, 1000
+
+
+def empty_sums(summaries: Summaries, groups: int) -> Floats:
+    return np.zeros((summaries.rows, 2 + len(summaries.point_names), groups))
+
+
+def group_estimates(summaries: Summaries, sums: Floats, totals: Floats, shifts: Floats) -> Floats:
+    """Return each group's estimate (Q, groups), such that their plain mean is the pooled one.
+
+    `totals` are the groups' weights: (groups,), or (rows, 1, groups). A ratio of sums, and a
+    variance, are not linear in the groups, so they are linearised about the pooled values.
+    """
+    mean_total = totals.mean(axis=-1, keepdims=True)
+    pooled = sums.mean(axis=-1, keepdims=True) / mean_total
+    table = pooled + (sums - pooled * totals) / mean_total
+    table[:, 1] += pooled[:, 0] * (pooled[:, 0] - 2 * table[:, 0])
+    table[:, 0] += shifts[:, None]
+    return summaries.pack(table)
+
+
+def pooled_estimate(summaries: Summaries, by_group: Floats, ess: Floats | float) -> Estimate:
+    """Pool independent groups' estimates (Q, groups)."""
+    groups, values = by_group.shape[1], by_group.mean(axis=1)
+    errors = by_group.std(axis=1, ddof=1) / np.sqrt(groups)
+    intervals = student_intervals(values, errors, groups - 1)
+    return within_range(summaries, values, errors, intervals, ess)
+
+
+def within_range(
+    summaries: Summaries, values: Floats, errors: Floats, intervals: Floats, ess: Floats | float
+) -> Estimate:
+    """Undo rounding past a quantity's range. Groups say little of rare events; counts say more."""
+    statistic = summaries.quantities.statistic
+    is_cdf = statistic == Statistic.CDF
+    values = np.where(is_cdf | (statistic == Statistic.VARIANCE), np.maximum(values, 0), values)
+    values[is_cdf] = np.where(np.abs(values[is_cdf] - 1) < 1e-12, 1.0, values[is_cdf])
+    draws = np.broadcast_to(np.maximum(ess, 1.0), values.shape)
+    is_rare = is_cdf & (np.minimum(values, 1 - values) * draws < RARE_COUNT)
+    low, high = wilson_intervals(np.minimum(values[is_rare], 1), draws[is_rare])
+    intervals[:, is_rare] = (
+        np.fmin(low, intervals[0, is_rare]),
+        np.fmax(high, intervals[1, is_rare]),
+    )
+    intervals[:, is_cdf] = intervals[:, is_cdf].clip(0, 1)
+    errors[is_rare] = np.fmax(errors[is_rare], (high - low) / (2 * NORMAL_QUANTILE))
+    return Estimate(values=values, standard_errors=errors, intervals=intervals)
+
+
+def trace_columns(summaries: Summaries) -> Integers:
+    return np.flatnonzero(summaries.asked)[:MOST_TRACE_COLUMNS]
+
+
+def trace_capacity(columns: Integers) -> int:
+    return min(MOST_TRACE_DRAWS, MOST_TRACE_NUMBERS // max(len(columns), 1))
+
+
+class TailWatch:
+    """Keeps the first draws of the asked variables and of the expectations."""
+
+    def __init__(self, summaries: Summaries) -> None:
+        self._names = summaries.quantities.variables
+        self.columns = trace_columns(summaries)
+        extra = np.arange(len(summaries.variables), summaries.rows)
+        self._rows = np.append(self.columns, extra)
+        self.room = trace_capacity(self._rows)
+        self._blocks: list[Floats] = []
+
+    def keep(self, values: Floats) -> None:
+        """Take draws (rows, n) while there is room for all n."""
+        if self.room >= (count := values.shape[1]) > 0:
+            self._blocks.append(values[self._rows])
+            self.room -= count
+
+    def trace(self, chains: int, log_weights: Floats | None = None) -> Trace:
+        draws = np.hstack(self._blocks)[: len(self.columns)].reshape(len(self.columns), -1, chains)
+        return Trace(np.ascontiguousarray(draws.T), self.columns, log_weights)
+
+    def doubts(self, weights: Floats | None = None) -> tuple[str, ...]:
+        """Doubt a mean whose variance seems infinite: the central limit theorem fails for it."""
+        draws = np.hstack(self._blocks)
+        if weights is not None:
+            draws, weights = draws[:, weights > 0], weights[weights > 0]
+        if draws.shape[1] < LEAST_DRAWS_FOR_TAIL:
+            return ()
+        sizes = np.abs(draws - np.average(draws, 1, weights, keepdims=True))
+        if weights is not None:
+            sizes *= weights
+        shares = sizes.max(axis=1) ** 2 / np.maximum(np.einsum("rn,rn->r", sizes, sizes), 1e-300)
+        # A chain that is stuck in the tail repeats its draw, so count each value once.
+        worst = int(shares.argmax())
+        distinct = np.unique(sizes[worst])
+        if len(distinct) < LEAST_DRAWS_FOR_TAIL or (
+            distinct[-1] ** 2 < SUSPECT_SHARE * (distinct @ distinct)
+        ):
+            return ()
+        shape = pareto_k(largest(distinct), len(distinct))
+        if shape is None or shape <= MOST_PARETO_K:
+            return ()
+        return (
+            f"{self._names[self._rows[worst]]} has a heavy tail (Pareto k = {shape:.2f}): its mean "
+            "or variance may not exist, and the error bars do not hold. Ask for the expectation "
+            "of a bounded function instead.",
+        )

@@ -1,0 +1,83 @@
+"""emcee's ensemble sampler, given our vectorised density and started where our chains are."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import Declined
+from harness.estimate import Floats
+from harness.kernels.normals import LaneNoise
+from harness.methods.continuous.base import ContinuousMethod, quietly, survey
+from harness.methods.continuous.bumps import checked
+from harness.methods.continuous.chains import ChainCount, ChainRun, Chains
+from harness.methods.continuous.moves import possible_starts
+from harness.problems.continuous.model import ContinuousModel
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.numbers import Whole
+from harness.running.budget import Budget
+from harness.running.method import Run
+
+MOST_DIMENSION = 500
+STEP_OPERATIONS, WALKER_OPERATIONS = 2e5, 1000.0
+
+
+class Emcee(ContinuousMethod):
+    """emcee's affine-invariant ensemble, with stretch or differential-evolution moves."""
+
+    name = "emcee"
+    is_foreign = True
+    libraries = ("scipy.optimize", "emcee")
+
+    move: Literal["stretch", "differential"] = "stretch"
+    walkers: ChainCount | None = None  # four a dimension, and at least 32
+    burn_in: Whole | None = None  # steps of each walker
+
+    def declines(self, problem: ContinuousProblem) -> str | None:
+        if find_spec("emcee") is None:
+            return "needs emcee: pip install 'pgm-harness[peers]'"
+        if problem.model.dimension > MOST_DIMENSION:
+            return f"does not suit more than {MOST_DIMENSION} dimensions"
+        return super().declines(problem)
+
+    @quietly
+    def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
+        size = problem.model.dimension
+        if (count := self.walkers or max(32, 4 * size)) < max(2 * size, 4):
+            raise Declined(f"needs at least {max(2 * size, 4)} walkers")
+        walkers = _Walkers(problem.model, count, self.move, budget, LaneNoise(seed))
+        return ChainRun(problem, budget, walkers, self.burn_in)
+
+
+class _Walkers(Chains):
+    """At equilibrium the walkers are independent, so they are diagnosed as chains."""
+
+    def __init__(
+        self, model: ContinuousModel, count: int, move: str, budget: Budget, noise: LaneNoise
+    ) -> None:
+        import emcee
+
+        fit, operations = survey(model, budget, noise.rng)
+        self._model, self.count = model, count
+        self.operations = operations + WALKER_OPERATIONS + STEP_OPERATIONS / count
+        # They start in the fit's own shape, so a few correlation times are burn-in enough.
+        self.ample_burn_in = 200 + 30 * model.dimension
+        sampler = emcee.EnsembleSampler(
+            count,
+            model.dimension,
+            lambda rows: checked(model, model.log_density(rows.T), rows.T, fit),
+            moves=emcee.moves.StretchMove() if move == "stretch" else emcee.moves.DEMove(),
+            vectorize=True,
+        )
+        stream = np.random.RandomState(noise.rng.integers(2**32)).get_state()
+        self._state = emcee.State(possible_starts(model, fit, noise, count).T, random_state=stream)
+        self._states = sampler.sample(
+            self._state, iterations=None, store=False, skip_initial_state_check=True
+        )
+
+    def move(self, is_adapting: bool) -> None:
+        self._state = next(self._states)
+
+    def values(self) -> Floats:
+        return self._model.constrain(self._state.coords.T)

@@ -1,0 +1,143 @@
+"""PyMC's NUTS and Metropolis on continuous models.
+
+Its step methods are driven directly, as `pm.sample` drives them, but without the cost of its
+trace and progress bar. Compiling is not timed. Chains start where ours do, on the modes.
+"""
+
+import warnings
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.estimate import Floats
+from harness.kernels.normals import LaneNoise
+from harness.methods.continuous.base import ContinuousMethod, quietly, survey
+from harness.methods.continuous.chains import ChainCount, ChainRun, Chains
+from harness.methods.continuous.moves import efficiency_of, possible_starts
+from harness.methods.peers.pymc_twins import has_twin, twin_of
+from harness.problems.continuous.model import ContinuousModel, Share
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.pymc_model import PymcModel
+from harness.problems.continuous.users_code import call
+from harness.problems.numbers import Whole
+from harness.running.budget import Budget
+from harness.running.method import Run
+
+EVALUATIONS_A_DRAW, STEP_OPERATIONS = 15, 2e4
+
+
+class _Compiled(NamedTuple):
+    model: PymcModel
+    rows: list[int]  # of its values, one for each of the problem's variables
+    steps: list[Any]  # one a chain
+    fresh_states: list[Any]
+
+
+_latest: dict[tuple[str, str], _Compiled] = {}
+
+
+class PymcContinuous(ContinuousMethod):
+    """PyMC's NUTS, or its Metropolis."""
+
+    name = "pymc"
+    is_foreign = True
+    default_seconds = 5.0
+
+    sampler: Literal["nuts", "metropolis"] = "nuts"
+    mass: Literal["diagonal", "full"] = "diagonal"  # the matrix that NUTS adapts
+    target_accept: Share = 0.8
+    chains: ChainCount = 4
+    burn_in: Whole | None = None  # tuning steps of each chain: 1,000, or half the budget if less
+
+    def declines(self, problem: ContinuousProblem) -> str | None:
+        if isinstance(problem.model, PymcModel) or has_twin(problem.model):
+            return None
+        return "needs a PyMC model, or one of the catalog's posteriors or smaller Gaussians"
+
+    @quietly
+    def prepare(self, problem: ContinuousProblem) -> None:
+        self._compiled(problem)
+
+    def _compiled(self, problem: ContinuousProblem) -> _Compiled:
+        if (key := (problem.source_digest, self.digest)) not in _latest:
+            _latest.clear()
+            _latest[key] = self._compile(problem.model)
+        return _latest[key]
+
+    def _compile(self, given: ContinuousModel) -> _Compiled:
+        model = given if isinstance(given, PymcModel) else PymcModel(given.name, twin_of(given))
+        model.prepare(*self.functions)
+        place = {variable: row for row, variable in enumerate(model.variables)}
+        rows = [place.get(variable, row) for row, variable in enumerate(given.variables)]
+        what = f"{model.name}: PyMC's {self.sampler}"
+        steps = [call(what, self._step_method, model) for _ in range(self.chains)]
+        fresh_states = [deepcopy(step.sampling_state) for step in steps]
+        for step in steps:
+            call(what, step.step, model.as_named(model.start))  # compiles on first use
+        return _Compiled(model, rows, steps, fresh_states)
+
+    def _step_method(self, model: PymcModel) -> Any:
+        import pymc as pm
+        from pymc.step_methods.hmc.quadpotential import (
+            QuadPotentialDiagAdapt,
+            QuadPotentialFullAdapt,
+        )
+
+        if self.sampler == "metropolis":
+            with model.pymc:
+                return pm.Metropolis()
+        size = model.dimension
+        with warnings.catch_warnings(action="ignore"):  # that the full matrix is experimental
+            if self.mass == "full":
+                potential = QuadPotentialFullAdapt(size, model.start, np.eye(size), 10)
+            else:
+                potential = QuadPotentialDiagAdapt(size, model.start, np.ones(size), 10)
+        return pm.NUTS(model=model.pymc, potential=potential, target_accept=self.target_accept)
+
+    @quietly
+    def chains_for(
+        self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence
+    ) -> "PymcChains":
+        return PymcChains(self._compiled(problem), budget, LaneNoise(seed))
+
+    def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
+        return ChainRun(problem, budget, self.chains_for(problem, budget, seed), self.burn_in)
+
+
+class PymcChains(Chains):
+    burn_in_share, ample_burn_in = 0.5, 1000
+
+    def __init__(self, compiled: _Compiled, budget: Budget, noise: LaneNoise) -> None:
+        self._model, self._rows, self._steps, fresh_states = compiled
+        self.count, self.divergences, self._is_tuning = len(self._steps), 0, True
+        fit, operations = survey(self._model, budget, noise.rng)
+        efficiency_of(self._model, fit, noise)  # refuses a NaN density, which PyMC steps around
+        self.operations = EVALUATIONS_A_DRAW * (operations + STEP_OPERATIONS)
+        starts = possible_starts(self._model, fit, noise, self.count)
+        self._points = [self._model.as_named(start) for start in starts.T]
+        streams = noise.rng.spawn(self.count)
+        for step, state, stream in zip(self._steps, fresh_states, streams, strict=True):
+            step.sampling_state = deepcopy(state)
+            step.setup_chain(stream, self.ample_burn_in, 0)
+
+    def move(self, is_adapting: bool) -> None:
+        for chain, step in enumerate(self._steps):
+            if self._is_tuning and not is_adapting:
+                step.stop_tuning()
+            self._points[chain], (statistics, *_) = step.step(self._points[chain])
+            self.divergences += not is_adapting and bool(statistics.get("diverging"))
+        self._is_tuning = is_adapting
+
+    def values(self) -> Floats:
+        points = np.column_stack([self._model.as_point(named) for named in self._points])
+        return self._model.constrain(points)[self._rows]
+
+    def doubts(self) -> tuple[str, ...]:
+        advice = "Raise target_accept, or reparametrise the model."
+        return (f"NUTS had {self.divergences:,} divergences. {advice}",) if self.divergences else ()
+
+    def details(self) -> Mapping[str, object]:
+        return {"divergences": self.divergences}

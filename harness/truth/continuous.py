@@ -1,0 +1,33 @@
+"""The truth for a continuous problem: a closed form, else quadrature, else a checked reference."""
+
+from harness.estimate import Floats, Truth
+from harness.kernels.compiler import working_seconds
+from harness.methods.continuous.base import ContinuousMethod, quietly
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.problem import Job
+from harness.running.worker_loop import untimed
+from harness.truth.finding import Finding, LimitedCall
+from harness.truth.real.closed_forms import closed_form
+from harness.truth.real.modes import true_mode
+from harness.truth.real.quadrature import by_quadrature
+from harness.truth.real.reference import by_reference
+from harness.truth.real.search import solved, within_limits
+
+
+def solve(problem: ContinuousProblem, *, seconds: float, memory: int, call: LimitedCall) -> Finding:
+    return within_limits(_find, problem, seconds, memory, call)
+
+
+@quietly
+def _find(problem: ContinuousProblem, seconds: float) -> tuple[Floats | None, Truth]:
+    model = problem.model
+    with untimed():
+        model.prepare(*ContinuousMethod.functions)
+        if problem.job == Job.MODE:
+            model.prepare("log_jacobian")
+    if problem.job == Job.MODE:
+        return None, true_mode(model)
+    started = working_seconds()
+    solution = closed_form(model) or by_quadrature(model)
+    solution = solution or by_reference(problem, seconds - (working_seconds() - started))
+    return solved(problem, solution)

@@ -1,0 +1,1 @@
+"""True marginals over the reals, for continuous and sequential problems."""
