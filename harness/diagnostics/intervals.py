@@ -4,13 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.estimate import Floats
+from harness.kernels.compiler import untimed
 
 NORMAL_QUANTILE = 1.959963984540054
 
 
 def student_quantile(degrees_of_freedom: ArrayLike, tail: float = 0.025) -> float:
     """Return the point beyond which Student's law, or the normal as its limit, has this mass."""
-    from scipy.special import stdtrit
+    with untimed():
+        from scipy.special import stdtrit
 
     return -stdtrit(degrees_of_freedom, tail)
 

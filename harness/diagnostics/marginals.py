@@ -1,9 +1,11 @@
 """Sampled marginals with honest errors, also for the states that were never drawn."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harness.diagnostics.chains import summarise_chains
-from harness.diagnostics.intervals import student_quantile, wilson_intervals
+from harness.diagnostics.intervals import student_intervals, student_quantile, wilson_intervals
 from harness.diagnostics.weights import RatioSums, WeightSums
 from harness.estimate import Estimate, Flags, Floats, Quantities
 
@@ -18,15 +20,21 @@ def uncertain_states(quantities: Quantities, possible: Flags) -> Flags:
 
 
 def weighted_estimate(
-    ratios: RatioSums, weights: WeightSums, is_uncertain: Flags, doubts: tuple[str, ...]
+    ratios: RatioSums,
+    weights: WeightSums,
+    effective_draws: float,
+    is_uncertain: Flags,
+    doubts: tuple[str, ...],
+    least_error: float = LEAST_ERROR,
 ) -> Estimate:
     """Return self-normalised marginals, and the mean weight as the evidence."""
     values, dof = np.clip(ratios.values, 0, 1), ratios.degrees_of_freedom
-    errors = _floored(values, ratios.standard_errors, weights.ess, bool(doubts), is_uncertain)
+    errors = np.maximum(ratios.standard_errors, least_error)
+    errors = _floored(values, errors, effective_draws, bool(doubts), is_uncertain)
     return Estimate(
         values=values,
         standard_errors=errors,
-        intervals=_intervals(values, errors, dof, weights.ess),
+        intervals=_intervals(values, errors, dof, effective_draws),
         log_evidence=weights.log_mean,
         log_evidence_standard_error=weights.log_mean_error,
         ess=weights.ess,
@@ -62,6 +70,14 @@ def chain_estimate(
     errors = _floored(values, errors, effective_draws, bool(doubts), is_uncertain)
     intervals = _intervals(values, errors, chains - 1, effective_draws)
     return Estimate(values=values, standard_errors=errors, intervals=intervals, doubts=doubts)
+
+
+def as_exact(estimate: Estimate) -> Estimate:
+    """For a sampler that summed out every variable, so that only rounding is left."""
+    assert estimate.values is not None
+    errors = np.where(np.isin(estimate.values, (0, 1)), 0.0, LEAST_ERROR)
+    intervals = np.clip(student_intervals(estimate.values, errors, np.inf), 0, 1)
+    return replace(estimate, exact=True, doubts=(), standard_errors=errors, intervals=intervals)
 
 
 def _stray_scout(

@@ -5,8 +5,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, overload
@@ -94,6 +94,16 @@ event.register("numba:compiler_lock", _compiler_time)
 def working_seconds() -> float:
     """Return a wall clock's reading, less all the time spent on compiling."""
     return time.perf_counter() - _compiler_time.seconds
+
+
+@contextmanager
+def untimed() -> Iterator[None]:
+    """Stop that clock for a late import, too."""
+    _compiler_time.on_start(None)
+    try:
+        yield
+    finally:
+        _compiler_time.on_end(None)
 
 
 class _CompilerNotice(event.Listener):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.estimate import Floats, Integers
+from harness.estimate import Flags, Floats, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.elementary import lane_exp, lane_log
 from harness.kernels.lane_tables import add_mapped, fill_map, scope_of, softmax, table_of
 from harness.kernels.lanes import Words
-from harness.problems.discrete.factors import Factors, owners_of, starts_of
+from harness.problems.discrete.factors import Factors, owners_of, starts_by, starts_of
 
 LEAST_LOG_BELIEF = -600.0  # beliefs only steer the matching, but must not turn into false zeros
 
@@ -30,6 +30,16 @@ class Partition(NamedTuple):
     @property
     def is_split(self) -> bool:
         return len(self.width) >= len(self.first_part)
+
+    @property
+    def is_member(self) -> Flags:
+        return np.arange(self.scope.shape[1]) < self.width[:, None]
+
+    def blank_tables(self, cardinality: Integers) -> Factors:
+        return _blank(cardinality, self.scope, self.is_member)
+
+    def blank_messages(self, cardinality: Integers) -> Factors:
+        return _blank(cardinality, self.scope[:, 1:], self.is_member[:, 1:])
 
 
 class MiniBuckets(NamedTuple):
@@ -129,9 +139,8 @@ def _holds(scope: Integers, variable: int) -> bool:
 def tighten(graph: Factors, parts: Partition, passes: int) -> tuple[Factors, float]:
     """Return the parts' tables and the bound on ln Z, whose sum is the graph in logs."""
     cardinality, count = graph.cardinality, len(parts.width)
-    is_member = np.arange(parts.scope.shape[1]) < parts.width[:, None]
-    tables = _blank(cardinality, parts.scope, is_member)
-    inputs = graph.joined(_blank(cardinality, parts.scope[:, 1:], is_member[:, 1:]))
+    tables, is_member = parts.blank_tables(cardinality), parts.is_member
+    inputs = graph.joined(parts.blank_messages(cardinality))
 
     # A variable is shared when it is in as many of a bucket's parts as there are.
     bucket, siblings = owners_of(parts.first_part), np.diff(parts.first_part)
@@ -146,7 +155,7 @@ def tighten(graph: Factors, parts: Partition, passes: int) -> tuple[Factors, flo
         parts.first_part,
         tables,
         inputs,
-        starts_of(np.bincount(parts.target[entered], minlength=count)),
+        starts_by(parts.target[entered], count),
         entered[np.argsort(parts.target[entered], kind="stable")],
         np.zeros(len(inputs.log_table)),
         shifts,
@@ -162,7 +171,7 @@ def tighten(graph: Factors, parts: Partition, passes: int) -> tuple[Factors, flo
     return tables, float(inputs.log_table[inputs.first_entry[roots]].sum())
 
 
-def _blank(cardinality: Integers, scope: Integers, is_member: np.ndarray) -> Factors:
+def _blank(cardinality: Integers, scope: Integers, is_member: Flags) -> Factors:
     sizes = np.where(is_member, cardinality[scope], 1).prod(axis=1)
     first_arc = starts_of(is_member.sum(axis=1))
     return Factors(

@@ -57,7 +57,7 @@ def add_chances(chances: Floats, width: int, tally: Floats) -> None:
 def _redraw_and_tally(steps: Steps, step: int, lanes: Lanes, width: int, tally: Floats) -> None:
     """`draw_tabulated`, reading each threshold once for both the draw and its conditional."""
     rows, words, drawn = lanes.rows[:width], lanes.words[:width], lanes.states[steps.variable[step]]
-    find_rows(steps, steps.first_term[step], lanes.states, rows)
+    find_rows(steps.rows, steps.first_term[step], lanes.states, rows)
     fill_words(lanes.generator, words)
     below = lanes.uniform
     for i in range(width):
@@ -116,7 +116,7 @@ def find_acceptance(
     for i in range(width):
         log_ratios[i] = log_proposal[held[i]] - log_proposal[offered[i]]
     for term in range(steps.first_term[step], steps.first_term[step + 1]):
-        find_rows(steps, term, lanes.states, rows)
+        find_rows(steps.rows, term, lanes.states, rows)
         stride, table = uint32(steps.stride[term]), steps.log_table
         for i in range(width):
             after = table[uint32(rows[i] + uint32(offered[i] * stride))]

@@ -10,7 +10,7 @@ from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.lane_tables import States, draw_states, softmax
 from harness.kernels.lanes import Words, fill_uniform, fill_words, lane_generator
-from harness.kernels.steps import Steps
+from harness.kernels.steps import Rows, Steps
 
 FEW_STATES = 8  # up to here, a loop over all the states beats a search or a scatter
 
@@ -48,13 +48,13 @@ def make_lanes(cardinality: Integers, count: int, seed: SeedSequence) -> Lanes:
 
 
 @kernel(_nrt=False, forceinline=True)
-def find_rows(steps: Steps, term: int, states: States, rows: Words) -> None:
+def find_rows(plan: Rows, term: int, states: States, rows: Words) -> None:
     """Write where each lane's states point in the term's table."""
-    first = uint32(steps.first_entry[term])
+    first = uint32(plan.first_entry[term])
     for i in range(len(rows)):
         rows[i] = first
-    for place in range(steps.first_given[term], steps.first_given[term + 1]):
-        given, stride = states[steps.given[place]], uint32(steps.given_stride[place])
+    for place in range(plan.first_given[term], plan.first_given[term + 1]):
+        given, stride = states[plan.given[place]], uint32(plan.stride[place])
         for i in range(len(rows)):
             rows[i] = uint32(rows[i] + uint32(given[i] * stride))
 
@@ -63,7 +63,7 @@ def find_rows(steps: Steps, term: int, states: States, rows: Words) -> None:
 def add_terms(steps: Steps, step: int, states: States, rows: Words, logs: Floats) -> None:
     """Add the step's terms to logs (its variable's states, len(rows))."""
     for term in range(steps.first_term[step], steps.first_term[step + 1]):
-        find_rows(steps, term, states, rows)
+        find_rows(steps.rows, term, states, rows)
         for state in range(steps.states[step]):
             table, out = steps.log_table[state * steps.stride[term] :], logs[state * len(rows) :]
             for i in range(len(rows)):
@@ -90,7 +90,7 @@ def draw_tabulated(steps: Steps, step: int, lanes: Lanes, drawn: States) -> None
     """A state is the count of its row's thresholds that 31 random bits reach."""
     width = len(drawn)
     rows, words = lanes.rows[:width], lanes.words[:width]
-    find_rows(steps, steps.first_term[step], lanes.states, rows)
+    find_rows(steps.rows, steps.first_term[step], lanes.states, rows)
     fill_words(lanes.generator, words)
     count, thresholds = steps.states[step], steps.thresholds
     for i in range(width):

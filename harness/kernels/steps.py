@@ -14,13 +14,22 @@ from harness.kernels.compiler import kernel
 from harness.kernels.elementary import lane_exp
 from harness.kernels.lane_tables import add_mapped, fill_map, scope_of, table_of
 from harness.kernels.lanes import Words
-from harness.problems.discrete.factors import Factors, owners_of, starts_of
+from harness.problems.discrete.factors import Factors, gather_runs, owners_of, starts_by, starts_of
 
 CERTAIN = 2**31  # a probability of one, in the units of the thresholds
 WEIGH = -1  # stands for the variable of a step that draws none
 # Rounding to a threshold changes a smaller probability by over 1e-4 of itself. Weights could
 # magnify that, so importance samplers draw such states in floating point.
 LEAST_ROUNDED = 2.0**-18
+
+
+class Rows(NamedTuple):
+    """For each of N tables, how the states of some variables point into it."""
+
+    first_entry: Integers  # (N,)
+    first_given: Integers  # (N + 1,) into given and stride
+    given: Integers
+    stride: Integers
 
 
 class Steps(NamedTuple):
@@ -32,11 +41,8 @@ class Steps(NamedTuple):
     is_tabulated: Flags  # (S,) it has one term, with thresholds
     is_weighted: Flags  # (S,) its rows need not sum to one
     first_term: Integers  # (S + 1,)
-    first_entry: Integers  # (N,) into log_table, thresholds and log_sums
+    rows: Rows  # by a term's other variables, into log_table, thresholds and log_sums
     stride: Integers  # (N,) between two states of the step's variable
-    first_given: Integers  # (N + 1,) into given and given_stride
-    given: Integers  # a term's other variables
-    given_stride: Integers
     log_table: Floats
     thresholds: Words  # cumulative probabilities along a row, times CERTAIN
     log_sums: Floats  # ln of a row's sum, at its first entry
@@ -72,36 +78,41 @@ def make_steps(
     by_step = np.argsort(step_of_term, kind="stable")
     step_of_term, terms = step_of_term[by_step], terms[by_step]
 
-    starts = starts_of(np.diff(tables.first_arc)[terms])
-    term_of_arc = owners_of(starts)
-    arcs = np.arange(starts[-1]) + (tables.first_arc[terms] - starts[:-1])[term_of_arc]
+    arcs, term_of_arc = gather_runs(tables.first_arc, terms)
     strides, members = tables.strides()[arcs], tables.scope[arcs]
     is_own = members == variables[step_of_term[term_of_arc]]
     own_stride = np.zeros(len(terms), np.int64)
     own_stride[term_of_arc[is_own]] = strides[is_own]
+    first_given = starts_by(term_of_arc[~is_own], len(terms))
     return Steps(
         variable=variables,
         states=states,
         first_state=starts_of(graph.cardinality)[variables],
         is_tabulated=is_merged & (least >= least_rounded),
         is_weighted=is_weighted,
-        first_term=starts_of(np.bincount(step_of_term, minlength=len(variables))),
-        first_entry=tables.first_entry[terms],
+        first_term=starts_by(step_of_term, len(variables)),
+        rows=Rows(tables.first_entry[terms], first_given, members[~is_own], strides[~is_own]),
         stride=own_stride,
-        first_given=starts_of(np.bincount(term_of_arc[~is_own], minlength=len(terms))),
-        given=members[~is_own],
-        given_stride=strides[~is_own],
         log_table=tables.log_table,
         thresholds=thresholds,
         log_sums=log_sums,
     )
 
 
-def blanket_steps(graph: Factors, most_entries: float) -> Steps:
-    """Return a step for each variable, with all the factors that it is in."""
-    first_term, arcs = graph.arcs_by_variable()
-    factors = owners_of(graph.first_arc)[arcs]
-    return make_steps(graph, np.arange(graph.variable_count), first_term, factors, most_entries)
+def blanket_steps(graph: Factors, most_entries: float, variables: Integers | None = None) -> Steps:
+    """Return a step for each variable, or each of these, with all the factors that it is in."""
+    if variables is None:
+        variables = np.arange(graph.variable_count)
+    first_use, arcs = graph.arcs_by_variable()
+    uses, step = gather_runs(first_use, variables)
+    factors = owners_of(graph.first_arc)[arcs[uses]]
+    return make_steps(graph, variables, starts_by(step, len(variables)), factors, most_entries)
+
+
+def product_steps(graph: Factors) -> Steps:
+    """Return one step, which weighs by all the factors."""
+    count = graph.factor_count
+    return make_steps(graph, np.array([WEIGH]), np.array([0, count]), np.arange(count), 0)
 
 
 def forward_steps(

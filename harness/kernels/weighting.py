@@ -1,5 +1,7 @@
 """Weighted forward sampling on lanes: drawing blocks, tallying them, and resampling from them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from harness.estimate import Floats, Integers
@@ -16,6 +18,7 @@ from harness.kernels.stepping import (
     find_chances,
 )
 from harness.kernels.steps import WEIGH, Steps
+from harness.kernels.summed import Summed, leave_out
 
 
 @kernel(_nrt=False)
@@ -96,67 +99,86 @@ def weigh_states(states: States, first_state: Integers, weights: Floats, totals:
                 out[drawn[i]] += weights[i]
 
 
+class Tallies(NamedTuple):
+    all_weights: Floats  # (4,) ln of the largest, and in its units the sums of `WeightSums`
+    left_weights: Floats  # (4,) the same, of the draws outside the summed part
+    block_weights: Floats  # (3,) the log scale and weights of `RatioSums`
+    totals: Floats  # (4, Q) its totals, and scratch
+    columns: Integers  # the variables that are kept of the first draws
+    draws: States  # (room, columns)
+    log_weights: Floats  # (room,) on the steps' own scale
+
+
+@kernel(_nrt=False)
+def _keep(lanes: Lanes, width: int, tallies: Tallies, kept: int) -> int:
+    for i in range(width if kept < len(tallies.draws) else 0):
+        if kept < len(tallies.draws) and lanes.log_weights[i] > -np.inf:
+            for column in range(len(tallies.columns)):
+                tallies.draws[kept, column] = lanes.states[tallies.columns[column], i]
+            tallies.log_weights[kept] = lanes.log_weights[i]
+            kept += 1
+    return kept
+
+
 @kernel(_nrt=False, fastmath={"reassoc"})
-def _add_powers(weights: Floats, sums: Floats) -> float:
+def _powers(weights: Floats) -> tuple[float, float, float]:
     first = second = fourth = 0.0
     for i in range(len(weights)):
         square = weights[i] * weights[i]
         first, second, fourth = first + weights[i], second + square, fourth + square * square
-    sums[0], sums[1], sums[2] = sums[0] + first, sums[1] + second, sums[2] + fourth
-    sums[3] += first * first
+    return first, second, fourth
+
+
+@kernel(_nrt=False)
+def _add_weights(lanes: Lanes, width: int, sums: Floats) -> float:
+    """Leave the weights in `uniform`, in the units of the sums, and return their total."""
+    top, weights = largest_weight(lanes, width, sums[0]), lanes.uniform[:width]
+    for i in range(width):
+        weights[i] = lane_exp(lanes.log_weights[i] - top)
+    shrink, (first, second, fourth) = lane_exp(sums[0] - top), _powers(weights)
+    sums[0], sums[1] = top, sums[1] * shrink + first
+    sums[2], sums[3] = sums[2] * shrink**2 + second, sums[3] * shrink**4 + fourth
     return first
 
 
 @kernel(_nrt=False)
 def tally_blocks(
     steps: Steps,
+    rejects: bool,
+    summed: Summed,
     lanes: Lanes,
     count: int,
-    rejects: bool,
     first_state: Integers,
-    sums: Floats,
-    totals: Floats,
-    kept_columns: Integers,
-    kept_draws: States,
-    kept_weights: Floats,
-) -> tuple[float, int]:
-    """Draw `count` samples. Return their largest log weight, and how many were kept whole.
+    tallies: Tallies,
+) -> int:
+    """Draw `count` samples, and return how many were kept.
 
-    In units of that weight, sums (4,) gets those of the weights, their squares and fourth powers,
-    and the squares of the blocks' weights. totals (4, Q) gets those of `RatioSums`, and scratch.
+    Each stands for the summed part, and for its own weight if it lies outside that part.
     """
-    top, kept, block_size = -np.inf, 0, len(lanes.rows)
-    for done in range(0, count, block_size):
-        width = draw_block(steps, lanes, min(block_size, count - done), rejects)
-        new_top = largest_weight(lanes, width, top)
-        if new_top == -np.inf:
-            continue
-        if new_top > top:
-            shrink, top = np.exp(top - new_top), new_top
-            square = shrink * shrink
-            sums[0], sums[1], sums[3] = sums[0] * shrink, sums[1] * square, sums[3] * square
-            sums[2] *= square * square
+    kept, blocks, totals = 0, tallies.block_weights, tallies.totals
+    for done in range(0, count, len(lanes.rows)):
+        drawn = min(len(lanes.rows), count - done)
+        width = draw_block(steps, lanes, drawn, rejects)
+        kept = _keep(lanes, width, tallies, kept)
+        weight, log_unit = _add_weights(lanes, width, tallies.all_weights), tallies.all_weights[0]
+        if len(summed.keys):
+            leave_out(summed, lanes, width)
+            weight = _add_weights(lanes, width, tallies.left_weights)
+            log_unit = tallies.left_weights[0]
+        top = max(log_unit, summed.log_mass)
+        shrink, unit = lane_exp(blocks[0] - top), lane_exp(log_unit - top)
+        known = drawn * lane_exp(summed.log_mass - top)
+        weight = known + unit * weight
+        if weight > 0:
+            blocks[0], blocks[1] = top, blocks[1] * shrink + weight
+            blocks[2] = blocks[2] * shrink**2 + weight**2
+            weigh_states(lanes.states, first_state, lanes.uniform[:width], totals[3])
             for state in range(totals.shape[1]):
-                totals[0, state] *= shrink
-                totals[1, state] *= square
-                totals[2, state] *= square
-        weights = lanes.uniform[:width]
-        for i in range(width):
-            weights[i] = lane_exp(lanes.log_weights[i] - top)
-        weight = _add_powers(weights, sums)
-        weigh_states(lanes.states, first_state, weights, totals[3])
-        for state in range(totals.shape[1]):
-            total = totals[3, state]
-            totals[0, state] += total
-            totals[1, state] += total * total
-            totals[2, state] += total * weight
-        for i in range(width if kept < len(kept_weights) else 0):
-            if kept < len(kept_weights) and lanes.log_weights[i] > -np.inf:
-                for column in range(len(kept_columns)):
-                    kept_draws[kept, column] = lanes.states[kept_columns[column], i]
-                kept_weights[kept] = lanes.log_weights[i]
-                kept += 1
-    return top, kept
+                total = unit * totals[3, state] + known * summed.marginals[state]
+                totals[0, state] = totals[0, state] * shrink + total
+                totals[1, state] = totals[1, state] * shrink**2 + total**2
+                totals[2, state] = totals[2, state] * shrink**2 + total * weight
+    return kept
 
 
 @kernel(_nrt=False)

@@ -1,20 +1,19 @@
 """The one loop that runs a method: it owns the clock and reports progress."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 from numpy.random import SeedSequence
 
 from harness.errors import Declined
 from harness.estimate import Estimate, Series
-from harness.kernels.compiler import working_seconds
+from harness.kernels.compiler import untimed, working_seconds
 from harness.problems.digest import digest_of
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
-from harness.running.method import Guarantee, Method
+from harness.running.method import Method
 
 MOST_SERIES_POINTS = 200
 
@@ -35,11 +34,24 @@ def drive(
     on_progress: Callable[[float], None] | None = None,
 ) -> Estimate:
     """Run the method to the end of its budget. Raises Declined, NoAnswer or an InputError."""
+    work = stretches(method, problem, budget, seed)
+    try:
+        while True:
+            spent = next(work)
+            if on_progress:
+                on_progress(spent)
+    except StopIteration as stop:
+        return stop.value
+
+
+def stretches(
+    method: Method, problem: Problem, budget: Budget, seed: SeedSequence
+) -> Generator[float, None, Estimate]:
+    """`drive` for a method that runs others: it yields the share spent, after each stretch."""
     if reason := method.declines(problem):
         raise Declined(reason)
-    method.prepare(problem)
-    if method.guarantee is Guarantee.CONSISTENT:
-        import_module("scipy.special")  # for the intervals, and imports are not timed
+    with untimed():
+        method.prepare(problem)
     started = working_seconds()
     run = method.start(problem, budget, seed)
     levels: dict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -51,8 +63,7 @@ def drive(
         for name, level in run.levels().items():
             if np.isfinite(level) and (not levels[name] or levels[name][-1][1] != level):
                 levels[name].append((elapsed, level))
-        if on_progress:
-            on_progress(spent)
+        yield spent
         # Stop at whichever end of the next stretch is nearer to the limit.
         if budget.seconds and elapsed + (elapsed - before) / 2 >= budget.seconds:
             break

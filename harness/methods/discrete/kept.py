@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.estimate import Floats, Integers, Trace
+from harness.estimate import Flags, Floats, Integers, Trace
 from harness.kernels.lane_tables import States
 from harness.kernels.simplify import Simplified
 from harness.problems.discrete.factors import starts_of
@@ -55,3 +55,8 @@ def states_in(view: Simplified, assignments: Integers) -> Integers:
     """Undo `view.assignments`, for assignments (rows, variables) of positive probability."""
     quantities = view.first_state[view.variables] + assignments[:, view.variables]
     return np.searchsorted(view.quantities, quantities) - starts_of(view.graph.cardinality)[:-1]
+
+
+def possible_in(view: Simplified) -> Flags:
+    """Flag the problem's states that the view has not ruled out."""
+    return view.marginals(np.ones(len(view.quantities))) > 0

@@ -6,19 +6,28 @@ inequality that product sums to at most one, so no weight exceeds the mini-bucke
 
 from dataclasses import replace
 from math import log2
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.errors import Declined
+from harness.diagnostics.marginals import as_exact
 from harness.estimate import Estimate, Integers
 from harness.kernels.lanes import substream
 from harness.kernels.mini_buckets import Partition, partition, tighten
 from harness.kernels.ordering import find_order
-from harness.kernels.simplify import simplify
-from harness.kernels.steps import forward_steps
+from harness.kernels.simplify import ancestral_closure, simplify
+from harness.kernels.steps import WEIGH, forward_steps
+from harness.methods.discrete.cutset import (
+    PLANNING_SEED,
+    budget_operations,
+    find_cutset,
+    require_room,
+    table_limit,
+)
 from harness.methods.discrete.importance.proposal import Proposal
 from harness.methods.discrete.importance.run import ImportanceRun
+from harness.methods.discrete.importance.summing import sum_likeliest
 from harness.problems.discrete.factors import Factors, pack_factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
@@ -26,15 +35,14 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run
 
 ADVICE = "Try a larger budget or `max_table`, `block-gibbs` or `annealed-importance`."
-SET_UP_SHARE = 0.3  # of the budget
+SET_UP_SHARE, SUMMING_SHARE = 0.3, 0.35  # of the budget
 ORDER_SHARE = 0.25  # of the set-up
 LEAST_PASSES, MOST_PASSES = 3, 10
 OPERATIONS_PER_ENTRY, OPERATIONS_PER_PART = 10, 700  # in one pass
-OPERATIONS_PER_DRAW = 5  # of one variable
 BYTES_PER_ENTRY = 64
-LEAST_OPERATIONS = 1e6
+LEAST_OPERATIONS = 3e6
 MOST_TABULATED = 4096
-PLANNING, DRAWING = range(2)
+SUMMING, DRAWING = range(2)
 
 
 class MiniBucketImportance(Method[DiscreteProblem]):
@@ -44,23 +52,37 @@ class MiniBucketImportance(Method[DiscreteProblem]):
     guarantee = Guarantee.CONSISTENT
 
     max_table: Count | None = None
+    tally: Literal["rao-blackwell", "count"] = "rao-blackwell"
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
-        per_sample = OPERATIONS_PER_DRAW * max(problem.graph.variable_count, 1)
-        operations = SET_UP_SHARE * budget.expected_samples(per_sample) * per_sample
+        operations = max(budget_operations(budget, problem.graph), LEAST_OPERATIONS)
+        most_entries = self.max_table or np.inf
         proposal = mini_bucket_proposal(
-            problem,
-            max(operations, LEAST_OPERATIONS),
-            self.max_table or np.inf,
-            budget.memory,
-            substream(seed, PLANNING),
+            problem, SET_UP_SHARE * operations, most_entries, budget.memory
         )
-        return _BoundedRun(problem, proposal, budget, substream(seed, DRAWING), ADVICE)
+        graph, summed = proposal.view.graph, None
+        if self.tally == "rao-blackwell" and least_operations(graph) < SET_UP_SHARE * operations:
+            cutset = find_cutset(graph, table_limit(graph, operations, self.max_table), operations)
+            if cutset.is_worth_summing(SUMMING_SHARE * operations, budget.memory):
+                summed = sum_likeliest(
+                    proposal, cutset, SUMMING_SHARE * operations, substream(seed, SUMMING)
+                )
+                proposal.details.update(cutset=len(cutset.variables), summed=len(summed.keys))
+        return _BoundedRun(problem, proposal, budget, substream(seed, DRAWING), ADVICE, summed)
 
 
 class _BoundedRun(ImportanceRun):
+    @property
+    def _is_exact(self) -> bool:
+        return len(self._summed.keys) > 0 and len(self._summed.cutset) == 0
+
+    def advance(self, spent: float) -> None:
+        super().advance(spent)
+        self.finished |= self._is_exact
+
     def estimate(self) -> Estimate:
-        return replace(super().estimate(), upper_bound=self._proposal.log_bound)
+        estimate = replace(super().estimate(), upper_bound=self._proposal.log_bound)
+        return as_exact(estimate) if self._is_exact else estimate
 
 
 def least_operations(graph: Factors) -> float:
@@ -70,34 +92,61 @@ def least_operations(graph: Factors) -> float:
 
 
 def mini_bucket_proposal(
-    problem: DiscreteProblem,
-    operations: float,
-    most_entries: float,
-    memory: int,
-    seed: SeedSequence,
+    problem: DiscreteProblem, operations: float, most_entries: float, memory: int
 ) -> Proposal:
     """Return the proposal of the largest tables that the operations and the memory allow."""
     view = simplify(problem)
-    if (states := view.graph.cardinality.max(initial=1)) > most_entries:
-        raise Declined(f"max_table={most_entries} is less than a variable's {states} states")
-    order = find_order(view.graph, ORDER_SHARE * operations, seed, effort_per_entry=20)
-    operations -= min(order.operations, ORDER_SHARE * operations)
-    graph, leftovers = _capped(view.graph, most_entries)
-    parts = _largest_affordable(graph, order.variables, operations, most_entries, memory)
-    passes = int(np.clip(operations // _pass_operations(parts), LEAST_PASSES, MOST_PASSES))
-    tables, log_bound = tighten(graph, parts, passes)
+    graph = view.graph
+    require_room(graph, most_entries)
+    # A variable with no evidence below it is best drawn last, from its own table.
+    is_barren = ~ancestral_closure(problem, np.zeros(len(problem.free), bool))
+    child = problem.child[view.factors]
+    is_barren_table = (child >= 0) & is_barren[child]
+    core = np.flatnonzero(~is_barren[view.variables])
+    core_graph = graph.subset(~is_barren_table).sliced(is_barren[view.variables] - 1)
+    tables, drawn, order, log_bound, largest = _eliminated(
+        core_graph, operations, most_entries, memory
+    )
     if log_bound == -np.inf:
         raise problem.impossible()
 
+    number = np.full(len(problem.free), WEIGH)  # a forced variable's table is all ones
+    number[view.variables] = np.arange(graph.variable_count)
+    barren = number[problem.order[is_barren[problem.order]]]
+    tables = tables._replace(cardinality=graph.cardinality, scope=core[tables.scope])
+    steps = forward_steps(
+        tables.joined(graph.subset(is_barren_table)),
+        np.concatenate((core[drawn], number[child[is_barren_table]])),
+        np.concatenate((core[order[::-1]], barren[barren != WEIGH])),
+        min(most_entries, MOST_TABULATED),
+    )
+    log_bound += view.log_constant
+    return Proposal(view, steps, log_bound, log_bound, details={"largest_table": largest})
+
+
+class _Elimination(NamedTuple):
+    tables: Factors  # with the bound, their product is the graph
+    drawn: Integers  # the variable that each table serves to draw
+    order: Integers
+    log_bound: float
+    largest_table: int
+
+
+def _eliminated(
+    graph: Factors, operations: float, most_entries: float, memory: int
+) -> _Elimination:
+    order = find_order(graph, ORDER_SHARE * operations, PLANNING_SEED, effort_per_entry=20)
+    operations -= min(order.operations, ORDER_SHARE * operations)
+    graph, leftovers = _capped(graph, most_entries)
+    parts = _largest_affordable(graph, order.variables, operations, most_entries, memory)
+    passes = int(np.clip(operations // _pass_operations(parts), LEAST_PASSES, MOST_PASSES))
+    tables, log_bound = tighten(graph, parts, passes)
     # A capped factor and its stand-in enter when the last of that factor's variables is drawn.
     rank = np.argsort(order.variables)
     firsts = [rank[leftovers.scope_of(pair)].min() for pair in range(0, leftovers.factor_count, 2)]
     drawn = np.concatenate((parts.scope[:, 0], np.repeat(order.variables[firsts], 2)))
-    tables = tables.joined(leftovers) if leftovers.factor_count else tables
-    steps = forward_steps(tables, drawn, order.variables[::-1], min(most_entries, MOST_TABULATED))
-    log_bound += view.log_constant
-    details = {"largest_table": int(parts.sizes.max(initial=1)), "is_split": parts.is_split}
-    return Proposal(view, steps, log_bound, log_bound, details=details)
+    largest = int(parts.sizes.max(initial=1))
+    return _Elimination(tables.joined(leftovers), drawn, order.variables, log_bound, largest)
 
 
 def _pass_operations(parts: Partition) -> float:
@@ -141,7 +190,7 @@ def _capped(graph: Factors, most_entries: float) -> tuple[Factors, Factors]:
         tables.append(table)
         while table.size > most_entries:
             potentials = np.exp(table - table.max())
-            axis = min(range(table.ndim), key=lambda axis: potentials.max(axis).mean())  # noqa: B023
+            axis = min(range(table.ndim), key=lambda axis: potentials.max(axis).mean())
             table = table.max(axis)
             del scope[axis]
         scopes.append(scope)

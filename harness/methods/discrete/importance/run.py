@@ -1,13 +1,13 @@
 """Weighted sampling, written once. Each importance method brings only its proposal."""
 
 from dataclasses import replace
-from math import ceil
+from math import ceil, exp, log
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.marginals import uncertain_states, weighted_estimate
+from harness.diagnostics.marginals import LEAST_ERROR, uncertain_states, weighted_estimate
 from harness.diagnostics.weights import RatioSums, WeightSums
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats
@@ -17,7 +17,8 @@ from harness.kernels.search import find_states, possible_states
 from harness.kernels.simplify import Simplified
 from harness.kernels.stepping import make_lanes
 from harness.kernels.steps import step_operations
-from harness.kernels.weighting import tally_blocks
+from harness.kernels.summed import Summed, nothing_summed
+from harness.kernels.weighting import Tallies, tally_blocks
 from harness.methods.discrete.importance.explorer import Explorer
 from harness.methods.discrete.importance.proposal import Proposal
 from harness.methods.discrete.kept import KeptDraws
@@ -35,6 +36,7 @@ CHUNKS, EXPLORING, SEARCHING = range(3)
 
 class Chunk(NamedTuple):
     weights: WeightSums
+    left: WeightSums  # of the draws outside the summed part
     ratios: RatioSums
     draws: States  # (kept, columns)
     log_weights: Floats
@@ -48,6 +50,7 @@ class ImportanceRun(Run):
         budget: Budget,
         seed: SeedSequence,
         advice: str,
+        summed: Summed | None = None,
     ) -> None:
         self._problem, self._proposal, self._budget = problem, proposal, budget
         self._seed, self._advice = seed, advice
@@ -57,6 +60,7 @@ class ImportanceRun(Run):
         self._is_uncertain = uncertain_states(problem.quantities, possible)
         self._kept = KeptDraws(problem, proposal.view)
         self._first_state = starts_of(proposal.view.graph.cardinality)
+        self._summed = summed or nothing_summed(self._first_state[-1])
         operations = step_operations(proposal.steps)
         expected = budget.expected_samples(operations)
         lanes = min(MOST_LANES, expected // LEAST_BLOCKS)
@@ -86,17 +90,19 @@ class ImportanceRun(Run):
         proposal, columns = self._proposal, self._kept.variables
         seed = substream(self._seed, CHUNKS, first)
         lanes = make_lanes(proposal.view.graph.cardinality, self._lanes, seed)
-        sums, totals = np.zeros(4), np.zeros((4, self._first_state[-1]))
+        sums = np.zeros((3, 4))
+        sums[:, 0] = -np.inf
         draws = np.empty((self._room, len(columns)), lanes.states.dtype)
-        log_weights = np.empty(self._room)
-        top, kept = tally_blocks(
-            *(proposal.steps, lanes, count, proposal.rejects, self._first_state),
-            *(sums, totals, columns, draws, log_weights),
+        totals, log_weights = np.zeros((4, self._first_state[-1])), np.empty(self._room)
+        tallies = Tallies(sums[0], sums[1], sums[2], totals, columns, draws, log_weights)
+        kept = tally_blocks(
+            proposal.steps, proposal.rejects, self._summed, lanes, count, self._first_state, tallies
         )
-        top += proposal.log_constant
+        scales = (sums[:, 0] + proposal.log_constant).tolist()
         return Chunk(
-            WeightSums(count, top, sums[:3]),
-            RatioSums(ceil(count / self._lanes), top, sums[[0, 3]], totals[:3]),
+            WeightSums(count, scales[0], sums[0, 1:]),
+            WeightSums(count, scales[1], sums[1, 1:]),
+            RatioSums(ceil(count / self._lanes), scales[2], sums[2, 1:3], totals[:3]),
             draws[:kept],
             log_weights[:kept] + proposal.log_constant,
         )
@@ -107,6 +113,7 @@ class ImportanceRun(Run):
         if total := self._total:
             chunk = Chunk(
                 total.weights + chunk.weights,
+                total.left + chunk.left,
                 total.ratios + chunk.ratios,
                 np.concatenate((total.draws, draws)) if len(draws) else total.draws,
                 np.concatenate((total.log_weights, log_weights)),
@@ -119,15 +126,25 @@ class ImportanceRun(Run):
             raise nothing_drawn(
                 self._problem, self._seed, f"None of {self.samples:,} draws {what}. {self._advice}"
             )
-        weights, ratios, draws, log_weights = self._total
+        weights, left, ratios, draws, log_weights = self._total
+        # Summing mends nothing that the draws missed, so they are judged as if it had not been done.
         doubts = weights.doubts(self._advice) or self._explorer.doubts(weights, self._advice)
+        # One more draw can change any answer by its share of the weight.
+        least_error = 1 / weights.ess if len(self._summed.keys) else LEAST_ERROR
         ratios = ratios_of_problem(ratios, self._proposal.view)
-        estimate = weighted_estimate(ratios, weights, self._is_uncertain, doubts)
+        estimate = weighted_estimate(
+            ratios, weights, weights.ess, self._is_uncertain, doubts, least_error
+        )
         is_weighted = self._problem.has_evidence or not self._problem.is_directed
+        log_evidence, error = weights.log_mean, weights.log_mean_error
+        if len(self._summed.keys):
+            log_evidence = ratios.log_scale + log(ratios.weights[0] / self.samples)
+            error = exp(left.log_mean - log_evidence) * left.log_mean_error if left.ess else 0.0
         return replace(
             estimate,
+            log_evidence=log_evidence,
             # Equal weights so far do not show that the next would be equal too.
-            log_evidence_standard_error=max(weights.log_mean_error, is_weighted / self.samples),
+            log_evidence_standard_error=max(error, is_weighted / weights.ess),
             trace=self._kept.trace(draws[None], log_weights[None] if is_weighted else None),
             details=self._proposal.details,
         )

@@ -56,13 +56,15 @@ class DiscreteChain(ChainMethod[DiscreteProblem], ABC):
         return self
 
     @abstractmethod
-    def transition(self, view: Simplified, budget: Budget) -> Transition: ...
+    def transition(
+        self, problem: DiscreteProblem, view: Simplified, budget: Budget
+    ) -> Transition: ...
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         view = simplify(problem)
         start = given_start(problem, self.initial) if self.initial else self.start_from
         schedule = Schedule(self.chains, self.burn_in, start)
-        transition = self.transition(view, budget)
+        transition = self.transition(problem, view, budget)
         return ChainRun(problem, view, transition, schedule, budget, seed, self.advice)
 
     def step(self, problem: DiscreteProblem, states: Integers, seed: SeedSequence) -> Integers:
@@ -70,6 +72,6 @@ class DiscreteChain(ChainMethod[DiscreteProblem], ABC):
         lanes = make_lanes(view.graph.cardinality, len(states), seed)
         lanes.states[:] = states_in(view, states).T
         nothing_kept = np.empty(0, np.int64), np.empty((0, 0, 0), lanes.states.dtype)
-        sweeps = self.transition(view, STEP_BUDGET).sweeper(lanes)
+        sweeps = self.transition(problem, view, STEP_BUDGET).sweeper(lanes)
         sweeps(len(states), 1, NOTHING, np.empty((0, 0)), *nothing_kept)
         return view.assignments(lanes.states.T)

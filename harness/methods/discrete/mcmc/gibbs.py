@@ -13,6 +13,7 @@ from harness.kernels.steps import Steps, blanket_steps, step_operations
 from harness.methods.discrete.mcmc.chain import DiscreteChain
 from harness.methods.discrete.mcmc.run import Transition
 from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 
 TALLIES = {"rao-blackwell": CONDITIONALS, "count": COUNTS}
@@ -28,7 +29,7 @@ class Gibbs(DiscreteChain):
     scan: Literal["systematic", "random"] = "systematic"
     tally: Literal["rao-blackwell", "count"] = "rao-blackwell"
 
-    def transition(self, view: Simplified, budget: Budget) -> Transition:
+    def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
         steps = steps_for_budget(view.graph, budget)
         return Transition(
             lambda lanes: partial(gibbs_sweeps, steps, self.scan == "random", lanes),

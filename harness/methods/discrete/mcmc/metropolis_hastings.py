@@ -17,6 +17,7 @@ from harness.methods.discrete.mcmc.chain import DiscreteChain
 from harness.methods.discrete.mcmc.gibbs import steps_for_budget
 from harness.methods.discrete.mcmc.run import Transition
 from harness.problems.discrete.factors import Factors, owners_of, starts_of
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 
 EVEN_SHARE = 0.5  # of the asymmetric proposal, so that no state is offered too seldom
@@ -30,7 +31,7 @@ class MetropolisHastings(DiscreteChain):
     proposal: Literal["symmetric", "asymmetric"] = "symmetric"
     scan: Literal["systematic", "random"] = "systematic"
 
-    def transition(self, view: Simplified, budget: Budget) -> Transition:
+    def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
         steps, offers = steps_for_budget(view.graph, budget), self.offers(view.graph)
         return Transition(
             lambda lanes: partial(metropolis_sweeps, steps, self.scan == "random", offers, lanes),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.marginals import chain_estimate, uncertain_states
+from harness.diagnostics.marginals import as_exact, chain_estimate, uncertain_states
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats, Integers
 from harness.kernels.lane_tables import States
@@ -17,7 +17,7 @@ from harness.kernels.search import find_states
 from harness.kernels.simplify import Simplified
 from harness.kernels.single_site import NOTHING
 from harness.kernels.stepping import Lanes, make_lanes
-from harness.methods.discrete.kept import KeptDraws, states_in
+from harness.methods.discrete.kept import KeptDraws, possible_in, states_in
 from harness.methods.discrete.mcmc.starts import importance_starts
 from harness.problems.discrete.factors import owners_of, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
@@ -25,9 +25,11 @@ from harness.running.budget import Budget
 from harness.running.method import Run
 from harness.running.threads import map_threaded
 
-GROUP_LANES, VECTOR_LANES = 128, 16
+GROUP_LANES, NARROW_GROUP_LANES, VECTOR_LANES = 128, 64, 16
+CACHE_BYTES = 2**20
 LEAST_CHAINS, MOST_CHAINS = 4, 256
 MOST_TALLY_CELLS = 2**23
+EXACT_SWEEPS, LEAST_EXACT_SWEEPS = 6000, 12
 BURN_IN_SHARE = 0.2
 START_SHARE = 0.05  # of the operations
 BATCHES = 8  # of each chain, where there are too few chains to compare
@@ -43,7 +45,7 @@ class Transition:
     sweeper: Callable[[Lanes], Sweeps]  # binds the kernel to a group of chains
     operations: float  # of one chain's sweep
     tallied: int
-    most_chains: int = MOST_CHAINS  # that the memory allows
+    workspace: int = 0  # bytes that each chain needs for tables
     is_exact: bool = False  # the tally is the same whatever the state
     most_entries: float = np.inf  # of any table that is built for the starts
     details: dict[str, object] = field(default_factory=dict)
@@ -77,6 +79,10 @@ class ChainRun(Run):
         seed: SeedSequence,
         advice: str,
     ) -> None:
+        if transition.is_exact:  # more sweeps would change nothing but the length of the trace
+            sweeps = min(budget.expected_samples(transition.operations), EXACT_SWEEPS)
+            budget = replace(budget, seconds=None, samples=max(int(sweeps), LEAST_EXACT_SWEEPS))
+            schedule = Schedule(LEAST_CHAINS, 0, "random")
         self._problem, self._view, self._transition = problem, view, transition
         self._budget, self._advice, self._kept = budget, advice, KeptDraws(problem, view)
         self._chains, scouts = _chain_counts(view, transition, schedule, budget)
@@ -94,7 +100,9 @@ class ChainRun(Run):
                     f"{self._width} chains. Try a larger budget, or a shorter burn-in."
                 )
         starts = self._starts(schedule.start, scouts, seed)
-        parts = np.split(starts, range(GROUP_LANES, self._width, GROUP_LANES))
+        fits_cache = transition.workspace * GROUP_LANES < CACHE_BYTES
+        self._group_lanes = GROUP_LANES if fits_cache else NARROW_GROUP_LANES
+        parts = np.split(starts, range(self._group_lanes, self._width, self._group_lanes))
         self._groups = [self._group(index, part, seed) for index, part in enumerate(parts)]
         if budget.samples and self._burn_in:
             self._sweep(1, NOTHING, budget.samples % self._width)
@@ -140,13 +148,13 @@ class ChainRun(Run):
             room = group.kept.shape[1] - recorded if tallied != NOTHING else 0
             shape = (len(group.kept), max(min(room, sweeps), 0), group.kept.shape[2])
             draws = np.empty(shape, group.kept.dtype)
-            lanes = min(width - index * GROUP_LANES, GROUP_LANES)
+            lanes = min(width - index * self._group_lanes, self._group_lanes)
             tally = group.tallies[self._segment]
             group.sweeps(lanes, sweeps, tallied, tally, self._kept.variables, draws)
             group.kept[:, recorded : recorded + shape[1]] = draws
 
         recorded = int(self._done.sum())
-        map_threaded(move, range(ceil(width / GROUP_LANES)), self._budget.threads)
+        map_threaded(move, range(ceil(width / self._group_lanes)), self._budget.threads)
         self.samples += sweeps * width
 
     def advance(self, spent: float) -> None:
@@ -168,7 +176,6 @@ class ChainRun(Run):
             self._burn_in_end = min(spent, self._burn_in_end or spent)
             share = (spent - self._burn_in_end) / max(1 - self._burn_in_end, 1e-9)
             self._segment = min(int(share * segments), self._segment + 1, segments - 1)
-            self.finished = self._transition.is_exact and self._segment == segments - 1
         self._sweep(sweeps, self._transition.tallied, self._width)
         self._done[self._segment] += sweeps
 
@@ -186,19 +193,16 @@ class ChainRun(Run):
         batches = len(self._done) // 2
         shares = self._shares()
         halves = shares[:, : self._chains].reshape(batches, 2, self._chains, -1).swapaxes(0, 1)
-        possible = view.marginals(np.ones(len(view.quantities))) > 0
         estimate = chain_estimate(
             halves.reshape(2, batches * self._chains, -1),
             draws // batches,
             problem.quantities,
-            uncertain_states(problem.quantities, possible),
+            uncertain_states(problem.quantities, possible_in(view)),
             self._advice,
             shares[batches:, self._chains :].mean(axis=0) if self._width > self._chains else None,
         )
         if self._transition.is_exact:
-            estimate = replace(
-                estimate, exact=True, doubts=(), standard_errors=None, intervals=None
-            )
+            estimate = as_exact(estimate)
         details = {"chains": self._chains, "burn_in": self._burnt} | self._transition.details
         trace = self._kept.trace(self._groups[0].kept[:, :draws])
         return replace(estimate, trace=trace, details=details)
@@ -230,8 +234,7 @@ def _chain_counts(
     """
     sweeps = budget.expected_samples(transition.operations)
     most = MOST_CHAINS if budget.samples else max(MOST_CHAINS, GROUP_LANES * budget.threads)
-    if transition.most_chains < MOST_CHAINS:
-        most = transition.most_chains
+    most = min(most, budget.memory // 2 // max(transition.workspace, 1))
     lanes = min(sqrt(sweeps) / 3, most, MOST_TALLY_CELLS / max(len(view.settled), 1))
     lanes = min(lanes, sweeps / max(2 * (schedule.burn_in or 0), 1))
     width = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)

@@ -36,9 +36,7 @@ def importance_starts(
     if problem.is_directed:
         starts, worth = _resampled(prior_proposal(problem), count, substream(seed, 0), operations)
     if np.median(worth) < ENOUGH_WORTH and least_operations(problem.graph) < 4 * operations:
-        proposal = mini_bucket_proposal(
-            problem, operations, most_entries, MEMORY, substream(seed, 1)
-        )
+        proposal = mini_bucket_proposal(problem, operations, most_entries, MEMORY)
         starts, worth = _resampled(proposal, count, substream(seed, 2), operations)
     if missing := int((worth == 0).sum()):
         starts[worth == 0] = find_states(problem, missing, substream(seed, 3), 20 * operations)

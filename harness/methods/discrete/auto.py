@@ -1,0 +1,173 @@
+"""`auto`: the exact answer where it fits, and else the sampler that does best in short pilots."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import Declined, NoAnswer
+from harness.estimate import Estimate
+from harness.kernels.lanes import substream
+from harness.methods.discrete.exact import Exact
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+from harness.running.driver import drive
+from harness.running.method import Guarantee, Method, Run
+
+PILOT_SHARE = 0.08  # of the budget, for each
+LEAST_PILOT_SAMPLES = 1000
+LEAST_SHARE = 0.02
+FINAL_SHARE = 0.97  # of what is left, as the last run's set-up and summary can overrun it
+# A reliable pilot whose marginals are this close cannot be bettered by enough to try others.
+CLOSE_ENOUGH = 3e-4
+CHAIN_HANDICAP = 2.0  # a chain gives no ln Z, and its errors are the less certain
+EXACT, PILOTS, FINAL = range(3)
+
+
+class Auto(Method[DiscreteProblem]):
+    """Exact when that fits the budget, and otherwise the best sampler for this model."""
+
+    name = "auto"
+    guarantee = Guarantee.CONSISTENT
+    default_seconds = Exact.default_seconds
+
+    max_table: Count | None = None
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        return _AutoRun(problem, self.max_table, budget, seed)
+
+
+class _Tried(NamedTuple):
+    method: Method
+    estimate: Estimate
+    error: float  # the root mean square of the standard errors that were asked for
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        handicap = CHAIN_HANDICAP if self.estimate.log_evidence is None else 1.0
+        return not self.estimate.reliable, self.error * handicap
+
+    def __str__(self) -> str:
+        verdict = "" if self.estimate.reliable else ", unreliable"
+        return f"{self.method.name} ±{self.error:.2g}{verdict}"
+
+
+class _AutoRun(Run):
+    """Each stretch is one whole run of another method."""
+
+    def __init__(
+        self, problem: DiscreteProblem, max_table: int | None, budget: Budget, seed: SeedSequence
+    ) -> None:
+        self._problem, self._max_table, self._budget, self._seed = problem, max_table, budget, seed
+        self._spent, self._not_exact = 0.0, ""
+        self._pilots: list[_Tried] = []
+        self._final: _Tried | None = None
+        self._failures: list[str] = []
+        self._stages = self._plan()
+
+    def advance(self, spent: float) -> None:
+        self._spent = spent
+        self.finished = next(self._stages, True)
+
+    def _plan(self) -> Iterator[bool]:
+        exact = Exact(max_table=self._max_table)
+        try:
+            estimate = drive(exact, self._problem, self._budget, substream(self._seed, EXACT))
+            self._final = _Tried(exact, estimate, 0.0)
+            return
+        except (Declined, NoAnswer) as refusal:
+            self._not_exact = str(refusal).rstrip(".")
+        yield False
+        for number, method in enumerate(self._candidates()):
+            if pilot := self._try(method, PILOT_SHARE, substream(self._seed, PILOTS, number)):
+                self._pilots.append(pilot)
+            yield False
+            best = min(self._pilots, key=lambda pilot: pilot.rank, default=None)
+            if best and (best.rank <= (False, CLOSE_ENOUGH) or self._spent > 0.5):
+                break
+        best = min(self._pilots, key=lambda pilot: pilot.rank, default=None)
+        method = best.method if best else self._candidates()[0]
+        share = (1 - self._spent) * (FINAL_SHARE if self._budget.seconds else 1)
+        if best is None or share > PILOT_SHARE:
+            self._final = self._try(method, max(share, LEAST_SHARE), substream(self._seed, FINAL))
+
+    def _candidates(self) -> list[Method]:
+        # Imported late: most queries are exact, and never need them.
+        from harness.methods.discrete.importance.annealed import AnnealedImportance
+        from harness.methods.discrete.importance.guided import GuidedImportance
+        from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
+        from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
+
+        return [
+            MiniBucketImportance(max_table=self._max_table),
+            GuidedImportance() if self._problem.is_directed else AnnealedImportance(),
+            BlockGibbs(max_table=self._max_table),
+        ]
+
+    def _try(self, method: Method, share: float, seed: SeedSequence) -> _Tried | None:
+        budget = self._budget
+        if budget.seconds:
+            budget = replace(budget, seconds=share * budget.seconds)
+        else:
+            samples = round(share * (budget.samples or 0))
+            budget = replace(budget, samples=max(samples, LEAST_PILOT_SAMPLES))
+        try:
+            estimate = drive(method, self._problem, budget, seed)
+        except (Declined, NoAnswer) as refusal:
+            self._failures.append(f"{method.name}: {refusal}")
+            return None
+        self.samples += estimate.samples
+        assert estimate.standard_errors is not None
+        errors = estimate.standard_errors[self._problem.quantities.asked]
+        return _Tried(method, estimate, float(np.sqrt((errors @ errors) / max(len(errors), 1))))
+
+    def estimate(self) -> Estimate:
+        best = self._final or min(self._pilots, key=lambda pilot: pilot.rank, default=None)
+        if best is None:
+            raise NoAnswer(" ".join([f"No exact answer: {self._not_exact}.", *self._failures[-1:]]))
+        estimate = replace(best.estimate, answered_by=best.method.name)
+        if not self._not_exact:
+            return estimate
+        why = (
+            f"auto chose {best.method.name}. No exact answer: {self._not_exact}. Typical errors "
+            f"in the pilots: {'; '.join(map(str, self._pilots)) or 'none gave an answer'}."
+        )
+        estimate = replace(estimate, exact=False, notes=(why, *estimate.notes))
+        return self._with_evidence(self._cross_checked(estimate, best))
+
+    def _cross_checked(self, estimate: Estimate, best: _Tried) -> Estimate:
+        """Two methods that both trust themselves and differ cannot both be right."""
+        assert estimate.values is not None and estimate.standard_errors is not None
+        for pilot in self._pilots:
+            other = pilot.estimate
+            assert other.values is not None and other.standard_errors is not None
+            limits = np.maximum(0.02, 8 * np.hypot(estimate.standard_errors, other.standard_errors))
+            differing = np.flatnonzero(np.abs(estimate.values - other.values) > limits)
+            if estimate.reliable and other.reliable and len(differing):
+                doubt = (
+                    f"{best.method.name} and a pilot of {pilot.method.name} disagree on "
+                    f"{self._problem.quantities.describe(differing[0])}. Try a larger budget."
+                )
+                return replace(estimate, doubts=(doubt,))
+        return estimate
+
+    def _with_evidence(self, estimate: Estimate) -> Estimate:
+        """Add what only the pilots found: the bound, and for a chain the log evidence."""
+        pilots = [pilot.estimate for pilot in self._pilots]
+        bounds = [each.upper_bound for each in (estimate, *pilots) if each.upper_bound is not None]
+        estimate = replace(estimate, upper_bound=min(bounds, default=None))
+        sources = [each for each in pilots if each.reliable and each.log_evidence is not None]
+        if estimate.log_evidence is not None:
+            return estimate
+        if not sources:
+            note = "No pilot estimated the log evidence reliably; `annealed-importance` may."
+            return replace(estimate, notes=(*estimate.notes, note))
+        source = min(sources, key=lambda each: each.log_evidence_standard_error or 0.0)
+        return replace(
+            estimate,
+            log_evidence=source.log_evidence,
+            log_evidence_standard_error=source.log_evidence_standard_error,
+        )

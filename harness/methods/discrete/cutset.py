@@ -1,0 +1,67 @@
+"""A few variables whose states, once known, leave the rest narrow enough to be summed out."""
+
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import Declined
+from harness.estimate import Integers
+from harness.kernels.clique_plan import Cliques, plan_cliques
+from harness.kernels.neighbours import neighbours_of
+from harness.kernels.ordering import narrow_order
+from harness.problems.discrete.factors import Factors, owners_of
+from harness.running.budget import Budget
+
+LEAST_TABLE, MOST_TABLE = 16, 4096
+PASSES_WANTED = 20_000  # over all the tables, within the budget
+SEARCH_SHARE, MOST_SEARCH_OPERATIONS = 0.02, 1e8
+PLANNING_SEED = SeedSequence(0)  # so that every replicate runs the same sampler
+
+
+class Cutset(NamedTuple):
+    variables: Integers
+    inner: Factors  # those that lie wholly in the cutset
+    rest: Cliques  # one block
+
+    def is_worth_summing(self, operations: float, memory: int) -> bool:
+        """Say whether at least a hundred assignments can be summed, and fit side by side."""
+        sums = 100 if len(self.variables) else 1
+        return sums * self.rest.costs.sum() < operations and 1000 * self.rest.rows < memory
+
+
+def budget_operations(budget: Budget, graph: Factors) -> float:
+    """Return what the budget is worth, counting a sample as a sweep of single changes."""
+    per_sample = 3.0 * max(len(graph.scope), 1)
+    return budget.expected_samples(per_sample) * per_sample
+
+
+def require_room(graph: Factors, most_entries: float) -> int:
+    """Return the most states that a variable has, if a table may have that many entries."""
+    if (states := int(graph.cardinality.max(initial=1))) > most_entries:
+        raise Declined(f"max_table={most_entries} is less than a variable's {states} states")
+    return states
+
+
+def table_limit(graph: Factors, operations: float, max_table: int | None) -> int:
+    """Return the size of table at which thousands of passes still fit, and single factors do."""
+    states = require_room(graph, max_table or np.inf)
+    affordable = operations / PASSES_WANTED / max(graph.variable_count, 1)
+    size = np.clip(
+        max(affordable, np.diff(graph.first_entry).max(initial=0)), LEAST_TABLE, MOST_TABLE
+    )
+    return int(min(max(size, states), max_table or np.inf))
+
+
+def find_cutset(graph: Factors, most_entries: int, operations: float) -> Cutset:
+    effort = min(SEARCH_SHARE * operations, MOST_SEARCH_OPERATIONS)
+    costs, log_cap = np.ones(graph.variable_count), log(most_entries + 0.5)
+    kept = narrow_order(
+        neighbours_of(graph), graph.cardinality, log_cap, costs, PLANNING_SEED, effort
+    ).variables
+    is_kept = np.zeros(graph.variable_count, bool)
+    is_kept[kept] = True
+    outside = np.bincount(owners_of(graph.first_arc), is_kept[graph.scope], graph.factor_count)
+    rest = plan_cliques(graph, [kept], most_entries)
+    return Cutset(np.flatnonzero(~is_kept), graph.subset(outside == 0), rest)

@@ -1,0 +1,82 @@
+"""Guided importance sampling (EPIS-BN, Yuan and Druzdzel): tables tilted by belief propagation.
+
+Each variable is drawn from its own table, times what propagation says of the evidence below it. An
+observation whose other parents are already drawn enters exactly, in place of its message.
+"""
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.estimate import Floats, Integers
+from harness.kernels.propagation import propagate
+from harness.kernels.steps import WEIGH, forward_steps
+from harness.methods.discrete.importance.proposal import (
+    NEEDS_DIRECTIONS,
+    Proposal,
+    evidence_first_order,
+)
+from harness.methods.discrete.importance.run import ImportanceRun
+from harness.methods.discrete.kept import unsimplified
+from harness.problems.discrete.factors import Factors, gather_runs, owners_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+from harness.running.method import Guarantee, Method, Run
+
+ADVICE = "Try a larger budget, `mini-bucket-importance` or `block-gibbs`."
+# Propagation is overconfident on loops. This share of the prior stays in every draw, which keeps
+# the proposal positive wherever the posterior is, and its tails heavy.
+PRIOR_SHARE = 0.01
+NO_TILT = 1e-9
+
+
+class GuidedImportance(Method[DiscreteProblem]):
+    """Draws from tables that belief propagation has tilted towards the evidence."""
+
+    name = "guided-importance"
+    guarantee = Guarantee.CONSISTENT
+
+    iterations: Count = 10
+
+    def declines(self, problem: DiscreteProblem) -> str | None:
+        return None if problem.is_directed else NEEDS_DIRECTIONS
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        return ImportanceRun(
+            problem, guided_proposal(problem, self.iterations), budget, seed, ADVICE
+        )
+
+
+def guided_proposal(problem: DiscreteProblem, iterations: int) -> Proposal:
+    graph, first_state, order = problem.graph, problem.first_state, evidence_first_order(problem)
+    # Every factor serves to draw the last of its variables.
+    drawn = order[np.maximum.reduceat(np.argsort(order)[graph.scope], graph.first_arc[:-1])]
+    log_tilts, each = _log_tilts(problem, drawn, iterations), np.arange(graph.variable_count + 1)
+    is_tilted = np.logical_or.reduceat(np.abs(log_tilts) > NO_TILT, first_state[:-1])
+    tilts = Factors(graph.cardinality, each, each[:-1], first_state, log_tilts).subset(is_tilted)
+    undone = tilts._replace(log_table=np.where(tilts.log_table > -np.inf, -tilts.log_table, 0.0))
+    drawn = np.concatenate((drawn, tilts.scope, np.full(tilts.factor_count, WEIGH)))
+    steps = forward_steps(graph.joined(tilts).joined(undone), drawn, order)
+    return Proposal(unsimplified(problem), steps, problem.log_constant)
+
+
+def _log_tilts(problem: DiscreteProblem, drawn: Integers, iterations: int) -> Floats:
+    """Return (Q,) each variable's messages from the factors that later variables complete."""
+    graph, first_state = problem.graph, problem.first_state
+    messages, variable = propagate(graph, iterations), owners_of(first_state)
+    if len(variable) and not (messages.log_beliefs > -np.inf).any():
+        raise problem.impossible()
+
+    def normalised(logs: Floats) -> Floats:
+        return logs - np.logaddexp.reduceat(logs, first_state[:-1])[variable]
+
+    quantities, arc = gather_runs(first_state, graph.scope)
+    is_own = (graph.scope == drawn[owners_of(graph.first_arc)])[arc]
+    own, later = (
+        np.bincount(quantities, messages.log_messages * is_in, len(variable)).astype(np.float64)
+        for is_in in (is_own, ~is_own)
+    )
+    later[messages.log_beliefs == -np.inf] = -np.inf
+    log_means = np.logaddexp.reduceat(normalised(own) + later, first_state[:-1])[variable]
+    tilts = np.logaddexp(later - log_means + np.log1p(-PRIOR_SHARE), np.log(PRIOR_SHARE))
+    return np.where(later > -np.inf, tilts, -np.inf)
