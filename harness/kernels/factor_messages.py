@@ -16,6 +16,9 @@ from harness.problems.discrete.factors import Factors, starts_of
 
 PLAIN, LOG_SUM, LOG_MAX = 0, 1, 2
 LEAST_SAFE_SUM = 1e-270  # whatever underflowed is lost in the rounding of a sum this large
+# Around loops with zeros, a log message can double in every sweep until it overflows.
+LEAST_LOG_MESSAGE = -1e6
+NEGLIGIBLE_LOG_BELIEF = -40.0  # a change to a state this unlikely does not delay convergence
 
 
 class Messages(NamedTuple):
@@ -29,6 +32,8 @@ class Messages(NamedTuple):
     tables: Floats  # (T,) not in logs, each divided by its largest entry
     log_scale: Floats  # (F,) ln of that entry
     log_floor: Floats  # (F,) ln of the least positive entry after the division
+    log_sums: Floats  # (F,) at its last update, of a factor times its variables' messages to it
+    changes: Floats  # (A,) that the last update asked of the variable's log odds
     incoming: Floats  # scratch for a factor: from its variables
     outgoing: Floats  # and to them, as logs
     suffixes: Floats  # outer products of the incoming messages from some axis on
@@ -49,12 +54,17 @@ def new_messages(graph: Factors) -> Messages:
         np.zeros(first_message[-1]),
         *np.zeros((2, first_state[-1])),
         np.empty(len(graph.log_table)),
-        *np.empty((2, graph.factor_count)),
+        *np.empty((3, graph.factor_count)),
+        np.empty(len(graph.scope)),
         *np.empty((2, widest)),
         *np.empty((2, (copies + 1) * largest + 1)),
     )
     _scale_tables(graph, messages)
     return messages
+
+
+def is_clipped(messages: Messages) -> bool:
+    return bool(messages.log_messages.min(initial=0) < 0.99 * LEAST_LOG_MESSAGE)
 
 
 @kernel(_nrt=False)
@@ -69,7 +79,54 @@ def _scale_tables(graph: Factors, messages: Messages) -> None:
 
 
 @kernel(_nrt=False)
-def send(graph: Factors, messages: Messages, factor: int, maximise: bool) -> float:
+def update_factors(
+    graph: Factors,
+    messages: Messages,
+    factors: Integers,
+    backwards: bool,
+    damping: float,
+    maximise: bool,
+) -> float:
+    """Send these factors' messages, one factor after another. Return the largest change.
+
+    With a damping of 1 nothing moves, and only the log sums are brought up to date.
+    """
+    change = 0.0
+    for place in range(len(factors)):
+        factor = factors[len(factors) - 1 - place if backwards else place]
+        messages.log_sums[factor] = _send(graph, messages, factor, maximise)
+        if damping < 1:
+            for arc in range(graph.first_arc[factor], graph.first_arc[factor + 1]):
+                messages.changes[arc] = _receive(graph, messages, factor, arc, damping)
+                change = max(change, messages.changes[arc])
+    return change
+
+
+@kernel(_nrt=False, forceinline=True)
+def _receive(graph: Factors, messages: Messages, factor: int, arc: int, damping: float) -> float:
+    """Take in what the factor has just sent. Return the undamped change in the belief's log odds."""
+    states, first = graph.cardinality[graph.scope[arc]], messages.first_message[arc]
+    sent = messages.outgoing[first - messages.first_message[graph.first_arc[factor]] :]
+    belief = messages.log_beliefs[messages.first_state[graph.scope[arc]] :]
+    message = messages.log_messages[first:]
+    high, best = -np.inf, -np.inf
+    for state in range(states):
+        high, best = max(high, sent[state]), max(best, belief[state])
+    least, most, best_after = np.inf, -np.inf, -np.inf
+    for state in range(states):
+        sent[state] = max(sent[state] - high, LEAST_LOG_MESSAGE) - message[state]
+        best_after = max(best_after, belief[state] + sent[state])
+    for state in range(states):
+        step = sent[state]
+        if max(belief[state] - best, belief[state] + step - best_after) > NEGLIGIBLE_LOG_BELIEF:
+            least, most = min(least, step), max(most, step)
+        message[state] += (1 - damping) * step
+        belief[state] += (1 - damping) * step
+    return most - least
+
+
+@kernel(_nrt=False, forceinline=True)
+def _send(graph: Factors, messages: Messages, factor: int, maximise: bool) -> float:
     """Write the factor's new log messages to `outgoing`, each with any scale.
 
     Return ln of the sum, or the maximum, of its table times its variables' messages to it.
@@ -92,11 +149,11 @@ def send(graph: Factors, messages: Messages, factor: int, maximise: bool) -> flo
             for place in range(first - origin, end - origin):
                 incoming[place] -= high
             shift, floor = shift + high, floor + low - high
-        if mode != PLAIN:
-            return shift + _contract(graph, messages, factor, mode)
-        for place in range(length):
+        for place in range(length if mode == PLAIN else 0):
             incoming[place] = lane_exp(incoming[place])
         total = _contract(graph, messages, factor, mode)
+        if mode != PLAIN:
+            return shift + total
         is_safe = total > LEAST_SAFE_SUM
         for place in range(length):
             is_safe &= outgoing[place] > LEAST_SAFE_SUM
@@ -108,7 +165,7 @@ def send(graph: Factors, messages: Messages, factor: int, maximise: bool) -> flo
     return log_total
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract", "nnan", "nsz"})
+@kernel(_nrt=False, forceinline=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
 def _contract(graph: Factors, messages: Messages, factor: int, mode: int) -> float:
     first_arc, end_arc = graph.first_arc[factor], graph.first_arc[factor + 1]
     origin, suffixes = messages.first_message[first_arc], messages.suffixes

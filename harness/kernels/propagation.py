@@ -6,15 +6,11 @@ import numpy as np
 
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
-from harness.kernels.factor_messages import Messages, new_messages, send
+from harness.kernels.factor_messages import Messages, new_messages, update_factors
 from harness.kernels.neighbours import neighbours_of, sweep
 from harness.kernels.search import possible_states
 from harness.kernels.tournament import open_tournament, set_key
 from harness.problems.discrete.factors import Factors, log_of, owners_of
-
-# Around loops with zeros, a log message can double in every sweep until it overflows.
-LEAST_LOG_MESSAGE = -1e6
-NEGLIGIBLE_LOG_BELIEF = -40.0  # a change to a state this unlikely does not delay convergence
 
 
 class Sweep(NamedTuple):
@@ -75,29 +71,6 @@ def _gather_beliefs(graph: Factors, messages: Messages) -> None:
             belief[state] += message[state]
 
 
-@kernel(_nrt=False, forceinline=True)
-def _receive(graph: Factors, messages: Messages, factor: int, arc: int, damping: float) -> float:
-    """Take in what the factor has just sent. Return the undamped change in the belief's log odds."""
-    states, first = graph.cardinality[graph.scope[arc]], messages.first_message[arc]
-    sent = messages.outgoing[first - messages.first_message[graph.first_arc[factor]] :]
-    belief = messages.log_beliefs[messages.first_state[graph.scope[arc]] :]
-    message = messages.log_messages[first:]
-    high, best = -np.inf, -np.inf
-    for state in range(states):
-        high, best = max(high, sent[state]), max(best, belief[state])
-    least, most, best_after = np.inf, -np.inf, -np.inf
-    for state in range(states):
-        sent[state] = max(sent[state] - high, LEAST_LOG_MESSAGE) - message[state]
-        best_after = max(best_after, belief[state] + sent[state])
-    for state in range(states):
-        step = sent[state]
-        if max(belief[state] - best, belief[state] + step - best_after) > NEGLIGIBLE_LOG_BELIEF:
-            least, most = min(least, step), max(most, step)
-        message[state] += (1 - damping) * step
-        belief[state] += (1 - damping) * step
-    return most - least
-
-
 @kernel(_nrt=False)
 def run_sweeps(
     graph: Factors,
@@ -114,12 +87,7 @@ def run_sweeps(
     change = np.inf
     while done < most and change >= tolerance:
         _gather_beliefs(graph, messages)
-        change = 0.0
-        for place in range(len(order)):
-            factor = order[place if done % 2 else len(order) - 1 - place]
-            send(graph, messages, factor, maximise)
-            for arc in range(graph.first_arc[factor], graph.first_arc[factor + 1]):
-                change = max(change, _receive(graph, messages, factor, arc, damping))
+        change = update_factors(graph, messages, order, done % 2 == 0, damping, maximise)
         done += 1
     return done, change
 
@@ -147,18 +115,14 @@ def run_residuals(
             variable = winners[1]
             set_key(keys, winners, variable, 0.0)
             updates += max(1, first_use[variable + 1] - first_use[variable])
-            for use in range(first_use[variable], first_use[variable + 1]):
-                factor = used_by[use]
-                send(graph, messages, factor, maximise)
+            factors = used_by[first_use[variable] : first_use[variable + 1]]
+            update_factors(graph, messages, factors, done % 2 == 0, damping, maximise)
+            for factor in factors:
                 for arc in range(graph.first_arc[factor], graph.first_arc[factor + 1]):
-                    change = _receive(graph, messages, factor, arc, damping)
-                    set_key(keys, winners, graph.scope[arc], keys[graph.scope[arc]] - change)
+                    other = graph.scope[arc]
+                    set_key(keys, winners, other, keys[other] - messages.changes[arc])
         done += 1
     return done, -keys[winners[1]]
-
-
-def is_clipped(messages: Messages) -> bool:
-    return bool(messages.log_messages.min(initial=0) < 0.99 * LEAST_LOG_MESSAGE)
 
 
 def normalise_beliefs(graph: Factors, messages: Messages) -> float:
@@ -174,15 +138,9 @@ def normalise_beliefs(graph: Factors, messages: Messages) -> float:
 
 def bethe_log_partition(graph: Factors, messages: Messages) -> float:
     """Normalise the beliefs, and return Bethe's ln Z. It is exact for a tree's fixed point."""
-    of_variables, of_factors = normalise_beliefs(graph, messages), np.empty(graph.factor_count)
-    _factor_log_sums(graph, messages, of_factors, False)
-    return of_variables + float(of_factors.sum())
-
-
-@kernel(_nrt=False)
-def _factor_log_sums(graph: Factors, messages: Messages, log_sums: Floats, maximise: bool) -> None:
-    for factor in range(len(log_sums)):
-        log_sums[factor] = send(graph, messages, factor, maximise)
+    of_variables = normalise_beliefs(graph, messages)
+    update_factors(graph, messages, np.arange(graph.factor_count), False, 1.0, False)
+    return of_variables + float(messages.log_sums.sum())
 
 
 def decode(graph: Factors, messages: Messages, order: Integers) -> Integers:

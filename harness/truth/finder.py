@@ -12,6 +12,8 @@ import cloudpickle
 
 from harness.kernels.compiler import cache_folder
 from harness.problems.digest import digest_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.formats.published import read_published
 from harness.problems.problem import Job, Problem
 from harness.running.workers import call_limited
 from harness.truth.finding import Finding, LimitedCall
@@ -42,13 +44,21 @@ def find_truth(
     """
     solver = import_module(f"harness.truth.{SOLVERS[problem.job]}")
     # The name is in the key because a solver may hand back a changed problem, name and all.
-    key = digest_of(problem.digest, problem.name, float(seconds), int(memory), _software_digest())
+    question = problem.digest, problem.name, _published_digest(problem)
+    key = digest_of(question, float(seconds), int(memory), _software_digest())
     path = cache_folder() / "truths" / f"{key}.pickle"
     if (finding := _load(path, problem)) is None:
         finding = solver.solve(problem, seconds=seconds, memory=memory, call=call)
-        if finding.truth is not None and finding.is_repeatable:
+        if finding.truth is not None:
             _store(path, finding, problem)
     return finding
+
+
+def _published_digest(problem: Problem) -> str | None:
+    if not isinstance(problem, DiscreteProblem) or problem.job is not Job.MARGINALS:
+        return None
+    published = read_published(problem)
+    return digest_of(*map(Path.read_bytes, published.files)) if published else None
 
 
 @cache

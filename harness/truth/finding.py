@@ -12,7 +12,6 @@ class Finding(NamedTuple):
     problem: Problem  # a continuous problem gains its CDF points from the truth
     truth: Truth | None
     reason: str = ""  # why there is no truth
-    is_repeatable: bool = True  # false when it rests on more than the problem, so is not cached
 
 
 class LimitedCall(Protocol):

@@ -14,7 +14,7 @@ from pydantic import Field
 from harness.errors import NoAnswer
 from harness.estimate import Estimate
 from harness.kernels import propagation
-from harness.kernels.factor_messages import new_messages
+from harness.kernels.factor_messages import is_clipped, new_messages
 from harness.methods.discrete.variational.iteration import IterativeRun, Variational
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Job
@@ -70,7 +70,7 @@ class _Propagation(IterativeRun):
         if not (self._sweep.is_forest and self._is_sequential) or self._method.damping:
             return False
         is_done = self.samples >= 2 or self.change == 0
-        return is_done and not propagation.is_clipped(self._messages)
+        return is_done and not is_clipped(self._messages)
 
 
 class _SumProduct(_Propagation):

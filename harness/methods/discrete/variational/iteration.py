@@ -8,7 +8,6 @@ from pydantic import NonNegativeFloat
 
 from harness.estimate import Estimate
 from harness.kernels.simplify import simplify
-from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
@@ -33,13 +32,8 @@ class IterativeRun(Run):
         self.problem, self.simplified = problem, simplify(problem)
         self.graph, self.tolerance = self.simplified.graph, method.tolerance
         self._most = min(method.max_iterations, budget.samples or method.max_iterations)
-        self._budget, self.change = budget, np.inf
-        self.size_stretches(self.graph)
-
-    def size_stretches(self, graph: Factors, passes: int = 1) -> None:
-        """Say what an iteration costs."""
-        operations = len(graph.log_table) + OPERATIONS_PER_ARC * len(graph.scope)
-        self._stretch = self._budget.samples_per_stretch(passes * operations)
+        operations = len(self.graph.log_table) + OPERATIONS_PER_ARC * len(self.graph.scope)
+        self._stretch, self.change = budget.samples_per_stretch(operations), np.inf
 
     @abstractmethod
     def iterate(self, until: int) -> None:

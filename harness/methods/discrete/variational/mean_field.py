@@ -55,7 +55,6 @@ class _MeanFieldRun(IterativeRun):
             np.empty(np.diff(graph.first_entry).max(initial=0)),
             np.empty(graph.cardinality.max(initial=0)),
         )
-        self.size_stretches(graph, passes=3)
 
     def _first_marginals(self, seed: SeedSequence) -> Floats:
         graph, quantities = self.graph, self.simplified.quantities

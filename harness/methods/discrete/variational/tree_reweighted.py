@@ -16,7 +16,7 @@ from pydantic import NonNegativeFloat
 
 from harness.estimate import Estimate, Floats
 from harness.kernels import propagation
-from harness.kernels.factor_messages import new_messages
+from harness.kernels.factor_messages import is_clipped, new_messages
 from harness.methods.discrete.variational.forests import covering_forests, side_by_side
 from harness.methods.discrete.variational.iteration import IterativeRun, Variational
 from harness.problems.discrete.problem import DiscreteProblem
@@ -27,7 +27,7 @@ from harness.running.method import Run
 HISTORY = 8
 SUFFICIENT_DECREASE = 1e-4
 LONGEST_SHIFT = 20.0  # in nats, in one step
-LEAST_CURVATURE = 1e-3
+LEAST_CURVATURE = 1e-6
 
 
 class TreeReweighted(Variational):
@@ -35,7 +35,7 @@ class TreeReweighted(Variational):
 
     name = "tree-reweighted"
 
-    tolerance: NonNegativeFloat = 1e-6
+    tolerance: NonNegativeFloat = 1e-4  # on how far the forests' marginals are from their mean
     forests: Count = 4  # at least; more are added until every factor is in one
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
@@ -58,7 +58,6 @@ class _TreeReweightedRun(IterativeRun):
         self._messages = new_messages(self._forests)
         self._order = propagation.plan_sweep(self._forests).factors
         self._points = self._descend()
-        self.size_stretches(self._forests, passes=20)
         # No assignment of positive probability has a lower log value.
         finite = np.where(self.graph.log_table > -np.inf, self.graph.log_table, np.inf)
         self._least_log_value = np.minimum.reduceat(finite, self.graph.first_entry[:-1]).sum()
@@ -70,7 +69,7 @@ class _TreeReweightedRun(IterativeRun):
         log_partition = propagation.bethe_log_partition(self._forests, messages)
         marginals = np.exp(messages.log_beliefs).reshape(shifts.shape)
         mean = marginals.mean(axis=0)
-        is_exact = not propagation.is_clipped(messages)
+        is_exact = not is_clipped(messages)
         return _Point(shifts, log_partition, mean, marginals - mean, is_exact)
 
     def _descend(self) -> Iterator[_Point]:
@@ -94,12 +93,11 @@ class _TreeReweightedRun(IterativeRun):
             point = trial
 
     def iterate(self, until: int) -> None:
-        while self.samples < until and self.change >= self.tolerance:
-            self._point, self.samples = next(self._points), self.samples + 1
-            self.change = float(np.abs(self._point.gradient).max(initial=0))
-            least = self._least_log_value - 1 - 1e-9 * abs(self._least_log_value)
-            if self._point.is_exact and self._point.log_partition / self._count < least:
-                raise self.problem.impossible()
+        self._point, self.samples = next(self._points), self.samples + 1
+        self.change = float(np.abs(self._point.gradient).max(initial=0))
+        least = self._least_log_value - 1 - 1e-9 * abs(self._least_log_value)
+        if self._point.is_exact and self._point.log_partition / self._count < least:
+            raise self.problem.impossible()
 
     def _bound(self) -> float:
         return self._point.log_partition / self._count + self.simplified.log_constant
