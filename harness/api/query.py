@@ -8,7 +8,7 @@ from typing import Any
 from numpy.random import SeedSequence
 
 from harness.api.answer import Answer
-from harness.errors import InputError
+from harness.errors import InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.choices import choose_method
 from harness.experiment.config import Effort, Limits, Source, checked
@@ -90,13 +90,16 @@ def _in_worker(
     method: Method, problem: Problem, budget: Budget, seed: SeedSequence, progress: Progress
 ) -> Estimate:
     from harness.experiment.trials import prepared_drive
-    from harness.running.workers import Watch, call_limited
+    from harness.running.workers import LimitExceeded, Watch, call_limited
 
     limits = Limits()
-    return call_limited(
-        prepared_drive,
-        *(method, problem, budget, seed),
-        seconds=limits.trial_seconds(budget.seconds),
-        memory=limits.memory,
-        watch=Watch(on_compile=progress.compiling),
-    )
+    try:
+        return call_limited(
+            prepared_drive,
+            *(method, problem, budget, seed),
+            seconds=limits.trial_seconds(budget.seconds),
+            memory=limits.memory,
+            watch=Watch(on_compile=progress.compiling),
+        )
+    except LimitExceeded as error:
+        raise NoAnswer(f"it {error}. Try a smaller budget, or another method.") from None

@@ -16,7 +16,7 @@ REPLICATES = 10
 PEER_REPLICATES = 4
 SECONDS_PER_ROW = 10.0
 # These leave time, within two minutes, to read the model and to write the report.
-HURRIED_LIMITS = {"seconds": 20, "truth_seconds": 15, "study_seconds": 100}
+HURRIED_LIMITS = {"seconds": 20, "truth_seconds": 20, "study_seconds": 100}
 
 
 def plan_comparison(

@@ -23,6 +23,7 @@ from harness.problems.numbers import Count, Whole
 
 LEAST_MEMORY = 16 * 10**6
 DEFAULT_TRIAL_SECONDS = 600.0
+SET_UP_SECONDS = 60.0
 
 
 def _listed(given: object) -> object:
@@ -108,7 +109,9 @@ class Limits(Section):
     study_seconds: Positive | None = None
 
     def trial_seconds(self, budget_seconds: float | None) -> float:
-        return self.seconds or max(DEFAULT_TRIAL_SECONDS, 3 * (budget_seconds or 0))
+        if budget_seconds is None:
+            return self.seconds or DEFAULT_TRIAL_SECONDS
+        return self.seconds or SET_UP_SECONDS + 3 * budget_seconds
 
 
 class ProblemEntry(Section):

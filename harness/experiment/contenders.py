@@ -10,7 +10,7 @@ from typing import Any
 from harness.errors import InputError, did_you_mean
 from harness.experiment.choices import check_form, choose_method, is_users
 from harness.experiment.config import Budgets, Config, MethodEntry, Source
-from harness.experiment.grids import MOST_GRID_POINTS, axes_of, points_of, qualified
+from harness.experiment.grids import axes_of, points_of, qualified
 from harness.experiment.questions import Question
 from harness.methods.registry import jobs_of
 from harness.problems.problem import Job
@@ -40,8 +40,6 @@ def make_contenders(
     for index, entry in enumerate(config.methods):
         with source.blaming(key := f"methods[{index}]"):
             contenders += _variants(entry, key, config, questions, source.folder)
-            if len(contenders) > MOST_GRID_POINTS:
-                raise InputError(f"a study can have at most {MOST_GRID_POINTS:,} methods.")
     return contenders
 
 

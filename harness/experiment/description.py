@@ -3,7 +3,6 @@
 import platform
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +13,7 @@ import psutil
 import yaml
 
 from harness.experiment.choices import is_users
+from harness.experiment.config import Config
 from harness.experiment.contenders import Contender
 from harness.experiment.environment import cores, processor, software
 from harness.experiment.paths import rebased
@@ -95,11 +95,12 @@ def config_text(plan: Plan, folder: Path) -> str:
         }
 
     config = plan.config
-    longest = max((row.time_limit for row in plan.rows), default=None)
+    time_limits = {row.time_limit for row in plan.rows}
+    seconds = time_limits.pop() if len(time_limits) == 1 else None
     document = config.model_dump(exclude={"problems", "methods"}, exclude_none=True)
-    document["limits"] |= {"seconds": longest, "memory": _size_text(config.limits.memory)}
+    document["limits"] |= {"seconds": seconds, "memory": _size_text(config.limits.memory)}
     document["problems"] = [moved({"name": q.name, **q.entry}) for q in plan.questions]
-    document["methods"] = [moved(_method_entry(contender)) for contender in plan.contenders]
+    document["methods"] = [moved(_method_entry(contender, config)) for contender in plan.contenders]
     return yaml.safe_dump(
         _plain({"name": plan.name} | document),
         sort_keys=False,
@@ -114,14 +115,15 @@ def _size_text(size: int) -> str:
     return next(f"{size // unit}{name}" for name, unit in units.items() if size % unit == 0)
 
 
-def _method_entry(contender: Contender) -> dict[str, Any]:
-    entry = {
-        "method": contender.given,
-        "label": contender.label,
-        "budget": contender.budgets.model_dump(exclude_none=True),
-        "replicates": contender.replicates,
-        "threads": contender.threads,
-    }
+def _method_entry(contender: Contender, config: Config) -> dict[str, Any]:
+    """What a method shares with the study is written once, so that one edit changes it."""
+    entry = {"method": contender.given, "label": contender.label}
+    if contender.budgets != config.budget:
+        entry["budget"] = contender.budgets.model_dump(exclude_none=True)
+    if contender.replicates != config.replicates:
+        entry["replicates"] = contender.replicates
+    if contender.threads != config.threads:
+        entry["threads"] = contender.threads
     if contender.only:
         entry["problems"] = sorted(contender.only)
     if is_users(contender.given):
@@ -147,6 +149,4 @@ def _plain(value: Any) -> Any:
         return str(value)
     if value is None or isinstance(value, int | float):
         return value
-    with suppress(AttributeError):
-        return f"<the Python function {value.__name__}>"
-    return f"<a Python {type(value).__name__}>"
+    return f"<Python object {getattr(value, '__name__', type(value).__name__)}>"

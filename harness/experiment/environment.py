@@ -49,9 +49,8 @@ def software(*, with_peers: bool) -> dict[str, str]:
 
 
 def is_built_in(method: Method) -> bool:
-    return any(method.name in names for names in METHODS.values()) and not type(
-        method
-    ).__module__.endswith("user_function")
+    place = f"{type(method).__module__.removeprefix('harness.methods.')}:{type(method).__name__}"
+    return any(place in places.values() for places in METHODS.values())
 
 
 @cache

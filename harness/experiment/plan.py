@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 from harness.errors import InputError
 from harness.experiment.config import Config, Limits, Source
 from harness.experiment.contenders import Contender, make_contenders
 from harness.experiment.environment import software_digest
-from harness.experiment.questions import Question, load_questions
+from harness.experiment.grids import axes_of
+from harness.experiment.questions import Question, count_questions, load_questions
 from harness.problems.digest import digest_of
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
@@ -71,10 +73,9 @@ class Plan:
 
 def make_plan(config: Config, source: Source, questions: Sequence[Question] = ()) -> Plan:
     """`questions` are the config's problems, if they have already been loaded."""
+    _check_size(config, source)
     questions = questions or load_questions(config, source)
     contenders = make_contenders(config, questions, source)
-    with source.blaming(""):
-        _check_size(questions, contenders)
     rows: dict[tuple[str, str, str], Row] = {}
     for question in questions:
         for contender in contenders:
@@ -96,16 +97,20 @@ def make_plan(config: Config, source: Source, questions: Sequence[Question] = ()
     )
 
 
-def _check_size(questions: Sequence[Question], contenders: Sequence[Contender]) -> None:
-    rows = trials = 0
-    for contender in contenders:
-        budgets = contender.budgets.samples or contender.budgets.seconds or ()
-        count = len(contender.only or questions) * len(budgets)
-        rows, trials = rows + count, trials + count * contender.replicates
+def _check_size(config: Config, source: Source) -> None:
+    """Refuse an outsize study from its config alone, before anything is loaded."""
+    problems, rows, trials = count_questions(config, source), 0, 0
+    for index, entry in enumerate(config.methods):
+        with source.blaming(f"methods[{index}]"):
+            points = prod(map(len, axes_of(entry.model_extra or {}).values()))
+        budgets = entry.budget or config.budget
+        count = problems * points * len(budgets.samples or budgets.seconds or ())
+        count *= len(entry.threads or [config.threads])
+        rows, trials = rows + count, trials + count * (entry.replicates or config.replicates)
     if rows > MOST_ROWS or trials > MOST_TRIALS:
         raise InputError(
-            f"the study has {trials:,} trials in {rows:,} rows of problem, method and budget. "
-            f"The limits are {MOST_TRIALS:,} trials and {MOST_ROWS:,} rows."
+            f"{source.title}: the study has {trials:,} trials in {rows:,} rows of problem, method "
+            f"and budget. The limits are {MOST_TRIALS:,} trials and {MOST_ROWS:,} rows."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from harness.report.text import printable
 
 LINE_SECONDS = 15.0
-COMPILING = "Compiling kernels. They are cached, so this happens only on first use."
+COMPILING = "Compiling. Kernels are cached, so later runs start sooner."
 
 
 def tell(message: str) -> None:

@@ -28,7 +28,7 @@ def begin(store: Store, contents: Contents, folder: Path) -> None:
 
 
 def _write_description(study: Study | Contents, folder: Path) -> None:
-    manifest = json.dumps(study.manifest, indent=2, ensure_ascii=False)
+    manifest = json.dumps(study.manifest, indent=2)
     (folder / "config.yaml").write_text(study.config_text, "utf-8")
     (folder / "manifest.json").write_text(manifest + "\n", "utf-8")
 
@@ -41,8 +41,11 @@ def publish(study: Study, folder: Path) -> "Scores":
     scores = score(study)
     with staged(folder) as stage:
         write_tables(scores, stage)
-        write_page([scores], stage / REPORT_NAME)
         _write_description(study, stage)
+        # The tables do not wait for the page, and an old page must not stand beside them.
+        (folder / REPORT_NAME).unlink(missing_ok=True)
+    with staged(folder) as stage:
+        write_page([scores], stage / REPORT_NAME)
     return scores
 
 

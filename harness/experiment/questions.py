@@ -35,18 +35,27 @@ class _Variant:
     entry: Mapping[str, Any]
 
 
+def count_questions(config: Config, source: Source) -> int:
+    """Count the problems without loading any."""
+    return len(_all_variants(config, source))
+
+
 def load_questions(config: Config, source: Source) -> list[Question]:
+    variants, questions = _all_variants(config, source), []
+    for variant in variants:
+        with source.blaming(variant.key):
+            questions.append(_loaded(variant, source.folder))
+    return _named_apart(questions, variants, source)
+
+
+def _all_variants(config: Config, source: Source) -> list[_Variant]:
     variants: list[_Variant] = []
     for index, entry in enumerate(config.problems):
         with source.blaming(key := f"problems[{index}]"):
             variants += _variants(entry, key, config.seed, source.folder)
             if len(variants) > MOST_GRID_POINTS:
                 raise InputError(f"a study can have at most {MOST_GRID_POINTS:,} problems.")
-    questions = []
-    for variant in variants:
-        with source.blaming(variant.key):
-            questions.append(_loaded(variant, source.folder))
-    return _named_apart(questions, variants, source)
+    return variants
 
 
 def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterator[_Variant]:
@@ -75,7 +84,7 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
         # A seed is written only if given: the study's seed draws evidence, but no model.
         filled = {
             name: value
-            for name, value in (defaults | arguments | chosen).items()
+            for name, value in (arguments | defaults | chosen).items()
             if value is not None and (name != "seed" or entry.seed)
         }
         yield _Variant(key, entry.name, files is not None, varied, arguments, chosen, filled)

@@ -91,16 +91,16 @@ class Schedule:
         self._waiting: deque[_Batch] = deque()
         self._begun: list[_Batch] = []
         self._freed: list[_Batch] = []
+        self._landed = 0
         self._pickled = lru_cache(maxsize=4)(pickled)
 
     def run(self, rows: Sequence[Row]) -> None:
         # Rows that differ only in their labels share their trials.
         longest = {r.key: r for r in sorted(rows, key=lambda r: r.replicates) if not r.skip_reason}
-        works = [
-            _Work(row, self._store.settled(row.key, row.time_limit))
-            for row in rows
-            if longest.get(row.key) is row
-        ]
+        for row in longest.values():
+            self._store.forget_unsettled(row.key, row.time_limit)
+        distinct = (row for row in rows if longest.get(row.key) is row)
+        works = [_Work(row, self._store.replicates(row.key)) for row in distinct]
         total, left = sum(work.row.replicates for work in works), sum(work.left for work in works)
         self._progress.begin("trials", total, done=total - left)
         if left < total:
@@ -112,6 +112,11 @@ class Schedule:
             self._drain(threads)
         if self._is_overdue():
             self._close_unreached(works)
+        if self._landed < left:
+            self._progress.tell(
+                f"{left - self._landed:,} trials were left out, to keep to the study's time. "
+                "Run it again for more, or raise the limits in its config.yaml."
+            )
 
     def _is_overdue(self) -> bool:
         return self._deadline is not None and time.monotonic() > self._deadline
@@ -161,6 +166,7 @@ class Schedule:
         batch, work = flight.batch, flight.work
         trial = self._outcome(future, flight)
         self._store.add(work.row.key, trial, work.row.time_limit)
+        self._landed += 1
         self._progress.advance()
         elapsed = time.monotonic() - flight.started
         batch.trial_seconds = trial.estimate.seconds if trial.estimate else elapsed
@@ -197,7 +203,7 @@ class Schedule:
         """Give a reason to each row that has no trial. Any later run will try it again."""
         self._pool.cancel()
         for work in works:
-            if not self._store.settled(work.row.key, work.row.time_limit):
+            if not self._store.replicates(work.row.key):
                 limit = work.row.limits.study_seconds
                 error = LimitExceeded(f"was not finished within the whole study's {limit:g} s")
                 self._store.add(work.row.key, without_answer(0, error), time_limit=0)

@@ -67,8 +67,8 @@ class Store:
         with self._connection:
             self._connection.execute("DELETE FROM trials WHERE key = ?", (key,))
 
-    def settled(self, key: str, time_limit: float) -> set[int]:
-        """Return the replicates that need no new try, and drop the records of the others.
+    def forget_unsettled(self, key: str, time_limit: float) -> None:
+        """Drop the trials that deserve another try.
 
         A failure may have been the machine's, and a timeout may pass under a longer limit.
         """
@@ -78,6 +78,8 @@ class Store:
                 "WHERE key = ? AND (status = ? OR (status = ? AND time_limit < ?))",
                 (key, Status.FAILED.value, Status.TIMEOUT.value, time_limit),
             )
+
+    def replicates(self, key: str) -> set[int]:
         found = self._connection.execute("SELECT replicate FROM trials WHERE key = ?", (key,))
         return {replicate for (replicate,) in found}
 

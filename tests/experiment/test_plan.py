@@ -52,8 +52,11 @@ def test_a_refusal_names_the_place_and_the_cause(changes, words, tmp_path):
 
 def test_a_grid_of_a_billion_points_is_refused_without_being_built():
     axis = {"grid": list(range(1000))}
+    grid = {"a": axis, "b": axis, "c": axis}
+    with pytest.raises(InputError, match="1,000,000,000 rows"):
+        plan_of(config_with(methods=[{"method": "gibbs", **grid}]))
     with pytest.raises(InputError, match="1,000,000,000 points"):
-        plan_of(config_with(methods=[{"method": "gibbs", "a": axis, "b": axis, "c": axis}]))
+        plan_of(config_with(problems=[{"model": "ising", **grid}]))
 
 
 def test_grids_and_lists_multiply_into_rows_with_keys_of_their_own():

@@ -111,11 +111,12 @@ def test_a_full_disk_leaves_the_earlier_files_whole(run, tmp_path, monkeypatch):
     run(config_with())
     before = {name: (tmp_path / "out" / name).read_bytes() for name in FILES}
 
-    def fill(scores, path):
+    def fill(scores, folder):
+        (folder / "summary.csv").write_text("half a ta")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("harness.report.page.write_page", fill)
+        patch.setattr("harness.report.files.write_tables", fill)
         with pytest.raises(harness.HarnessError, match="No space left"):
             run(config_with(replicates=5))
     assert before == {name: (tmp_path / "out" / name).read_bytes() for name in FILES}
