@@ -22,7 +22,7 @@ LOG_BYTES_OF_SOME_TRIALS = 200_000
 def straight(tmp_path_factory):
     folder = tmp_path_factory.mktemp("straight")
     config = config_with(
-        methods=["likelihood-weighting", "rejection"],
+        methods=["likelihood-weighting", {"method": "gibbs", "budget": {"samples": 2e3}}],
         budget={"samples": 3e5},
         replicates=TRIALS // 2,
     )
@@ -89,7 +89,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(straight, tmp
     (home := tmp_path / "workers").mkdir()
     local = {
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
     }
     with (
