@@ -54,7 +54,8 @@ class Walk(NamedTuple):
 def new_walk(buckets: Buckets) -> Walk:
     count, axes = len(buckets.states), buckets.separator.shape[1] + 1
     slots = int(np.diff(buckets.first_input).max()) + 1
-    block = min(int(buckets.size[-count:].max()), MOST_BLOCK_ENTRIES)
+    block = max(BLOCK_ENTRIES, SHORT_BLOCK_ENTRIES * int(buckets.states.max()))
+    block = min(block, MOST_BLOCK_ENTRIES, int(buckets.size[-count:].max()))
     return Walk(
         np.empty(count, np.int64),
         *np.empty((3, axes), np.int64),

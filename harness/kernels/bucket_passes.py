@@ -30,6 +30,8 @@ from harness.kernels.elementary import lane_exp, lane_log
 from harness.kernels.lanes import Words, fill_uniform
 from harness.kernels.log_tables import LEAST_LOG_PRODUCT, log_range
 
+LEAST_POSTERIOR = 1e-307  # a double holds nothing smaller to full precision
+
 
 class Tables(NamedTuple):
     """The F factors and then the V messages. On the way down, a message's place holds the
@@ -94,11 +96,18 @@ def _exponentiate(entries: Floats, count: int) -> None:
 
 
 @kernel(_nrt=False)
-def _needs_logs(buckets: Buckets, tables: Tables, bucket: int) -> bool:
-    floor = 0.0
-    for place in range(buckets.first_input[bucket], buckets.first_input[bucket + 1]):
-        floor += tables.log_floor[buckets.inputs[place]]
-    return floor < LEAST_LOG_PRODUCT
+def _align_inputs(buckets: Buckets, tables: Tables, bucket: int, maximise: bool) -> bool:
+    """Tell whether the bucket must work in logs, and bring all its inputs into that form."""
+    inputs, floor = (
+        buckets.inputs[buckets.first_input[bucket] : buckets.first_input[bucket + 1]],
+        0.0,
+    )
+    for table in inputs:
+        floor += tables.log_floor[table]
+    in_logs = maximise or floor < LEAST_LOG_PRODUCT
+    for table in inputs:
+        _convert(tables, buckets.size, table, in_logs)
+    return in_logs
 
 
 @kernel(_nrt=False)
@@ -115,10 +124,8 @@ def pass_up(
     for bucket in chosen:
         slots, outer, block = arrange(buckets, walk, bucket)
         list_offsets(walk, slots, outer, buckets.width[bucket] + 1, block)
-        own, in_logs = walk.slots[slots - 1, TABLE], _needs_logs(buckets, tables, bucket) | maximise
-        tables.in_logs[own] = in_logs
-        for slot in range(slots - 1):
-            _convert(tables, buckets.size, walk.slots[slot, TABLE], in_logs)
+        own = walk.slots[slots - 1, TABLE]
+        tables.in_logs[own] = in_logs = _align_inputs(buckets, tables, bucket, maximise)
         product, start = walk.products[walk.group_of[outer - 1]], 0.0 if in_logs else 1.0
         walk.digit[0] = first_state
         for state in range(first_state, min(last_state, buckets.states[bucket])):
@@ -163,7 +170,8 @@ def pass_down(
     for bucket in chosen:
         slots, outer, block = arrange(buckets, walk, bucket)
         list_offsets(walk, slots, outer, buckets.width[bucket] + 1, block)
-        own, in_logs = walk.slots[slots - 1, TABLE], _needs_logs(buckets, tables, bucket)
+        own = walk.slots[slots - 1, TABLE]
+        in_logs = _align_inputs(buckets, tables, bucket, np.bool_(False))
         _convert(tables, buckets.size, own, in_logs)
         start = -tables.log_scale[own] if in_logs else np.exp(-tables.log_scale[own])
         last_group = walk.group_of[outer - 1]
@@ -218,10 +226,12 @@ def pass_down(
 def _divide_into(message: Floats, marginal: Floats, count: int, in_logs: bool) -> None:
     if in_logs:
         for i in range(count):
-            message[i] = lane_log(marginal[i]) - message[i] if marginal[i] > 1e-307 else -np.inf
+            message[i] = (
+                lane_log(marginal[i]) - message[i] if marginal[i] > LEAST_POSTERIOR else -np.inf
+            )
     else:
         for i in range(count):
-            message[i] = marginal[i] / message[i] if marginal[i] > 1e-307 else 0.0
+            message[i] = marginal[i] / message[i] if marginal[i] > LEAST_POSTERIOR else 0.0
 
 
 @kernel(_nrt=False)
@@ -242,7 +252,7 @@ def pass_assigning(
     """
     for bucket in chosen:
         slots, _, _ = arrange(buckets, walk, bucket)
-        states, in_logs = buckets.states[bucket], _needs_logs(buckets, tables, bucket) | maximise
+        states, in_logs = buckets.states[bucket], _align_inputs(buckets, tables, bucket, maximise)
         fill_uniform(generator, uniform)
         for row in range(len(uniform)):
             for state in range(states):

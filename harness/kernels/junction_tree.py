@@ -73,7 +73,9 @@ def marginals(graph: Factors, plan: Plan, *, of_factors: bool = False) -> Work[M
             mixed += new * exp(log_part - log_partition)
     if log_partition > -inf:
         # Rounding drifts along a long chain, and could leave a probability just above 1.
-        variables /= np.repeat(np.add.reduceat(variables, first_state[:-1]), graph.cardinality)
+        sums = np.add.reduceat(variables, first_state[:-1])
+        assert np.abs(sums - 1).max() < 1e-6, "the two passes of the junction tree disagree"
+        variables /= np.repeat(sums, graph.cardinality)
     return Marginals(log_partition, variables, factors)
 
 

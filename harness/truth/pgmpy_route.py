@@ -7,9 +7,11 @@ model's own arrays, and only its "greedy" contraction of a Markov network is use
 
 import time
 from collections.abc import Iterable
+from importlib import import_module
 from itertools import chain, combinations
 from math import isfinite, log, prod
 from typing import Any, NamedTuple
+from warnings import catch_warnings
 
 import numpy as np
 
@@ -55,8 +57,8 @@ def pgmpy_declines(problem: DiscreteProblem, seconds: float) -> str | None:
 
 def pgmpy_answer(problem: DiscreteProblem, seconds: float, memory: int) -> Estimate:
     """Return exact marginals, or the best assignment. Raises Declined; run it in a worker."""
-    with untimed():
-        import pgmpy.inference  # noqa: F401
+    with untimed(), catch_warnings(action="ignore"):  # it warns of its own old names
+        import_module("pgmpy.inference")
     queries = _Queries(problem, seconds, memory)
     if problem.job is Job.MAP:
         joint, log_evidence = queries.ask(problem.free.tolist(), 1)

@@ -1,0 +1,180 @@
+import csv
+import json
+import tracemalloc
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.random import SeedSequence
+from numpy.testing import assert_allclose
+
+from harness.errors import Declined, ImpossibleEvidence, InputError, NoAnswer
+from harness.methods.discrete.exact import Exact, exact_draws
+from harness.problems.discrete.model import bayesian_network
+from harness.problems.discrete.problem import pose
+from harness.problems.formats.published import read_published
+from harness.problems.load import load_problem
+from harness.problems.problem import Job
+from harness.running.budget import Budget
+from tests.graphs import grid, odd_ring, problem_of
+from tests.support import (
+    answer,
+    brute_force,
+    enumerate_model,
+    public_data,
+    random_problem,
+    small_problems,
+)
+
+CASES = sorted((Path(__file__).parents[2] / "cases").glob("*/case.json"))
+
+
+def solve(problem, **options):
+    return answer(Exact(**options), problem, samples=1)
+
+
+@given(small_problems())
+def test_marginals_and_log_evidence_equal_brute_force(problem):
+    found, (marginals, log_evidence) = solve(problem), brute_force(problem)
+    assert found.exact
+    assert_allclose(found.values, marginals, rtol=1e-11)
+    assert found.log_evidence == pytest.approx(log_evidence, abs=1e-12)
+
+
+@given(small_problems(task=Job.MAP))
+def test_the_best_assignment_equals_brute_force(problem):
+    found, best = solve(problem), enumerate_model(problem)[1].max()
+    values = found.map_log_value, found.upper_bound, problem.log_value(found.assignment)
+    assert_allclose(values, best, atol=1e-12)
+
+
+@given(small_problems(directed=True, soft=0))
+def test_pruning_barren_variables_keeps_what_is_asked(whole):
+    name = whole.quantities.variables[0]
+    problem = pose(whole.model, whole.named_evidence(), variables=[name])
+    found, (marginals, log_evidence) = solve(problem), brute_force(whole)
+    asked = problem.quantities.asked
+    assert_allclose(found.values[asked], marginals[asked], rtol=1e-11)
+    assert found.log_evidence == pytest.approx(log_evidence, abs=1e-12)
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
+def test_each_case_gives_its_answer_or_its_refusal(path):
+    case = json.loads(path.read_text("utf-8"))
+    expected = case["expect"]
+
+    def ask(task):
+        problem = load_problem(path.parent / case["model"], evidence=case["evidence"], task=task)
+        return problem.quantities, solve(problem)
+
+    if "error" in expected:
+        for task in ("marginals", "map"):
+            with pytest.raises(InputError) as refusal:
+                ask(task)
+            assert all(word in str(refusal.value) for word in expected["error"])
+        return
+    quantities, found = ask("marginals")
+    names = [quantities.variables[variable] for variable in quantities.variable]
+    wanted = [expected["marginals"][v][s] for v, s in zip(names, quantities.state, strict=True)]
+    assert_allclose(found.values, wanted, rtol=1e-9)
+    assert found.log_evidence == pytest.approx(expected["log_evidence"], abs=1e-9)
+    if "map" in expected:
+        _, best = ask("map")
+        chosen = np.flatnonzero(np.diff(quantities.variable, prepend=-1)) + best.assignment
+        assert {names[index]: quantities.state[index] for index in chosen} == expected["map"]
+        assert best.map_log_value == pytest.approx(expected["map_log_value"], abs=1e-9)
+
+
+def test_published_solutions_are_matched():
+    folder = public_data("uai-2014")
+    for row in csv.DictReader((folder / "index.csv").read_text("utf-8").splitlines()):
+        problem = load_problem(folder / f"{row['name']}.uai")
+        found, published = solve(problem), read_published(problem)
+        assert_allclose(found.values, published.marginals, atol=1e-6, err_msg=row["name"])
+        assert abs(found.log_evidence - published.log_evidence) < published.log_evidence_precision
+        if row["map_ln_value"]:
+            best = solve(load_problem(folder / f"{row['name']}.uai", task="map"))
+            assert best.map_log_value == pytest.approx(float(row["map_ln_value"]), abs=1e-6)
+
+
+@pytest.mark.parametrize("level", [-700.0, 700.0])
+def test_a_long_chain_of_tiny_or_huge_potentials(level):
+    length, table = 20_000, level + np.log([[3, 1], [1, 3]])
+    scopes = [(v, v + 1) for v in range(length)]
+    found = solve(problem_of([2] * (length + 1), scopes, [table] * length, evidence={"0": "0"}))
+    assert found.log_evidence == pytest.approx(length * (level + np.log(4)), rel=1e-13)
+    assert_allclose(found.values[::2], 0.5 + 0.5 ** np.arange(2.0, length + 2), atol=1e-12)
+
+
+def test_opposite_extremes_cancel_across_a_deterministic_link():
+    same = [[0, -np.inf], [-np.inf, 0]]
+    scopes = [(0, 1), (1,)] + [(0,)] * 300 + [(1,)] * 300
+    tables = [same, np.log([1, 3])] + [[0, -20]] * 300 + [[-20, 0]] * 300
+    found = solve(problem_of([2, 2], scopes, tables))
+    assert_allclose(found.values, [0.25, 0.75] * 2, rtol=1e-10)
+    assert found.log_evidence == pytest.approx(np.log(4) - 6000, abs=1e-9)
+
+
+@pytest.mark.parametrize("task", [Job.MARGINALS, Job.MAP])
+def test_impossibility_that_only_elimination_shows_is_refused(task):
+    with pytest.raises(ImpossibleEvidence):
+        solve(odd_ring(task=task))
+
+
+def test_a_network_too_wide_as_a_whole_is_answered_a_few_leaves_at_a_time():
+    rng, pairs = np.random.default_rng(0), list(combinations(range(50), 2))
+    priors, tables = rng.dirichlet([1, 1], 50), rng.dirichlet([1, 1], (len(pairs), 2, 2))
+    names = list(map(str, range(50 + len(pairs))))
+    model = bayesian_network(
+        "pairs", names, [["a", "b"]] * len(names), [()] * 50 + pairs, [*priors, *tables]
+    )
+    first, second = priors[np.transpose(pairs)]
+    leaves = np.einsum("pi,pj,pijk->pk", first, second, tables)
+    assert_allclose(solve(pose(model)).values, np.append(priors, leaves), rtol=1e-11)
+
+
+def test_what_cannot_fit_is_declined_before_it_is_allocated():
+    problem = grid(30, 30)
+    tracemalloc.start()
+    with pytest.raises(Declined, match=r"0\.1 s"):
+        Exact().start(problem, Budget(seconds=0.1), SeedSequence(0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * 2**20
+
+
+def test_the_memory_budget_is_kept():
+    problem, memory = grid(16, 16), 8 * 2**20
+    roomy = solve(problem)
+    tracemalloc.start()
+    tight = answer(Exact(), problem, samples=1, memory=memory)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < memory < roomy.details["table_bytes"]
+    assert_allclose(tight.values, roomy.values, rtol=1e-11)
+
+
+def test_max_table_is_a_limit_on_the_largest_table():
+    clique = problem_of([2] * 5, list(combinations(range(5), 2)), np.zeros((10, 4)))
+    assert solve(clique, max_table=32).exact
+    with pytest.raises(Declined, match="max_table is 31"):
+        solve(clique, max_table=31)
+
+
+def test_a_run_that_falls_behind_declines_and_gives_no_partial_answer():
+    run = Exact().start(grid(20, 20), Budget(seconds=10), SeedSequence(0))
+    run.advance(0.0)
+    with pytest.raises(NoAnswer):
+        run.estimate()
+    with pytest.raises(Declined, match="on this machine"):
+        run.advance(0.5)
+
+
+def test_exact_draws_are_possible_and_follow_the_marginals():
+    problem, count = random_problem(4, directed=True, zeros=0.4, size=8, least_states=2), 20_000
+    draws, (marginals, _) = exact_draws(problem, count, SeedSequence(0)), brute_force(problem)
+    assert all(problem.log_value(row) > -np.inf for row in np.unique(draws, axis=0))
+    seen = np.bincount((draws + problem.first_state[:-1]).ravel(), minlength=len(marginals)) / count
+    assert (np.abs(seen - marginals) <= 4 * np.sqrt(marginals / count)).all()
