@@ -65,12 +65,12 @@ class ChainRun(Run):
         if self._length <= (burn_in or 0):
             least = chains.count * (1 + (burn_in or 0))
             raise Declined(f"needs at least {least:,} samples, for {chains.count} chains")
-        self._burn_in, self._moves = burn_in, 0
+        self._burn_in, self._moves, self._set_up = burn_in, 0, 1.0
         self._midpoint: float | None = None  # of the budget that is left after burn-in
         summaries = problem.summaries
         self._sums = [empty_sums(summaries, chains.count) for _ in range(2)]
         self._higher, self._kept = np.zeros((summaries.rows, 2, chains.count)), [0, 0]
-        self._watch = TailWatch(summaries)
+        self._watch = TailWatch(problem)
         # The trace takes fewer chains rather than shorter ones, since ESS is judged along them.
         length = budget.expected_samples(chains.operations) / chains.count
         self._traced = int(min(max(self._watch.room / length, LEAST_CHAINS), chains.count))
@@ -78,6 +78,9 @@ class ChainRun(Run):
     @quietly
     def advance(self, spent: float) -> None:
         chains = self._chains
+        # Shares are of the budget that the set-up left.
+        self._set_up = min(self._set_up, spent)
+        spent = (spent - self._set_up) / (1 - self._set_up) if spent < 1 else 1.0
         operations = chains.count * chains.operations + 2 * CALL_OPERATIONS
         for _ in range(self._budget.samples_per_stretch(operations)):
             if self._budget.samples:
@@ -128,12 +131,22 @@ class ChainRun(Run):
         halves = np.stack((means - change / 2, means + change / 2))
         variances = self._draw_variances(whole.mean(axis=2) / draws, draws)
         summary = summarise_chains(halves, variances, draws, summaries.quantities, chains.advice)
+        if not np.isfinite(summary.standard_errors).all():
+            raise NoAnswer("The chains ran off to infinity. Check that the posterior is proper.")
         return replace(
             within_range(summaries, *summary[:3], ess=draws),
-            doubts=summary.doubts + chains.doubts() or self._watch.doubts(),
+            doubts=(self._stuck(variances) or summary.doubts) + chains.doubts()
+            or self._watch.doubts(),
             trace=self._watch.trace(self._traced),
             details={"chains": chains.count, "burn_in": self._moves - draws, **chains.details()},
         )
+
+    def _stuck(self, variances: Floats) -> tuple[str, ...]:
+        """Chains that are all frozen in one place agree perfectly, so that is looked for apart."""
+        model, width = self._problem.model, 2 + len(self._problem.summaries.point_names)
+        for row in np.flatnonzero(variances[::width][: model.dimension] <= 0):
+            return (f"The chains never moved {model.variables[row]}. {self._chains.advice}",)
+        return ()
 
     def _draw_variances(self, features: Floats, draws: int) -> Floats:
         first, second = features[:, :2].T

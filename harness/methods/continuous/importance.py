@@ -83,7 +83,8 @@ class ImportanceRun(IndependentRun):
             )
         # The draws cannot know of the target's mass where weights exceed any that they met.
         masses = np.exp(self._probe_weights - self._probe_weights.max())
-        missed = masses[self._probed > weights.log_largest + np.log(2)].sum() / masses.sum()
+        beyond = masses[self._probed > weights.log_largest + np.log(2)]
+        missed = (beyond.sum() - beyond.max(initial=0)) / masses.sum()  # one probe may be a fluke
         if missed > 0.25 / np.sqrt(weights.ess):
             return (
                 f"The proposal is too narrow: about {missed:.2%} of the target lies where it drew "

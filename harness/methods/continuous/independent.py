@@ -51,7 +51,7 @@ class IndependentRun(Run):
         self._sums, self._totals = empty_sums(summaries, self._groups), np.zeros(self._groups)
         self._sizes = np.zeros(self._groups)
         self._shifts: Floats | None = None
-        self._watch = TailWatch(summaries)
+        self._watch = TailWatch(problem)
         self._kept_log_weights: list[Floats] = []
         self._is_weighted = False
         self.weights = WeightSums.of(np.empty(0))

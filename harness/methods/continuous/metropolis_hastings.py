@@ -48,7 +48,7 @@ class ContinuousMetropolisHastings(ContinuousMethod, ChainMethod[ContinuousProbl
         elif is_fit_good:
             moves = 500 if self.proposal == "auto" else 2000
         else:
-            moves = 4000 if budget.samples else 20_000  # a move may take several gradients
+            moves = 4000 if budget.samples else 10_000  # a move may take several gradients
         cost = operations + 100 + 8 * model.dimension
         count = self.chains or chain_count(
             problem, budget, cost, max(moves, 4 * (self.burn_in or 0))

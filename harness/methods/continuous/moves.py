@@ -22,9 +22,10 @@ type Proposal = Literal["auto", "random-walk", "independence", "langevin", "hami
 
 PILOT_DRAWS = 256
 GOOD_EFFICIENCY = 0.4  # of the fit as an importance proposal, above which it needs no tuning
-GOOD_ACCEPTANCE = 0.3  # of independent proposals, above which gradients are not worth their cost
+GOOD_ACCEPTANCE = 0.3  # of independent proposals, above which they take most turns
 PATH_LENGTH, MOST_LEAPS = 2.0, 32
 DIVERGENT_ENERGY, MOST_DIVERGENT_SHARE = 1000.0, 1e-3
+LONG_WAIT, MOST_WAITING_SHARE = 200, 0.002
 FIRST_WINDOW, MOST_WINDOW_NUMBERS = 10, 2**21
 
 
@@ -67,7 +68,7 @@ class MetropolisChains(Chains):
         size = model.dimension
         self._steps = {"random-walk": 2.4 / size**0.5, "langevin": 1.5 / size ** (1 / 6)}
         self._steps["hamiltonian"] = 1 / size**0.25
-        self._targets = {"random-walk": 0.23 + 0.21 / size, "langevin": 0.57, "hamiltonian": 0.85}
+        self._targets = {"random-walk": 0.23 + 0.21 / size, "langevin": 0.57, "hamiltonian": 0.92}
         if step_size is not None:
             self._steps, self._targets = dict.fromkeys(self._steps, step_size), {}
         # What is known of the present points, until a move of another kind makes it stale.
@@ -77,6 +78,7 @@ class MetropolisChains(Chains):
         self._moves, self._window_end = 0, FIRST_WINDOW
         self._window: list[Floats] = []
         self._counts: Counter[str] = Counter()
+        self._waits, self._longest_wait = np.zeros(self.count, int), 0  # rejections in a row
         if proposal == "auto" and is_fit_good:
             self.ample_burn_in = 60
         self.advice = (
@@ -90,9 +92,12 @@ class MetropolisChains(Chains):
         """The moves, taken in turn. Local ones reach the tails that the fit may cover badly."""
         if self._proposal != "auto":
             return (self._proposal,)
-        if self._independence_rate >= GOOD_ACCEPTANCE:
-            return ("independence",) * 3 + ("random-walk",)
-        return ("independence", "hamiltonian")
+        jumps: tuple[Move, ...] = ("independence",) * (
+            3 if self._independence_rate >= GOOD_ACCEPTANCE else 1
+        )
+        # Far from normal, a funnel is possible, and only a Hamiltonian path would reveal it.
+        is_plain = self.model.dimension == 1 or (self._is_fit_good and len(jumps) > 1)
+        return (*jumps, "random-walk" if is_plain else "hamiltonian")
 
     @property
     def operations(self) -> float:  # type: ignore[override]
@@ -123,6 +128,8 @@ class MetropolisChains(Chains):
             self._adapt(move, accepted / self.count)
         else:
             self._counts.update(proposed=self.count, accepted=accepted)
+            self._waits = np.where(is_accepted, 0, self._waits + 1)
+            self._longest_wait = max(self._longest_wait, int(self._waits.max()))
 
     def _density_at(self, points: Floats) -> Floats:
         return checked(self.model, self.model.log_density(points), points, self.fit)
@@ -154,7 +161,7 @@ class MetropolisChains(Chains):
     def _glide(self, move: Move, is_adapting: bool) -> Flags:
         """Leapfrog steps from a fresh momentum. A single one is the Langevin proposal."""
         frame, step = self.fit.parts[0], np.full(self.count, self._steps[move])
-        if move == "hamiltonian":
+        if self._targets:
             # Varied steps break periodic orbits, and let some paths into narrow places.
             step *= 1.2 * np.sqrt(self._noise.rng.random(self.count))
         before = self.model.gradient(self._points) if self._gradient is None else self._gradient
@@ -193,6 +200,11 @@ class MetropolisChains(Chains):
             self._window, self._window_end = [], ceil(1.6 * self._window_end)
 
     def doubts(self) -> tuple[str, ...]:
+        if self._longest_wait > max(LONG_WAIT, MOST_WAITING_SHARE * self._counts["proposed"]):
+            return (
+                f"A chain was stuck for {self._longest_wait:,} moves in a row, so there is a region "
+                f"that the proposal enters and leaves too rarely. {self.advice}",
+            )
         divergent, paths = self._counts["divergent"], self._counts["paths"]
         if divergent <= max(MOST_DIVERGENT_SHARE * paths, 1):
             return ()

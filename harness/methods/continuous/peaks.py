@@ -15,7 +15,7 @@ MOST_DENSE_DIMENSION = 400
 SCATTERED_POINTS, SCATTERED_NUMBERS = 128, 2**16
 MOST_CLIMBS, MOST_FRUITLESS_CLIMBS = 12, 4
 LEAST_LOG_MASS = -16.0  # of a mode that is kept, beside the heaviest
-PATH_POINTS = 12
+PATH_POINTS, MOST_ROUNDS = 12, 8
 EDGE_LOG_JACOBIAN = -15.0
 STRETCHES = 2.0 ** np.arange(-30, 30)
 
@@ -53,31 +53,45 @@ def scattered_starts(model: ContinuousModel, rng: Generator) -> Floats:
     )
 
 
-def climb(surface: Surface, start: Floats) -> Floats:
-    """Return a local maximum: by L-BFGS, then again in coordinates scaled to the slope's change."""
-    from scipy.optimize import minimize
+def climb(surface: Surface, start: Floats, root: Floats | None = None) -> Floats:
+    """Return a local maximum: by rounds of L-BFGS, each in coordinates scaled to the curvature.
 
-    def descend(origin: Floats, root: Floats) -> Floats:
-        frame, base = Bump(origin, root, 0.0), surface.height(origin)
-
-        def loss(white: Floats) -> tuple[float, Floats]:
-            point = origin[:, None] + frame.colour(white[:, None])
-            drop = base - surface.heights(point)[0]
-            if drop == np.inf:  # the line search needs a finite value to step back from
-                return 1e3 * (1 + np.abs(white).max()), np.zeros(len(white))
-            return drop, -frame.pull(surface.slopes(point))[:, 0]
-
-        options = {"maxfun": 500, "ftol": 1e-13, "gtol": 1e-7}
-        found = minimize(loss, np.zeros(len(origin)), jac=True, method="L-BFGS-B", options=options)
-        end = origin + frame.colour(found.x[:, None])[:, 0]
-        return end if surface.height(end) >= base else origin
-
-    point = descend(start, np.ones((len(start), 1)))
-    for _ in range(4):
-        before, point = surface.height(point), descend(point, _curvature_root(surface, point))
+    `root` scales the first round.
+    """
+    point = _ascend(surface, start, np.ones((len(start), 1)) if root is None else root)
+    for _ in range(MOST_ROUNDS):
+        before = surface.height(point)
+        if _is_needle(surface, point):
+            break
+        point = _ascend(surface, point, _curvature_root(surface, point))
         if surface.height(point) - before < 1e-6:
             break
     return point
+
+
+def _ascend(surface: Surface, origin: Floats, root: Floats) -> Floats:
+    from scipy.optimize import minimize
+
+    frame, base = Bump(origin, root, 0.0), surface.height(origin)
+
+    def loss(white: Floats) -> tuple[float, Floats]:
+        point = origin[:, None] + frame.colour(white[:, None])
+        drop = base - surface.heights(point)[0]
+        if drop == np.inf:  # the line search needs a finite value to step back from
+            return 1e3 * (1 + np.abs(white).max()), np.zeros(len(white))
+        return drop, -frame.pull(surface.slopes(point))[:, 0]
+
+    options = {"maxfun": min(30 + len(origin), 500), "ftol": 1e-13, "gtol": 1e-7}
+    found = minimize(loss, np.zeros(len(origin)), jac=True, method="L-BFGS-B", options=options)
+    end = origin + frame.colour(found.x[:, None])[:, 0]
+    return end if surface.height(end) >= base else origin
+
+
+def _is_needle(surface: Surface, point: Floats) -> bool:
+    """Tell a peak as narrow as rounding, as at the far end of a funnel. It has no true width."""
+    nudge = 1e-12 * np.abs(point) * np.cos(np.arange(len(point)))
+    sides = surface.heights(point[:, None] + np.outer(nudge, [1, -1]))
+    return bool(surface.height(point) - sides.max() > 0.01)
 
 
 def _curvature_root(surface: Surface, point: Floats) -> Floats:
@@ -109,7 +123,11 @@ def _measured(surface: Surface, point: Floats, root: Floats) -> Bump:
         for axis in np.flatnonzero(np.abs(drops(root) - 0.55) > 0.45):
             is_steep = drops(np.outer(root[:, axis], STRETCHES)) > 1
             root[:, axis] *= STRETCHES[max(is_steep.argmax() - 1, 0)] if is_steep.any() else 1
-    return Bump(point, root, top + Bump(point, root, 0.0).log_volume)
+    # An axis that is still steep at its shortest belongs to a peak too thin to hold any mass.
+    is_thin = _is_needle(surface, point) or (
+        len(point) <= MOST_DENSE_DIMENSION and drops(root).max() > 10
+    )
+    return Bump(point, root, -np.inf if is_thin else top + Bump(point, root, 0.0).log_volume)
 
 
 def shape_at(surface: Surface, peak: Floats) -> Bump:
@@ -130,12 +148,16 @@ def find_peaks(surface: Surface, starts: Floats, most_climbs: int = MOST_CLIMBS)
     peaks: list[Bump] = []
     fruitless = 0
     for _ in range(most_climbs):
-        point, starts = climb(surface, starts[:, 0]), starts[:, 1:]
+        root = next((peak.root for peak in peaks if peak.log_mass > -np.inf), None)
+        point, starts = climb(surface, starts[:, 0], root), starts[:, 1:]
         if any(np.abs(peak.whiten(point[:, None])).max() < 0.5 for peak in peaks):
             fruitless += 1
         else:
             peaks.append(shape_at(surface, point))
-            starts = starts[:, ~_rises_to(surface, starts, point)] if starts.size else starts
+            if peaks[-1].log_mass <= max(peak.log_mass for peak in peaks) + LEAST_LOG_MASS:
+                fruitless += 1
+            elif starts.size:
+                starts = starts[:, ~_rises_to(surface, starts, point)]
         if not starts.size or fruitless == MOST_FRUITLESS_CLIMBS:
             break
     return peaks
@@ -149,6 +171,8 @@ def laplace_fit(model: ContinuousModel, rng: Generator, most_climbs: int = MOST_
         unclimbed = _measured(surface, starts[:, 0], np.eye(model.dimension))
         if unclimbed.log_mass > peaks[0].log_mass + 2:
             peaks.insert(0, unclimbed)
+    if peaks[0].log_mass == -np.inf:
+        peaks = [Bump(starts[:, 0], np.ones((model.dimension, 1)), 0.0)]
     kept = (peak for peak in peaks if peak.log_mass >= peaks[0].log_mass + LEAST_LOG_MASS)
     # In many dimensions, very heavy tails would spread the radius far more than the target's.
     return Bumps(tuple(kept), degrees_of_freedom=4 + model.dimension / 2)

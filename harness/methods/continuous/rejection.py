@@ -12,6 +12,7 @@ from harness.errors import InputError, NoAnswer
 from harness.estimate import Estimate, Floats
 from harness.kernels.normals import LaneNoise
 from harness.methods.continuous.base import quietly
+from harness.methods.continuous.bumps import OVERFLOW_DISTANCE
 from harness.methods.continuous.independent import IndependentRun
 from harness.methods.continuous.peaks import MOST_DENSE_DIMENSION, Surface, find_peaks
 from harness.methods.continuous.proposals import Prior, ProposalMethod, Source
@@ -23,6 +24,7 @@ from harness.running.method import Run
 PROBES = 1000
 LEAST_PRIOR_ACCEPTANCE = 0.005
 ROUNDING = 1e-9
+UNBOUNDED_RISE = 25.0
 # Added to a log bound that was found by search, which stops a little short of the top.
 SLACK = 1e-3
 
@@ -61,6 +63,13 @@ class EnvelopeRejection(ProposalMethod):
             if given is not None or acceptance / PROBES >= LEAST_PRIOR_ACCEPTANCE:
                 source = prior
         highest, where = _highest_weight(source)
+        centre = source.fit.parts[0].centre[:, None]
+        is_far = np.abs(source.fit.parts[0].whiten(where[:, None])).max() > OVERFLOW_DISTANCE
+        if is_far and np.inf > highest > source.log_weights(centre)[0] + UNBOUNDED_RISE:
+            raise InputError(
+                "The envelope is broken whatever the bound: target / proposal keeps growing, out to "
+                f"{model.name_point(where)}. Use a proposal with heavier tails."
+            )
         run = RejectionRun(
             problem, budget, source, operations, highest + SLACK if given is None else given
         )

@@ -5,6 +5,7 @@ import numpy as np
 from harness.diagnostics.intervals import NORMAL_QUANTILE, student_intervals, wilson_intervals
 from harness.diagnostics.pareto import MOST_PARETO_K, largest, pareto_k
 from harness.estimate import Estimate, Floats, Integers, Statistic, Trace
+from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.summaries import Summaries
 
 MOST_TRACE_DRAWS = 2**17
@@ -72,7 +73,8 @@ def trace_capacity(columns: Integers) -> int:
 class TailWatch:
     """Keeps the first draws of the asked variables and of the expectations."""
 
-    def __init__(self, summaries: Summaries) -> None:
+    def __init__(self, problem: ContinuousProblem) -> None:
+        summaries, self._model = problem.summaries, problem.model
         self._names = summaries.quantities.variables
         self.columns = trace_columns(summaries)
         extra = np.arange(len(summaries.variables), summaries.rows)
@@ -92,6 +94,10 @@ class TailWatch:
 
     def doubts(self, weights: Floats | None = None) -> tuple[str, ...]:
         """Doubt a mean whose variance seems infinite: the central limit theorem fails for it."""
+        if not self._model.has_variance:
+            return (
+                f"{self._model.name} has no variance, so only its CDF has error bars that hold.",
+            )
         draws = np.hstack(self._blocks)
         if weights is not None:
             draws, weights = draws[:, weights > 0], weights[weights > 0]
@@ -113,6 +119,5 @@ class TailWatch:
             return ()
         return (
             f"{self._names[self._rows[worst]]} has a heavy tail (Pareto k = {shape:.2f}): its mean "
-            "or variance may not exist, and the error bars do not hold. Ask for the expectation "
-            "of a bounded function instead.",
+            "or variance may not exist, and then their error bars do not hold.",
         )

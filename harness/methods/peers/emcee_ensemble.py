@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.errors import Declined
+from harness.errors import Declined, InputError
 from harness.estimate import Floats
 from harness.kernels.normals import LaneNoise
 from harness.methods.continuous.base import ContinuousMethod, quietly, survey
@@ -59,14 +59,15 @@ class _Walkers(Chains):
         import emcee
 
         fit, operations = survey(model, budget, noise.rng)
-        self._model, self.count = model, count
+        self._model, self._fit, self.count = model, fit, count
+        self._refusal: InputError | None = None
         self.operations = operations + WALKER_OPERATIONS + STEP_OPERATIONS / count
         # They start in the fit's own shape, so a few correlation times are burn-in enough.
         self.ample_burn_in = 200 + 30 * model.dimension
         sampler = emcee.EnsembleSampler(
             count,
             model.dimension,
-            lambda rows: checked(model, model.log_density(rows.T), rows.T, fit),
+            self._log_density,
             moves=emcee.moves.StretchMove() if move == "stretch" else emcee.moves.DEMove(),
             vectorize=True,
         )
@@ -76,8 +77,17 @@ class _Walkers(Chains):
             self._state, iterations=None, store=False, skip_initial_state_check=True
         )
 
+    def _log_density(self, rows: Floats) -> Floats:
+        try:
+            return checked(self._model, self._model.log_density(rows.T), rows.T, self._fit)
+        except InputError as refusal:  # held back, since emcee prints whatever passes through it
+            self._refusal = refusal
+            return np.zeros(len(rows))
+
     def move(self, is_adapting: bool) -> None:
         self._state = next(self._states)
+        if self._refusal:
+            raise self._refusal
 
     def values(self) -> Floats:
         return self._model.constrain(self._state.coords.T)

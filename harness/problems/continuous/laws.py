@@ -1,5 +1,6 @@
 """Standard laws: any of SciPy's in one dimension, one known by its CDF alone, and the Dirichlet."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import lgamma
@@ -53,6 +54,9 @@ class Law(ContinuousModel):
         self._inverse = _own_inverse(law, family, self.is_discrete)
         first, self.median, third = self.quantile(np.array([[0.25, 0.5, 0.75]]))[0]
         self.spread = third - first
+        if self.is_from_scipy and hasattr(law, "var"):
+            with warnings.catch_warnings(action="ignore"):  # of an integral that diverges
+                self.has_variance = bool(np.isfinite(law.var()))
         if len(states := getattr(family, "xk", ())) in range(2, MOST_OWN_POINTS + 2):
             self.cdf_points = states[:-1] + (self.low - states[0])
 

@@ -35,6 +35,7 @@ class ContinuousModel(ABC):
     has_prior = False  # `draw_prior` and `log_likelihood` work
     has_quantile = False  # `quantile` works
     has_mode = True
+    has_variance = True  # unless it is known to have none
     is_normalised = False
     is_elementwise = True  # value i is a monotone function of coordinate i alone
     cdf_points: Floats | None = None  # for a law on a few states, where to report its CDF

@@ -36,6 +36,9 @@ class PymcModel(ContinuousModel):
             )
         # A copy, so that later changes to the user's data cannot reach this problem.
         model = call(f"{name}: copying the model", freeze_dims_and_data, given)
+        declared = list(given.named_vars)
+        for listed in (model.free_RVs, model.deterministics):
+            listed.sort(key=lambda variable: declared.index(variable.name))
         self.name, self.pymc = name, model
         start = call(f"{name}: the initial point", model.initial_point, random_seed=0)
         self._start = {value.name: start[value.name] for value in model.value_vars}

@@ -20,7 +20,7 @@ from harness.truth.real.marginals import Expected, Nodes, Solution
 MOST_DRAWS, MOST_NUMBERS = 25_000, 2**22  # for each chain
 MOST_R_HAT, LEAST_ESS = 1.01, 1000
 TARGET_ACCEPTANCES = (0.9, 0.99)
-NUTS_SHARE, SECOND_METHOD_SHARE = 0.55, 0.1  # of the time allowed
+NUTS_SHARE, SECOND_METHOD_SHARE = 0.5, 0.2  # of the time allowed
 ERRORS_IN_PRECISION = 3
 
 
