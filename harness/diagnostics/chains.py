@@ -35,12 +35,14 @@ def summarise_chains(
     chains = halves.shape[1]
     means = halves.mean(axis=0)
     values, spread = means.mean(axis=0), means.var(axis=0, ddof=1)
-    errors = np.sqrt(spread / chains)
+    # The halves measure the same spread again, which steadies one that came out low.
+    changes = halves[1] - halves[0]
+    errors = np.sqrt(np.maximum(spread, (spread + changes.var(axis=0, ddof=1) / 4) / 2) / chains)
     # A variable that was not asked for can trap the others, so all are diagnosed.
     fault = (
         _too_short(draws)
         or _disagreement(spread, draw_variances, chains, quantities)
-        or _drift(halves[1] - halves[0], draw_variances, quantities)
+        or _drift(changes, draw_variances, quantities)
     )
     doubts = (f"{fault} {advice}",) if fault else ()
     return ChainSummary(values, errors, student_intervals(values, errors, chains - 1), doubts)
@@ -73,5 +75,5 @@ def _drift(changes: Floats, draw_variances: Floats, quantities: Quantities) -> s
         LEAST_DRIFT * np.sqrt(np.maximum(draw_variances, 0)),
     )
     for worst in np.flatnonzero((np.abs(changes.mean(axis=0)) > limit) & (draw_variances > 0)):
-        return f"The chains had not settled: {quantities.describe(worst)} was still drifting."
+        return f"The chains had not settled: {quantities.describe(int(worst))} was still drifting."
     return None

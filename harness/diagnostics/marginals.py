@@ -10,6 +10,7 @@ from harness.diagnostics.weights import RatioSums, WeightSums
 from harness.estimate import Estimate, Flags, Floats, Quantities
 
 LEAST_ERROR = 1e-9  # the kernels draw from probabilities that are rounded to 31 bits
+FEW_DRAWS, UNSEEN_DRAWS = 25, 2
 # A scout disagrees when it is this far from the chains, beyond what their own spread allows.
 SCOUT_DISTANCE, SCOUT_DEVIATIONS = 0.1, 6.0
 
@@ -23,22 +24,24 @@ def weighted_estimate(
     ratios: RatioSums,
     weights: WeightSums,
     effective_draws: float,
+    largest_share: float,
     is_uncertain: Flags,
     doubts: tuple[str, ...],
-    least_error: float = LEAST_ERROR,
 ) -> Estimate:
-    """Return self-normalised marginals, and the mean weight as the evidence."""
-    values, dof = np.clip(ratios.values, 0, 1), ratios.degrees_of_freedom
-    errors = np.maximum(ratios.standard_errors, least_error)
-    errors = _floored(values, errors, effective_draws, bool(doubts), is_uncertain)
-    return Estimate(
-        values=values,
-        standard_errors=errors,
-        intervals=_intervals(values, errors, dof, effective_draws),
+    """Return self-normalised marginals, and the mean weight as the evidence.
+
+    A draw as heavy as the largest so far may yet fall in any state, however seldom that was seen.
+    """
+    values = np.clip(ratios.values, 0, 1)
+    errors = np.hypot(ratios.standard_errors, largest_share)
+    estimate = _with_errors(
+        values, errors, ratios.degrees_of_freedom, effective_draws, is_uncertain, doubts
+    )
+    return replace(
+        estimate,
         log_evidence=weights.log_mean,
         log_evidence_standard_error=weights.log_mean_error,
         ess=weights.ess,
-        doubts=doubts,
     )
 
 
@@ -67,9 +70,7 @@ def chain_estimate(
     worst_share = np.max(errors**2 / np.maximum(draw_variances, LEAST_ERROR), initial=0)
     # Chains that did not mix tell no more than their starts do.
     effective_draws = chains if doubts else 1 / max(worst_share, 1 / (chains * max(draws, 1)))
-    errors = _floored(values, errors, effective_draws, bool(doubts), is_uncertain)
-    intervals = _intervals(values, errors, chains - 1, effective_draws)
-    return Estimate(values=values, standard_errors=errors, intervals=intervals, doubts=doubts)
+    return _with_errors(values, errors, chains - 1, effective_draws, is_uncertain, doubts)
 
 
 def as_exact(estimate: Estimate) -> Estimate:
@@ -98,18 +99,29 @@ def _frozen(values: Floats, is_uncertain: Flags) -> str | None:
     return "none of them ever moved" if is_frozen else None
 
 
-def _floored(
-    values: Floats, errors: Floats, effective_draws: float, is_doubted: bool, is_uncertain: Flags
-) -> Floats:
-    """Allow for one draw more: in a rare state or, when the run is in doubt, in any state."""
-    is_rare = np.minimum(values, 1 - values) * effective_draws < 1
-    floor = np.where(is_rare | is_doubted, 1 / (effective_draws + 1), LEAST_ERROR)
-    return np.where(is_uncertain, np.clip(errors, floor, 0.5), 0.0)
+def _with_errors(
+    values: Floats,
+    errors: Floats,
+    degrees_of_freedom: float,
+    effective_draws: float,
+    is_uncertain: Flags,
+    doubts: tuple[str, ...],
+) -> Estimate:
+    """Allow for a few draws more: in a rare state or, when the run is in doubt, in any state.
 
-
-def _intervals(values: Floats, errors: Floats, dof: float, effective_draws: float) -> Floats:
-    """Wilson's, on as many draws as would give each error."""
-    draws = values * (1 - values) / np.maximum(errors, LEAST_ERROR) ** 2
-    is_rare = np.minimum(values, 1 - values) * effective_draws < 1
-    draws = np.where(is_rare, effective_draws, draws)
-    return np.where(errors > 0, wilson_intervals(values, draws, student_quantile(dof)), values)
+    A rare state that came up too seldom also shows too small a spread. The intervals are Wilson's,
+    on as many draws as would give each error, and so make their own allowance for that.
+    """
+    counts, unseen = np.minimum(values, 1 - values) * effective_draws, 1 / (effective_draws + 1)
+    errors = np.clip(errors, unseen if doubts else LEAST_ERROR, 0.5)
+    draws = np.where(
+        counts < 1, np.minimum(effective_draws, 1 / errors), values * (1 - values) / errors**2
+    )
+    intervals = wilson_intervals(values, draws, student_quantile(degrees_of_freedom))
+    widened = np.minimum(np.hypot(errors, UNSEEN_DRAWS * unseen * (counts < FEW_DRAWS)), 0.5)
+    return Estimate(
+        values=values,
+        standard_errors=np.where(is_uncertain, widened, 0.0),
+        intervals=np.where(is_uncertain, intervals, values),
+        doubts=doubts,
+    )

@@ -116,6 +116,10 @@ class RatioSums:
         return self.totals[0] / self.weights[0]
 
     @property
+    def log_total(self) -> float:
+        return self.log_scale + log(self.weights[0])
+
+    @property
     def effective_groups(self) -> float:
         return float(self.weights[0] ** 2 / self.weights[1])
 

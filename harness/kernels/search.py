@@ -56,12 +56,17 @@ def possible_states(graph: Factors) -> Flags:
 
 
 def find_states(
-    problem: DiscreteProblem, count: int, seed: SeedSequence, operations: float = SEARCH_OPERATIONS
+    problem: DiscreteProblem,
+    count: int,
+    seed: SeedSequence,
+    operations: float = SEARCH_OPERATIONS,
+    tastes: Floats | None = None,
 ) -> Integers:
     """Return widely spread assignments (count, V) of positive probability.
 
     They repeat if the operations run out after the first is found. With none found, the error
-    tells evidence that is proven impossible from a search that gave up.
+    tells evidence that is proven impossible from a search that gave up. With `tastes` (Q,), the
+    search tries each variable's favourite first, and spends no more than the operations.
     """
     graph, rng = problem.graph, np.random.default_rng(seed)
     states = rng.integers(graph.cardinality, size=(count, graph.variable_count))
@@ -70,11 +75,13 @@ def find_states(
     constraints, domains = _unpropagated(graph)
     if _propagate(constraints, domains) >= 0:
         raise problem.impossible()
-    blame = np.zeros(graph.variable_count)
+    blame, visits = np.zeros(graph.variable_count), np.zeros(len(domains.is_open))
     for row in range(count):
-        limit = int(operations if row else max(operations, SEARCH_OPERATIONS))
-        order, tastes = rng.permutation(len(blame)), rng.random(len(domains.is_open))
-        outcome = _search(constraints, domains, order, tastes, blame, limit, states[row])
+        limit = int(operations if row or tastes is not None else max(operations, SEARCH_OPERATIONS))
+        # The states that were seen least are tried first, so that a few rows cover them all.
+        order = rng.permutation(len(blame))
+        liked = rng.random(len(visits)) - visits if tastes is None else tastes
+        outcome = _search(constraints, domains, order, liked, blame, limit, states[row])
         if outcome == IMPOSSIBLE:
             raise problem.impossible()
         if outcome == GAVE_UP and row == 0:
@@ -84,6 +91,7 @@ def find_states(
             )
         if outcome == GAVE_UP:
             return states[np.arange(count) % row]
+        visits[constraints.first_state[:-1] + states[row]] += 1
     return states
 
 

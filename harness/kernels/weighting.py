@@ -209,8 +209,8 @@ def resample_pools(
 
 
 @kernel(_nrt=False)
-def explore_block(steps: Steps, lanes: Lanes, daring: float, log_ratios: Floats) -> None:
-    """Draw a block in which each step, with probability `daring`, picks any possible state.
+def explore_block(steps: Steps, lanes: Lanes, darings: Floats, log_ratios: Floats) -> None:
+    """Draw a block in which each step, with its daring as the chance, picks any possible state.
 
     The log weights are those that `draw_block` would give these draws. `log_ratios` gets ln of
     their probability there over their probability here.
@@ -227,6 +227,7 @@ def explore_block(steps: Steps, lanes: Lanes, daring: float, log_ratios: Floats)
         if steps.variable[step] == WEIGH:
             continue
         count, drawn = steps.states[step], lanes.states[steps.variable[step]]
+        daring = darings[step]
         for state in range(count):
             row = chances[state * width :]
             for i in range(width):

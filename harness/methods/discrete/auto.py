@@ -1,6 +1,7 @@
 """`auto`: the exact answer where it fits, and else the sampler that does best in short pilots."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,15 +10,17 @@ from numpy.random import SeedSequence
 
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate
+from harness.kernels.compiler import untimed
 from harness.kernels.lanes import substream
 from harness.methods.discrete.exact import Exact
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
-from harness.running.driver import drive
+from harness.running.driver import stretches
 from harness.running.method import Guarantee, Method, Run
 
 PILOT_SHARE = 0.08  # of the budget, for each
+PILOTS_END = 0.5
 LEAST_PILOT_SAMPLES = 1000
 LEAST_SHARE = 0.02
 FINAL_SHARE = 0.97  # of what is left, as the last run's set-up and summary can overrun it
@@ -56,8 +59,6 @@ class _Tried(NamedTuple):
 
 
 class _AutoRun(Run):
-    """Each stretch is one whole run of another method."""
-
     def __init__(
         self, problem: DiscreteProblem, max_table: int | None, budget: Budget, seed: SeedSequence
     ) -> None:
@@ -70,36 +71,44 @@ class _AutoRun(Run):
 
     def advance(self, spent: float) -> None:
         self._spent = spent
-        self.finished = next(self._stages, True)
+        self.finished = next(self._stages, None) is None
 
-    def _plan(self) -> Iterator[bool]:
+    def _plan(self) -> Iterator[float]:
         exact = Exact(max_table=self._max_table)
         try:
-            estimate = drive(exact, self._problem, self._budget, substream(self._seed, EXACT))
+            seed = substream(self._seed, EXACT)
+            estimate = yield from stretches(exact, self._problem, self._budget, seed)
             self._final = _Tried(exact, estimate, 0.0)
             return
         except (Declined, NoAnswer) as refusal:
             self._not_exact = str(refusal).rstrip(".")
-        yield False
-        for number, method in enumerate(self._candidates()):
-            if pilot := self._try(method, PILOT_SHARE, substream(self._seed, PILOTS, number)):
-                self._pilots.append(pilot)
-            yield False
-            best = min(self._pilots, key=lambda pilot: pilot.rank, default=None)
-            if best and (best.rank <= (False, CLOSE_ENOUGH) or self._spent > 0.5):
+        yield 0.0
+        candidates = self._candidates()
+        for number, method in enumerate(candidates):
+            if self._spent > PILOTS_END or (
+                self._best and self._best.rank <= (False, CLOSE_ENOUGH)
+            ):
                 break
-        best = min(self._pilots, key=lambda pilot: pilot.rank, default=None)
-        method = best.method if best else self._candidates()[0]
+            seed = substream(self._seed, PILOTS, number)
+            if pilot := (yield from self._try(method, PILOT_SHARE, seed)):
+                self._pilots.append(pilot)
+            yield 0.0
         share = (1 - self._spent) * (FINAL_SHARE if self._budget.seconds else 1)
-        if best is None or share > PILOT_SHARE:
-            self._final = self._try(method, max(share, LEAST_SHARE), substream(self._seed, FINAL))
+        if self._best is None or share > PILOT_SHARE:
+            method = self._best.method if self._best else candidates[0]
+            seed = substream(self._seed, FINAL)
+            self._final = yield from self._try(method, max(share, LEAST_SHARE), seed)
+
+    @property
+    def _best(self) -> _Tried | None:
+        return self._final or min(self._pilots, key=lambda pilot: pilot.rank, default=None)
 
     def _candidates(self) -> list[Method]:
-        # Imported late: most queries are exact, and never need them.
-        from harness.methods.discrete.importance.annealed import AnnealedImportance
-        from harness.methods.discrete.importance.guided import GuidedImportance
-        from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
-        from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
+        with untimed():  # imported late, as most queries are exact and never need them
+            from harness.methods.discrete.importance.annealed import AnnealedImportance
+            from harness.methods.discrete.importance.guided import GuidedImportance
+            from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
+            from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
 
         return [
             MiniBucketImportance(max_table=self._max_table),
@@ -107,7 +116,9 @@ class _AutoRun(Run):
             BlockGibbs(max_table=self._max_table),
         ]
 
-    def _try(self, method: Method, share: float, seed: SeedSequence) -> _Tried | None:
+    def _try(
+        self, method: Method, share: float, seed: SeedSequence
+    ) -> Generator[float, None, _Tried | None]:
         budget = self._budget
         if budget.seconds:
             budget = replace(budget, seconds=share * budget.seconds)
@@ -115,7 +126,7 @@ class _AutoRun(Run):
             samples = round(share * (budget.samples or 0))
             budget = replace(budget, samples=max(samples, LEAST_PILOT_SAMPLES))
         try:
-            estimate = drive(method, self._problem, budget, seed)
+            estimate = yield from stretches(method, self._problem, budget, seed)
         except (Declined, NoAnswer) as refusal:
             self._failures.append(f"{method.name}: {refusal}")
             return None
@@ -125,8 +136,9 @@ class _AutoRun(Run):
         return _Tried(method, estimate, float(np.sqrt((errors @ errors) / max(len(errors), 1))))
 
     def estimate(self) -> Estimate:
-        best = self._final or min(self._pilots, key=lambda pilot: pilot.rank, default=None)
-        if best is None:
+        self._spent = 1.0
+        deque(self._stages, 0)  # the method at work keeps its own clock, and ends by it
+        if (best := self._best) is None:
             raise NoAnswer(" ".join([f"No exact answer: {self._not_exact}.", *self._failures[-1:]]))
         estimate = replace(best.estimate, answered_by=best.method.name)
         if not self._not_exact:

@@ -28,7 +28,7 @@ class Cutset(NamedTuple):
     def is_worth_summing(self, operations: float, memory: int) -> bool:
         """Say whether at least a hundred assignments can be summed, and fit side by side."""
         sums = 100 if len(self.variables) else 1
-        return sums * self.rest.costs.sum() < operations and 1000 * self.rest.rows < memory
+        return sums * float(self.rest.costs.sum()) < operations and 1000 * self.rest.rows < memory
 
 
 def budget_operations(budget: Budget, graph: Factors) -> float:

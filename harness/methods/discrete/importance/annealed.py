@@ -1,7 +1,7 @@
 """Annealed importance sampling (Neal), resampled when the weights degenerate.
 
 Resampling ties a population's draws together, so the errors come from independent populations.
-Zeros do not temper: they stand in as very small entries, and a draw that ends on one weighs nothing.
+Zeros do not temper: very small entries stand in for them, and a draw that ends on one is void.
 """
 
 from dataclasses import replace
@@ -130,10 +130,12 @@ class _AnnealedRun(Run):
         first = self._total.means.count if self._total else 0
         end = first + self._stretch * self._budget.threads
         numbers = range(first, min(end, self._most or end))
-        for found, *draws in map_threaded(self._populate, numbers, self._budget.threads):
+        for found, states, log_weights in map_threaded(
+            self._populate, numbers, self._budget.threads
+        ):
             self._total = _Populations(*map(add, self._total, found)) if self._total else found
             if (len(self._draws) + 1) * self._lanes <= min(KEPT_DRAWS, self._kept.most_draws):
-                self._draws.append(tuple(draws))
+                self._draws.append((states, log_weights))
         self.samples += len(numbers) * self._each
         self.finished = numbers.stop == self._most
 
@@ -146,7 +148,8 @@ class _AnnealedRun(Run):
         worths = (
             np.maximum(values * (1 - values), 0.01) / np.maximum(ratios.standard_errors, 1e-12) ** 2
         )
-        worth, doubts = min(draws.ess, worths.min(initial=np.inf)), ()
+        worth = min(draws.ess, worths.min(initial=np.inf))
+        doubts: tuple[str, ...] = ()
         if means.ess < LEAST_EFFECTIVE_POPULATIONS or worth < LEAST_ESS:
             worth = min(worth, means.ess)
             doubts = (
@@ -155,7 +158,7 @@ class _AnnealedRun(Run):
             )
         is_uncertain = uncertain_states(self._problem.quantities, possible_in(self._view))
         ratios = ratios_of_problem(ratios, self._view)
-        estimate = weighted_estimate(ratios, means, worth, is_uncertain, doubts)
+        estimate = weighted_estimate(ratios, means, worth, 1 / draws.sums[0], is_uncertain, doubts)
         trace = None
         if self._draws:
             states, log_weights = map(np.concatenate, zip(*self._draws, strict=True))

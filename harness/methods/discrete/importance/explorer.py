@@ -13,11 +13,14 @@ from numpy.random import SeedSequence
 from harness.diagnostics.weights import WeightSums
 from harness.estimate import Floats
 from harness.kernels.stepping import make_lanes
+from harness.kernels.steps import WEIGH, Steps
 from harness.kernels.weighting import explore_block
 from harness.methods.discrete.importance.proposal import Proposal
 
-EXPLORED_SHARE = 0.003  # of the samples; an exploring draw costs about ten ordinary ones
-MOST_PER_STATE, MOST_LANES = 100, 256
+# Shares of the samples. An exploring draw costs about five ordinary ones.
+EXPLORED_SHARE, MOST_SHARE = 0.003, 0.1
+LEAST_PER_STATE, MOST_PER_STATE, MOST_LANES = 4, 100, 256
+TURNS_ON_ROOTS, TURNS_ELSEWHERE = 6.0, 1.0
 LEAST_HIDDEN_MASS = 0.005
 
 
@@ -45,13 +48,25 @@ class Explorer:
     @cached_property
     def _explored(self) -> tuple[Floats, Floats]:
         cardinality = self._proposal.view.graph.cardinality
-        count = min(self._samples * EXPLORED_SHARE, MOST_PER_STATE * cardinality.sum())
-        width = min(MOST_LANES, ceil(self._samples / 8))
+        states = int(cardinality.sum())
+        least = min(LEAST_PER_STATE * states, MOST_SHARE * self._samples)
+        count = np.clip(EXPLORED_SHARE * self._samples, least, MOST_PER_STATE * states)
+        width = min(MOST_LANES, ceil(MOST_SHARE * self._samples))
         lanes = make_lanes(cardinality, width, self._seed)
         log_weights, log_ratios = np.empty((2, max(ceil(count / width), 1), width))
+        darings = _darings(self._proposal.steps)
         for block in range(len(log_weights)):
-            explore_block(
-                self._proposal.steps, lanes, 2 / (3 + len(cardinality)), log_ratios[block]
-            )
+            explore_block(self._proposal.steps, lanes, darings, log_ratios[block])
             log_weights[block] = lanes.log_weights + self._proposal.log_constant
         return log_weights, log_ratios
+
+
+def _darings(steps: Steps) -> Floats:
+    """Spread a few rare turns over the steps that can still change the weight, most on roots.
+
+    What hides is most often a rare cause, or two, from which the rest follows as usual.
+    """
+    can_weigh = np.logical_or.accumulate(steps.is_weighted[::-1])[::-1] & (steps.variable != WEIGH)
+    is_root = can_weigh & (np.diff(steps.rows.first_given[steps.first_term]) == 0)
+    on_roots = TURNS_ON_ROOTS / (2 * TURNS_ON_ROOTS + is_root.sum())
+    return np.where(is_root, on_roots, can_weigh * TURNS_ELSEWHERE / (2 + can_weigh.sum()))

@@ -26,7 +26,7 @@ from harness.running.method import Guarantee, Method, Run
 ADVICE = "Try a larger budget, `mini-bucket-importance` or `block-gibbs`."
 # Propagation is overconfident on loops. This share of the prior stays in every draw, which keeps
 # the proposal positive wherever the posterior is, and its tails heavy.
-PRIOR_SHARE = 0.01
+PRIOR_SHARE = 0.03
 NO_TILT = 1e-9
 
 

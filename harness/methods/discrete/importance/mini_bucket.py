@@ -157,7 +157,7 @@ def _largest_affordable(
     graph: Factors, order: Integers, operations: float, most_entries: float, memory: int
 ) -> Partition:
     """Bisect on the log of the cap, from the size of the graph's own tables upwards."""
-    least = max(np.diff(graph.first_entry).max(initial=1), graph.cardinality.max(initial=1))
+    least = int(max(np.diff(graph.first_entry).max(initial=1), graph.cardinality.max(initial=1)))
     most = min(most_entries, operations / OPERATIONS_PER_ENTRY, memory / BYTES_PER_ENTRY)
     if operations < 4 * least_operations(graph):  # trying a cap costs a good part of a pass
         most = min(most, 4 * least)
@@ -184,7 +184,7 @@ def _capped(graph: Factors, most_entries: float) -> tuple[Factors, Factors]:
     """
     is_large = np.diff(graph.first_entry) > most_entries
     scopes, tables = [], []
-    for factor in np.flatnonzero(is_large):
+    for factor in np.flatnonzero(is_large).tolist():
         scope, table = graph.scope_of(factor).tolist(), graph.log_table_of(factor)
         scopes.append(scope.copy())
         tables.append(table)

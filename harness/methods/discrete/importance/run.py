@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.marginals import LEAST_ERROR, uncertain_states, weighted_estimate
+from harness.diagnostics.marginals import uncertain_states, weighted_estimate
 from harness.diagnostics.weights import RatioSums, WeightSums
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats
@@ -29,7 +29,8 @@ from harness.running.method import Run
 from harness.running.threads import map_threaded
 
 MOST_LANES = 256
-LEAST_BLOCKS = 60  # standard errors come from the spread between blocks
+# Standard errors come from the spread between blocks. Under seconds, the samples are a guess.
+BLOCKS_OF_SAMPLES, BLOCKS_OF_SECONDS, LEAST_BLOCKS = 100, 500, 20
 KEPT_DRAWS = 4000
 CHUNKS, EXPLORING, SEARCHING = range(3)
 
@@ -63,7 +64,9 @@ class ImportanceRun(Run):
         self._summed = summed or nothing_summed(self._first_state[-1])
         operations = step_operations(proposal.steps)
         expected = budget.expected_samples(operations)
-        lanes = min(MOST_LANES, expected // LEAST_BLOCKS)
+        lanes = min(
+            MOST_LANES, expected // (BLOCKS_OF_SECONDS if budget.seconds else BLOCKS_OF_SAMPLES)
+        )
         self._lanes = int(max(1, lanes if lanes < 16 else lanes // 16 * 16))
         self._chunk_size = self._lanes * ceil(budget.samples_per_stretch(operations) / self._lanes)
         if budget.samples:  # in enough chunks to share between threads
@@ -127,18 +130,25 @@ class ImportanceRun(Run):
                 self._problem, self._seed, f"None of {self.samples:,} draws {what}. {self._advice}"
             )
         weights, left, ratios, draws, log_weights = self._total
-        # Summing mends nothing that the draws missed, so they are judged as if it had not been done.
+        # Summing mends nothing that the draws missed, so all the draws are judged.
         doubts = weights.doubts(self._advice) or self._explorer.doubts(weights, self._advice)
-        # One more draw can change any answer by its share of the weight.
-        least_error = 1 / weights.ess if len(self._summed.keys) else LEAST_ERROR
-        ratios = ratios_of_problem(ratios, self._proposal.view)
+        if not doubts and ratios.groups < LEAST_BLOCKS:
+            doubts = (f"{self.samples:,} draws are too few for error bars. {self._advice}",)
+        largest_share = 1 / weights.sums[0]
+        if len(self._summed.keys):  # the heaviest draws were summed, and no longer vary
+            largest_share = max(1 / weights.ess, exp(left.log_largest - ratios.log_total))
         estimate = weighted_estimate(
-            ratios, weights, weights.ess, self._is_uncertain, doubts, least_error
+            ratios_of_problem(ratios, self._proposal.view),
+            weights,
+            weights.ess,
+            largest_share,
+            self._is_uncertain,
+            doubts,
         )
         is_weighted = self._problem.has_evidence or not self._problem.is_directed
         log_evidence, error = weights.log_mean, weights.log_mean_error
         if len(self._summed.keys):
-            log_evidence = ratios.log_scale + log(ratios.weights[0] / self.samples)
+            log_evidence = ratios.log_total - log(self.samples)
             error = exp(left.log_mean - log_evidence) * left.log_mean_error if left.ess else 0.0
         return replace(
             estimate,

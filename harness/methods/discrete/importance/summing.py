@@ -87,12 +87,12 @@ class _Summer:
         if total.weights[0]:
             self.summed = old._replace(
                 keys=np.sort(np.concatenate((old.keys, keys))),
-                log_mass=total.log_scale + float(np.log(total.weights[0])),
+                log_mass=total.log_total,
                 marginals=total.values,
             )
 
     def _sums(self, states: States) -> tuple[Floats, Floats]:
-        """Return each assignment's mass, in units of the weights, and marginals (assignments, Q)."""
+        """Return each assignment's mass, on the weights' scale, and marginals (assignments, Q)."""
         lanes, cutset, width = self._lanes, self._cutset, states.shape[1]
         lanes.states[cutset.variables, :width] = states
         lanes.log_weights[:] = self._proposal.view.log_constant - self._proposal.log_constant

@@ -39,7 +39,7 @@ def choose_blocks(graph: Factors, most_entries: int, most_variables: int | None)
             labels = _clusters(graph, np.argsort(-wishes, kind="stable"), most_variables)
         # Favouring all loose ties alike would leave each of them cut in some other place.
         wishes *= np.random.default_rng(substream(PLANNING_SEED, layer)).lognormal(size=len(wishes))
-        costs = 1 + np.bincount(graph.scope, wishes[factor_of_arc], graph.variable_count)
+        costs = 1.0 + np.bincount(graph.scope, wishes[factor_of_arc], graph.variable_count)
         costs += UNSEEN_COST * (is_unseen & (layer > 0))
         kept = narrow_order(
             _within(neighbours, labels),

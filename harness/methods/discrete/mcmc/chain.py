@@ -38,7 +38,9 @@ class DiscreteChain(ChainMethod[DiscreteProblem], ABC):
 
     chains: Annotated[Count, Field(le=MOST_CHAINS)] | None = None
     burn_in: Whole | None = None
-    start_from: Literal["importance", "random", "given"] = Field("importance", alias="start")
+    start_from: Literal["importance", "random", "given"] = Field(
+        default="importance", alias="start"
+    )
     initial: Annotated[dict[str, str], BeforeValidator(_as_mapping)] | None = None
 
     @model_validator(mode="before")
@@ -74,4 +76,4 @@ class DiscreteChain(ChainMethod[DiscreteProblem], ABC):
         nothing_kept = np.empty(0, np.int64), np.empty((0, 0, 0), lanes.states.dtype)
         sweeps = self.transition(problem, view, STEP_BUDGET).sweeper(lanes)
         sweeps(len(states), 1, NOTHING, np.empty((0, 0)), *nothing_kept)
-        return view.assignments(lanes.states.T)
+        return view.assignments(lanes.states.T.astype(np.int64))

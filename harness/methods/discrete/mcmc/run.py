@@ -28,6 +28,7 @@ from harness.running.threads import map_threaded
 GROUP_LANES, NARROW_GROUP_LANES, VECTOR_LANES = 128, 64, 16
 CACHE_BYTES = 2**20
 LEAST_CHAINS, MOST_CHAINS = 4, 256
+MOST_SCOUTS = 16
 MOST_TALLY_CELLS = 2**23
 EXACT_SWEEPS, LEAST_EXACT_SWEEPS = 6000, 12
 BURN_IN_SHARE = 0.2
@@ -87,7 +88,8 @@ class ChainRun(Run):
         self._budget, self._advice, self._kept = budget, advice, KeptDraws(problem, view)
         self._chains, scouts = _chain_counts(view, transition, schedule, budget)
         self._width = self._chains + scouts
-        self._burn_in, self._burn_in_end, self._burnt = schedule.burn_in, None, 0
+        self._burn_in, self._burnt = schedule.burn_in, 0
+        self._burn_in_end: float | None = None  # as a share of the time
         self._done = np.zeros(2 if self._chains >= LEAST_CHAINS else 2 * BATCHES, np.int64)
         self._segment = 0
         self._length = (budget.samples or 0) // self._width
@@ -239,6 +241,6 @@ def _chain_counts(
     lanes = min(lanes, sweeps / max(2 * (schedule.burn_in or 0), 1))
     width = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
     is_scattered = isinstance(schedule.start, str) and schedule.start == "random"
-    scouts = 0 if is_scattered and schedule.chains is None else max(2, width // 16)
+    scouts = 0 if is_scattered and schedule.chains is None else min(max(2, width // 8), MOST_SCOUTS)
     chains = schedule.chains or max(LEAST_CHAINS, width - scouts)
     return chains, scouts
