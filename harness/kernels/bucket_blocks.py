@@ -56,13 +56,17 @@ def new_walk(buckets: Buckets) -> Walk:
     slots = int(np.diff(buckets.first_input).max()) + 1
     block = max(BLOCK_ENTRIES, SHORT_BLOCK_ENTRIES * int(buckets.states.max()))
     block = min(block, MOST_BLOCK_ENTRIES, int(buckets.size[-count:].max()))
+    extent, digit, group_of = np.empty((3, axes), np.int64)
     return Walk(
         np.empty(count, np.int64),
-        *np.empty((3, axes), np.int64),
+        extent,
+        digit,
+        group_of,
         np.empty((slots, axes), np.int64),
         np.empty((slots, 5), np.int64),
         np.empty(min(slots * block, max(slots, MOST_OFFSETS)), np.uint32),
-        *np.empty((2, axes, block)),
+        np.empty((axes, block)),
+        np.empty((axes, block)),
     )
 
 

@@ -8,7 +8,7 @@ multiplies; otherwise it adds logs. A zero therefore stays a zero, and nothing e
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import boolean, int64, uint64
 
 from harness.estimate import Flags, Floats, Integers
 from harness.kernels.bucket_blocks import (
@@ -129,7 +129,7 @@ def pass_up(
         product, start = walk.products[walk.group_of[outer - 1]], 0.0 if in_logs else 1.0
         walk.digit[0] = first_state
         for state in range(first_state, min(last_state, buckets.states[bucket])):
-            moved = np.int64(0)
+            moved = int64(0)
             for base in range(0, buckets.size[own], block):
                 stale = walk.group_of[moved]
                 refresh_products(
@@ -171,7 +171,7 @@ def pass_down(
         slots, outer, block = arrange(buckets, walk, bucket)
         list_offsets(walk, slots, outer, buckets.width[bucket] + 1, block)
         own = walk.slots[slots - 1, TABLE]
-        in_logs = _align_inputs(buckets, tables, bucket, np.bool_(False))
+        in_logs = _align_inputs(buckets, tables, bucket, boolean(False))
         _convert(tables, buckets.size, own, in_logs)
         start = -tables.log_scale[own] if in_logs else np.exp(-tables.log_scale[own])
         last_group = walk.group_of[outer - 1]
@@ -188,7 +188,7 @@ def pass_down(
 
         walk.digit[0] = first_state
         for state in range(first_state, min(last_state, buckets.states[bucket])):
-            stale, belief = np.int64(0), walk.products[last_group]
+            stale, belief = int64(0), walk.products[last_group]
             for _ in range(0, buckets.size[own], block):
                 for group in range(stale, last_group):
                     for i in range(block):

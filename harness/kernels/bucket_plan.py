@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     segments: Integers  # where each starts among the buckets, and then V
     is_transient: Flags  # (V,) whether a later segment overwrites the bucket's message
     work: Floats  # (V,) operations to pass each bucket up once
+    upward_cost: float  # of the first pass up, which also meets fresh memory, beside that work
     operations: float  # for a whole query
 
     @property
@@ -66,10 +67,11 @@ def plan_buckets(
             return best
         if layout := _lay_out(buckets, parent, most_cells):
             _, cells, scratch, _, is_transient = layout
-            operations = passes + OPERATIONS_PER_FRESH_CELL * (cells + scratch)
-            operations += cases * float(work @ is_transient)
+            fresh = OPERATIONS_PER_FRESH_CELL * (cells + scratch)
+            operations = passes + fresh + cases * float(work @ is_transient)
             if operations <= most_operations:
-                best = Plan(buckets, variable, np.array(fixed, np.int64), *layout, work, operations)
+                costs = work, 1 + fresh / cases / work.sum(), operations
+                best = Plan(buckets, variable, np.array(fixed, np.int64), *layout, *costs)
                 most_operations = operations
             if cells < SMALL_CELLS:
                 return best

@@ -49,15 +49,20 @@ def new_messages(graph: Factors) -> Messages:
     # A variable with one state shrinks nothing, so each such axis needs a table's worth again.
     copies = 1 if graph.cardinality.min(initial=2) > 1 else np.diff(graph.first_arc).max(initial=0)
     messages = Messages(
-        first_state,
-        first_message,
-        np.zeros(first_message[-1]),
-        *np.zeros((2, first_state[-1])),
-        np.empty(len(graph.log_table)),
-        *np.empty((3, graph.factor_count)),
-        np.empty(len(graph.scope)),
-        *np.empty((2, widest)),
-        *np.empty((2, (copies + 1) * largest + 1)),
+        first_state=first_state,
+        first_message=first_message,
+        log_messages=np.zeros(first_message[-1]),
+        log_priors=np.zeros(first_state[-1]),
+        log_beliefs=np.zeros(first_state[-1]),
+        tables=np.empty(len(graph.log_table)),
+        log_scale=np.empty(graph.factor_count),
+        log_floor=np.empty(graph.factor_count),
+        log_sums=np.empty(graph.factor_count),
+        changes=np.empty(len(graph.scope)),
+        incoming=np.empty(widest),
+        outgoing=np.empty(widest),
+        suffixes=np.empty((copies + 1) * largest),
+        reduced=np.empty((copies + 1) * largest),
     )
     _scale_tables(graph, messages)
     return messages

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import uint64
+from numpy.typing import NDArray
 
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
@@ -9,6 +10,7 @@ from harness.kernels.tournament import open_tournament, set_key
 
 OUT_OF_ROOM = -1
 CUT = -1.0  # in place of a log size
+MANY_LEFT, HOPELESS_ENTRIES = 2000, 2.0**38
 TOO_LARGE = 1e18  # above the key of every variable whose table fits
 
 
@@ -23,7 +25,7 @@ def _slot(edges: Integers, a: int, b: int) -> int:
 
 
 @kernel(_nrt=False)
-def _living(links: Integers, is_gone: Integers, variable: int, found: Integers) -> int:
+def _living(links: NDArray[np.int32], is_gone: Integers, variable: int, found: Integers) -> int:
     """List a variable's neighbours, and unlink those that were eliminated. Return their count."""
     count, before = 0, variable
     while links[before, 1] >= 0:
@@ -59,8 +61,8 @@ def eliminate_greedily(
     (a power of two), and the steps taken.
     """
     count = len(weight)
-    edges = np.zeros(4 * room, np.int64)
-    links = np.empty((count + 2 * room, 2), np.int64)  # (neighbour, next); lists' heads come first
+    edges = np.zeros(2 * room, np.int64)
+    links = np.empty((count + 2 * room, 2), np.int32)  # (neighbour, next); lists' heads come first
     degree, is_gone = np.zeros(count, np.int64), np.zeros(count, np.int64)
     fill, around, log_around = np.zeros(count), np.zeros(count), np.zeros(count)
     clique, shared = np.empty(count, np.int64), np.empty(count, np.int64)
@@ -100,8 +102,12 @@ def eliminate_greedily(
             rows = width if fill[chosen] > 0 else 0
             if keys[chosen] >= TOO_LARGE:
                 rows, log_sizes[turn] = 0, CUT
-            elif log_sizes[turn] > log_cap and not len(cut_cost):
-                return turn, steps
+            elif not len(cut_cost):
+                # When even the best of many variables needs fill and a large table, so will most.
+                to_come = (count - turn) * np.exp(log_sizes[turn]) if rows else 0.0
+                is_hopeless = count - turn > MANY_LEFT and to_come > HOPELESS_ENTRIES
+                if is_hopeless or log_sizes[turn] > log_cap:
+                    return turn, steps
 
         for row in range(rows):
             steps += width - row

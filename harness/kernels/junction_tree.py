@@ -143,7 +143,8 @@ class _Tree:
 
     def upward(self) -> Work[float]:
         """Return ln of the sum, or the maximum, of the product of all the factors."""
-        yield from self._stretches(self._pass_up, np.arange(len(self.plan.variable)), 1.0)
+        every = np.arange(len(self.plan.variable))
+        yield from self._stretches(self._pass_up, every, self.plan.upward_cost)
         return float(self._tables.log_scale.sum())
 
     def downward(self, visit: Pass, cost: float) -> Work[None]:

@@ -125,35 +125,37 @@ class _Search:
             work = exp(self.best.log_total) if self.best else inf
             return min(effort, effort_per_entry * work) - self.spent
 
-        passes = self._greedy_passes(seed)
-        next(passes)
+        heuristics = self._heuristics(seed)
+        self._eliminate(*next(heuristics))
         one_pass = self.spent
         for tried in range(3):
-            # A sweep can succeed where min-fill gave up, so it is tried whatever the effort.
-            if left() < one_pass and (self.best or tried):
+            # A sweep can succeed where min-fill gave up, so a small graph gets one in any case.
+            is_owed = not (self.best or tried) and len(self._states) <= PROBE_VARIABLES
+            if left() < one_pass and not is_owed:
                 return
-            next(passes)
+            self._eliminate(*next(heuristics))
         rng, length = np.random.default_rng(seed), 4 * one_pass
         while self.best and left() > one_pass:
             restarts_end = self.spent + min(length, left()) / 4
             while self.spent + one_pass < restarts_end:
-                next(passes)
+                self._eliminate(*next(heuristics))
             self._anneal(self.best, length if left() > 2 * length else left(), rng)
             length *= 1.5
 
-    def _greedy_passes(self, seed: SeedSequence) -> Iterator[None]:
+    def _heuristics(self, seed: SeedSequence) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Yield the weights, biases and jitters of ever more greedy passes."""
         ones, count = self._ones, len(self._ones)
-        yield self._eliminate(self._states, ones, ones)
-        yield self._sweep(np.arange(count))
+        yield self._states, ones, ones
+        yield ones, self._sweep_bias(np.arange(count)), ones
         rng = np.random.default_rng(seed)
         while True:
             for weight in (ones, self._states, ones):
-                yield self._eliminate(weight, ones, 1 + rng.random() * rng.random(count))
-            yield self._sweep(rng.permutation(count))
+                yield weight, ones, 1 + rng.random() * rng.random(count)
+            yield ones, self._sweep_bias(rng.permutation(count)), ones
 
-    def _sweep(self, roots: Integers) -> None:
-        _, distance = sweep(self.neighbours, roots)
-        self._eliminate(self._ones, distance * 1e4, self._ones)
+    def _sweep_bias(self, roots: Integers) -> Floats:
+        """Put the distance from one side of the graph before the fill."""
+        return 1e4 * sweep(self.neighbours, roots)[1].astype(np.float64)
 
     def _eliminate(self, weight: Floats, bias: Floats, jitter: Floats) -> None:
         log_cap = min(self._log_cap, self.best.log_total) if self.best else self._log_cap

@@ -12,9 +12,11 @@ from harness.kernels.search import possible_states
 from harness.kernels.tournament import open_tournament, set_key
 from harness.problems.discrete.factors import Factors, log_of, owners_of
 
+MOST_CACHED_FACTORS = 50_000  # with more, the stored order is three times as fast as any other
+
 
 class Sweep(NamedTuple):
-    factors: Integers  # (F,) breadth first, so two sweeps, there and back, solve a tree
+    factors: Integers  # (F,) in an order such that two sweeps, there and back, solve a forest
     is_forest: bool
 
 
@@ -29,11 +31,14 @@ class Queue(NamedTuple):
 
 def plan_sweep(graph: Factors) -> Sweep:
     met, distance = sweep(neighbours_of(graph), np.arange(graph.variable_count))
+    components = np.count_nonzero(distance == 1)
+    is_forest = bool(len(graph.scope) + components == len(met) + graph.factor_count)
+    if graph.factor_count > MOST_CACHED_FACTORS and not is_forest:
+        return Sweep(np.arange(graph.factor_count), is_forest)
     place = np.empty_like(met)
     place[met] = np.arange(len(met))
     order = np.argsort(np.minimum.reduceat(place[graph.scope], graph.first_arc[:-1]), kind="stable")
-    components = np.count_nonzero(distance == 1)
-    return Sweep(order, bool(len(graph.scope) + components == len(met) + graph.factor_count))
+    return Sweep(order, is_forest)
 
 
 def new_queue(graph: Factors) -> Queue:

@@ -22,7 +22,7 @@ from harness.running.budget import STRETCH_OPERATIONS, Budget
 from harness.running.method import Guarantee, Method, Run
 
 PACE_SHARE = 0.1  # of the time, after which the pace is believed
-HOPELESS_OVERRUN = 1.5
+HOPELESS_OVERRUN = 1.3  # the pace varies, so a near miss is given its chance
 
 
 class Exact(Method[DiscreteProblem]):

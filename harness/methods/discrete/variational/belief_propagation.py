@@ -48,10 +48,11 @@ class _Propagation(IterativeRun):
         self._sweep = propagation.plan_sweep(self.graph)
         self._is_sequential = method.schedule == "sequential" or not self.graph.factor_count
         if self._is_sequential:
-            run, schedule = propagation.run_sweeps, self._sweep.factors
+            order = self._sweep.factors
+            self._run = partial(propagation.run_sweeps, self.graph, self._messages, order)
         else:
-            run, schedule = propagation.run_residuals, propagation.new_queue(self.graph)
-        self._run = partial(run, self.graph, self._messages, schedule)
+            queue = propagation.new_queue(self.graph)
+            self._run = partial(propagation.run_residuals, self.graph, self._messages, queue)
 
     def iterate(self, until: int) -> None:
         damping = self._method.damping

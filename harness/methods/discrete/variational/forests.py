@@ -5,19 +5,17 @@ import numpy as np
 from harness.errors import Declined
 from harness.estimate import Flags, Integers
 from harness.kernels.compiler import kernel
+from harness.kernels.propagation import plan_sweep
 from harness.problems.discrete.factors import Factors, starts_of
 
-BYTES_PER_ENTRY = 24
+BYTES_PER_ENTRY = 40
 BYTES_PER_STATE = 400  # mostly the optimiser's history
 
 
 def covering_forests(graph: Factors, least: int, memory: int) -> Flags:
     """Return flags (forests, F). Factors used least go first, and among those the strongest."""
-    finite = np.where(
-        graph.log_table > -np.inf, graph.log_table, graph.log_table.max(initial=0) - 50
-    )
-    first = graph.first_entry[:-1]
-    weakness = np.minimum.reduceat(finite, first) - np.maximum.reduceat(finite, first)
+    first, log_table = graph.first_entry[:-1], graph.log_table
+    weakness = np.minimum.reduceat(log_table, first) - np.maximum.reduceat(log_table, first)
     by_strength = np.argsort(weakness, kind="stable")
     uses, forests, needed = np.zeros(graph.factor_count, np.int64), list[Flags](), 0
     while len(forests) < least or not uses.all():
@@ -41,19 +39,31 @@ def covering_forests(graph: Factors, least: int, memory: int) -> Flags:
 
 
 def side_by_side(graph: Factors, forests: Flags) -> Factors:
-    """Return a graph with a copy of the variables for each forest.
+    """Return a graph with a copy of the variables for each forest, and its factors in sweep order.
 
     Each log table is divided by the share of the forests that hold it, so their mean is the graph.
     """
     shares = np.repeat(forests.mean(axis=0), np.diff(graph.first_entry))
     copies = list(map(graph._replace(log_table=graph.log_table / shares).subset, forests))
-    return Factors(
+    joined = Factors(
         np.tile(graph.cardinality, len(copies)),
         starts_of(np.concatenate([np.diff(copy.first_arc) for copy in copies])),
         np.concatenate([copy.scope + i * graph.variable_count for i, copy in enumerate(copies)]),
         starts_of(np.concatenate([np.diff(copy.first_entry) for copy in copies])),
         np.concatenate([copy.log_table for copy in copies]),
     )
+    order = plan_sweep(joined).factors
+    first_arc, scope = _runs_in_order(joined.first_arc, joined.scope, order)
+    first_entry, log_table = _runs_in_order(joined.first_entry, joined.log_table, order)
+    return Factors(joined.cardinality, first_arc, scope, first_entry, log_table)
+
+
+def _runs_in_order(
+    starts: Integers, items: np.ndarray, order: Integers
+) -> tuple[Integers, np.ndarray]:
+    sizes = np.diff(starts)[order]
+    moved = starts_of(sizes)
+    return moved, items[np.arange(len(items)) + np.repeat(starts[order] - moved[:-1], sizes)]
 
 
 @kernel(_nrt=False)

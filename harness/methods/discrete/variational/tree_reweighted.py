@@ -56,7 +56,7 @@ class _TreeReweightedRun(IterativeRun):
         forests = covering_forests(self.graph, method.forests, budget.memory)
         self._count, self._forests = len(forests), side_by_side(self.graph, forests)
         self._messages = new_messages(self._forests)
-        self._order = propagation.plan_sweep(self._forests).factors
+        self._order = np.arange(self._forests.factor_count)
         self._points = self._descend()
         # No assignment of positive probability has a lower log value.
         finite = np.where(self.graph.log_table > -np.inf, self.graph.log_table, np.inf)
