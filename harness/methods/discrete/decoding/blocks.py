@@ -1,0 +1,176 @@
+"""The junction tree on narrow parts of a graph that is too wide for it as a whole.
+
+With the other variables held fixed, it improves an assignment. With them set loose in each of
+their factors, it bounds the optimum.
+"""
+
+from collections.abc import Iterator
+from math import inf, log
+
+import numpy as np
+
+from harness.estimate import Floats, Integers
+from harness.kernels import junction_tree
+from harness.kernels.bucket_plan import plan_buckets
+from harness.kernels.compiler import kernel
+from harness.kernels.junction_tree import Work
+from harness.kernels.local_moves import chosen_entries
+from harness.kernels.neighbours import neighbours_of
+from harness.kernels.ordering import Order, narrow_order
+from harness.methods.discrete.decoding.incumbent import ROUNDING, Incumbent
+from harness.problems.discrete.factors import Factors, gather_runs, starts_by
+
+MOST_REGION_VARIABLES, LEAST_REGION_VARIABLES = 3000, 30
+FIRST_TABLE, TABLE_GROWTH, MOST_TABLE = 2**7, 4, 2**22
+IDLE_COVERS, LEAST_IDLE_BLOCKS = 3, 5  # with no gain, before the tables grow
+OPERATIONS_PER_BLOCK, OPERATIONS_PER_ARC = 1e6, 500
+TIE_BREAK = 1e-9  # noise on the tables, so that the search can cross a plateau
+
+
+class BlockSearch:
+    """Its generators yield the operations that they have spent, and move `states` in place."""
+
+    def __init__(self, best: Incumbent, block_operations: float, memory: float) -> None:
+        self._best, self._neighbours, self._memory = best, neighbours_of(best.graph), memory
+        graph = best.graph
+        per_variable = OPERATIONS_PER_ARC * len(graph.scope) / graph.variable_count
+        size = np.clip(
+            block_operations / per_variable, LEAST_REGION_VARIABLES, MOST_REGION_VARIABLES
+        )
+        self._size = min(int(size), graph.variable_count)
+        self._first_table = max(FIRST_TABLE, int(graph.cardinality.max()) ** 2)
+        self._most_table = max(self._first_table, min(block_operations / self._size, MOST_TABLE))
+        self._visits = np.zeros(graph.variable_count)
+
+    def descend(self, states: Integers, *, is_thorough: bool) -> Iterator[float]:
+        """Re-optimise regions until that stops paying. A thorough search then tries wider ones."""
+        patience = max(LEAST_IDLE_BLOCKS, IDLE_COVERS * len(states) / self._size)
+        table = self._first_table
+        while table <= (self._most_table if is_thorough else self._first_table):
+            idle = 0
+            while idle < patience:
+                gain = yield from self._reoptimise(states, self._next_region(), table)
+                idle = 0 if gain > ROUNDING else idle + 1
+            table *= TABLE_GROWTH
+
+    def fuse(self, states: Integers, other: Integers) -> Iterator[float]:
+        """Re-optimise where two assignments differ. Good ones tend to differ in narrow pieces."""
+        differing = np.flatnonzero(states != other)
+        for first in range(0, len(differing), MOST_REGION_VARIABLES):
+            region = differing[first : first + MOST_REGION_VARIABLES]
+            yield from self._reoptimise(states, region, self._most_table)
+
+    def _next_region(self) -> Integers:
+        """Return a ball around one of the variables that have been visited least."""
+        count = len(self._visits)
+        if self._size == count:
+            return np.arange(count)
+        least = np.flatnonzero(self._visits == self._visits.min())
+        region = np.empty(self._size, np.int64)
+        _fill_ball(*self._neighbours, self._best.rng.choice(least), np.zeros(count, bool), region)
+        self._visits[region] += 1
+        return np.sort(region)
+
+    def _reoptimise(self, states: Integers, region: Integers, table: float) -> Work[float]:
+        """Solve as much of the region as tables of this size allow. Return the gain."""
+        best, rng = self._best, self._best.rng
+        whole = self._conditioned(states, region)
+        costs = rng.lognormal(size=len(region))
+        order = narrow_order(
+            neighbours_of(whole), whole.cardinality, log(table), costs, best.new_seed()
+        )
+        yield order.operations + OPERATIONS_PER_BLOCK + OPERATIONS_PER_ARC * len(whole.scope)
+        kept = np.sort(order.variables)
+        graph = self._conditioned(states, region[kept])
+        order = order._replace(variables=np.searchsorted(kept, order.variables))
+        if not graph.factor_count or not (
+            plan := plan_buckets(graph, order, self._memory, inf, 0.0)
+        ):
+            return 0.0
+        noisy = graph.log_table + TIE_BREAK * rng.random(len(graph.log_table))
+        _, (found,) = yield from junction_tree.best_assignment(
+            graph._replace(log_table=noisy), plan
+        )
+        after, before = (
+            graph.log_table[chosen_entries(graph, s)] for s in (found, states[region[kept]])
+        )
+        gain = float((after - before).sum())
+        if gain > -ROUNDING:
+            states[region[kept]] = found
+        if gain > 0:
+            best.offer(states)
+        return gain
+
+    def _conditioned(self, states: Integers, free: Integers) -> Factors:
+        """Return the factors of these variables, sorted, with the others held at their states.
+
+        The cost is that of those factors, however large the graph.
+        """
+        graph, uses = self._best.graph, self._best.uses
+        factors = np.unique(uses.factor[gather_runs(uses.first, free)[0]])
+        arcs, owner = gather_runs(graph.first_arc, factors)
+        entries, entry_owner = gather_runs(graph.first_entry, factors)
+        variables = np.union1d(free, graph.scope[arcs])
+        local = Factors(
+            graph.cardinality[variables],
+            starts_by(owner, len(factors)),
+            np.searchsorted(variables, graph.scope[arcs]),
+            starts_by(entry_owner, len(factors)),
+            graph.log_table[entries],
+        )
+        held = states[variables]
+        held[np.searchsorted(variables, free)] = -1
+        return local.sliced(held)
+
+
+@kernel(_nrt=False)
+def _fill_ball(
+    first: Integers, neighbours: Integers, root: int, is_met: np.ndarray, ball: Integers
+) -> None:
+    """Walk breadth first from the root, and from the variables after it if its piece runs out."""
+    found = 0
+    for done in range(len(ball)):
+        if done == found:
+            while is_met[root]:
+                root = (root + 1) % len(is_met)
+            ball[found], is_met[root], found = root, True, found + 1
+        for other in neighbours[first[ball[done]] : first[ball[done] + 1]]:
+            if found < len(ball) and not is_met[other]:
+                ball[found], is_met[other], found = other, True, found + 1
+
+
+def bound_by_splitting(
+    best: Incumbent, graph: Factors, operations: float, memory: float
+) -> Iterator[float]:
+    """Give the variables that make the graph wide a copy in each factor, and solve what is left.
+
+    `graph` has the incumbent's values. If it comes from the dual, the bound is at least as tight.
+    """
+    count = graph.variable_count
+    table = min(operations / count, MOST_TABLE)
+    if table < FIRST_TABLE or operations < OPERATIONS_PER_ARC * len(graph.scope):
+        return
+    costs: Floats = np.ones(count)
+    order = narrow_order(
+        neighbours_of(graph), graph.cardinality, log(table), costs, best.new_seed()
+    )
+    yield order.operations
+    is_cut = np.ones(count, bool)
+    is_cut[order.variables] = False
+    copied, scope = np.flatnonzero(is_cut[graph.scope]), graph.scope.copy()
+    scope[copied] = count + np.arange(len(copied))
+    cardinality = np.concatenate((graph.cardinality, graph.cardinality[graph.scope[copied]]))
+    split = graph._replace(cardinality=cardinality, scope=scope)
+    # A copy is in one factor, so it goes first, at the cost of that factor's table.
+    variables = np.concatenate((scope[copied], np.flatnonzero(is_cut), order.variables))
+    largest = max(order.log_largest, log(np.diff(graph.first_entry).max()))
+    order = Order(
+        variables, np.full(len(variables), largest), largest, largest + log(len(variables))
+    )
+    if plan := plan_buckets(split, order, memory, 3 * operations, 0.0):
+        bound, (states,) = yield from junction_tree.best_assignment(split, plan)
+        if bound == -inf:
+            raise best.problem.impossible()
+        best.tighten(bound)
+        states[graph.scope[copied]] = states[count:]
+        best.polish(states[:count])

@@ -1,0 +1,129 @@
+"""Simulated annealing: take a move with probability min(1, exp(gain / T)), as T falls.
+
+One cooling spans the whole budget, and ends with a climb from the best state seen. It proves
+nothing. Zeros would wall the chain in, so they count as a finite penalty until the end, when a
+search repairs any that are still broken.
+"""
+
+from dataclasses import replace
+from math import inf
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from harness.errors import Declined
+from harness.estimate import Estimate, Floats
+from harness.kernels.local_moves import Uses, move_sizes
+from harness.kernels.search import has_zeros
+from harness.methods.discrete.decoding.annealers import make_annealer
+from harness.methods.discrete.decoding.decoder import Decoder
+from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
+from harness.problems.discrete.factors import Factors
+from harness.problems.numbers import Count
+from harness.running.budget import STRETCH_OPERATIONS, Budget
+
+# Temperatures, as shares of a large and of a small move. Glasses freeze between these.
+HOT, COLD = 0.4, 0.05
+LARGE_MOVE, SMALL_MOVE, LEAST_MOVE = 0.9, 0.1, 1e-3  # two quantiles, and a floor on their ratio
+ZERO_PENALTY = 2.0  # large moves, below the least entry of the zero's own table
+STRETCHES = 50
+CLOSING_OPERATIONS_PER_ARC = 40  # for the last climb, and the answer
+BYTES_PER_LANE_VARIABLE = 10
+
+
+class SimulatedAnnealing(Decoder):
+    """Random moves under a falling temperature, which is derived from the model."""
+
+    name = "simulated-annealing"
+
+    hot: PositiveFloat | None = None  # the first temperature, in nats
+    cold: PositiveFloat | None = None  # the last
+    restarts: Annotated[Count, Field(le=2**16)] | None = None  # coolings, side by side
+
+    @model_validator(mode="after")
+    def _must_cool(self) -> Self:
+        if self.hot and self.cold and self.cold > self.hot:
+            raise ValueError(f"cold ({self.cold:g}) must not be above hot ({self.hot:g})")
+        return self
+
+    def improve(self, best: Incumbent, budget: Budget) -> "Cooling":
+        if BYTES_PER_LANE_VARIABLE * (self.restarts or 1) * len(best.states) > budget.memory:
+            raise Declined(f"{self.restarts:,} restarts do not fit in the memory")
+        return Cooling(self, best, budget)
+
+
+def _typical_moves(graph: Factors, uses: Uses) -> tuple[float, float]:
+    """Return the sizes of a large and a small move."""
+    sizes = move_sizes(graph, uses)
+    sizes = sizes[sizes > 1e-9 * sizes.max()]
+    large, small = np.quantile(sizes, [LARGE_MOVE, SMALL_MOVE]) if len(sizes) else (1.0, 1.0)
+    return float(large), float(max(small, LEAST_MOVE * large))
+
+
+def _softened(graph: Factors, penalty: float) -> Factors:
+    is_zero = np.isneginf(graph.log_table)
+    least = np.minimum.reduceat(np.where(is_zero, inf, graph.log_table), graph.first_entry[:-1])
+    floor = np.repeat(least - penalty, np.diff(graph.first_entry))
+    return graph._replace(log_table=np.where(is_zero, floor, graph.log_table))
+
+
+class Cooling(DecodingRun):
+    """A sample is a sweep of one lane. After `conclude`, `states` is this run's own best."""
+
+    def __init__(self, method: SimulatedAnnealing, best: Incumbent, budget: Budget) -> None:
+        super().__init__(best, budget)
+        graph = best.graph
+        large, small = _typical_moves(graph, best.uses)
+        if has_zeros(graph):
+            graph = _softened(graph, ZERO_PENALTY * large)
+        self._hot = method.hot or max(HOT * large, method.cold or 0.0)
+        self._cold = method.cold or min(COLD * small, self._hot)
+        self._annealer = make_annealer(graph, method.restarts, large, budget, best.new_seed())
+        self._offered, self._is_concluded = -inf, False
+        operations, lanes = self._annealer.operations, self._annealer.lanes
+        self._stretch = budget.samples_per_stretch(operations)
+        self._longest = max(self._stretch, int(3 * STRETCH_OPERATIONS / operations))
+        self._sweeps, self._planned = 0, (budget.samples or 0) // lanes
+        # With a budget of seconds: the shares of it at which the cooling starts and must end.
+        self._begun: float | None = None
+        self._end = 1 - 1 / budget.expected_samples(CLOSING_OPERATIONS_PER_ARC * len(graph.scope))
+        self._sweep_share = 1 / budget.expected_samples(operations)
+
+    def advance(self, spent: float) -> None:
+        progress = self._counted_stretch() if self.budget.samples else self._timed_stretch(spent)
+        self._annealer.sweep(self._hot * (self._cold / self._hot) ** progress)
+        self._sweeps += len(progress)
+        self.samples = self._sweeps * self._annealer.lanes
+        if self.finished:
+            self.conclude()
+        elif (record := self._annealer.record()) > self._offered:
+            self._offered = record
+            self.best.offer(self._annealer.best_states())
+
+    def _counted_stretch(self) -> Floats:
+        """Return how far the cooling has come, from 0 to 1, at each of the next sweeps."""
+        end = min(self._sweeps + self._stretch, self._planned)
+        self.finished = end == self._planned
+        return np.arange(self._sweeps + 1, end + 1) / self._planned
+
+    def _timed_stretch(self, spent: float) -> Floats:
+        """Likewise, at the pace so far."""
+        if self._begun is None:
+            self._begun = spent
+        else:
+            self._sweep_share = max(spent - self._begun, 1e-9) / self._sweeps
+        span = max(self._end - self._begun, self._sweep_share)
+        step, done = self._sweep_share / span, min((spent - self._begun) / span, 1.0)
+        count = min(1 / STRETCHES / step, self._longest, (1 - done) / step)
+        progress = done + step * np.arange(1, max(int(count), 1) + 1)
+        self.finished = progress[-1] + step >= 1
+        return np.minimum(progress, 1.0)
+
+    def conclude(self) -> None:
+        if not self._is_concluded:
+            self.states, self._is_concluded = self.best.polish(self._annealer.best_states()), True
+
+    def estimate(self) -> Estimate:
+        details = {"hot": self._hot, "cold": self._cold, "restarts": self._annealer.lanes}
+        return replace(super().estimate(), details=details)

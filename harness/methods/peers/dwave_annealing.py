@@ -1,0 +1,105 @@
+"""The simulated annealer of dwave-samplers, on binary pairwise models without zeros."""
+
+import time
+import warnings
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+
+from harness.kernels.search import has_zeros
+from harness.kernels.simplify import simplify
+from harness.kernels.spins import as_ising, is_binary_pairwise
+from harness.methods.discrete.decoding.decoder import Decoder
+from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
+from harness.problems.discrete.factors import Factors, owners_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+
+PILOT_ATTEMPTS, LEAST_PILOT_SWEEPS = 5e6, 20
+MOST_TEMPERATURES = 100_000  # it keeps them all in memory
+LEAST_SWEEPING_SHARE = 0.5  # of the budget, even if its set-up leaves less
+
+
+class DwaveSimulatedAnnealing(Decoder):
+    """dwave-samplers' annealer, with its own temperatures, and by default one long read."""
+
+    name = "dwave-simulated-annealing"
+    is_foreign = True
+
+    reads: Count = 1
+    schedule: Literal["geometric", "linear"] = "geometric"  # of the inverse temperature
+
+    def declines(self, problem: DiscreteProblem) -> str | None:
+        if find_spec("dwave") is None or find_spec("dwave.samplers") is None:
+            return "needs dwave-samplers: pip install 'pgm-harness[peers]'"
+        if not is_binary_pairwise(problem.graph) or has_zeros(problem.graph):
+            return "needs a binary pairwise model with no zeros"
+        return None
+
+    def prepare(self, problem: DiscreteProblem) -> None:
+        _pace(problem, self.schedule)
+
+    def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
+        return _Reads(self, best, budget)
+
+
+def _anneal(graph: Factors, schedule: str, reads: int, sweeps: int, seed: int) -> Any:
+    from dimod import BinaryQuadraticModel
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    model = as_ising(graph)
+    here = owners_of(model.first)
+    once = here < model.neighbour
+    couplings = here[once], model.neighbour[once], -model.coupling[once]
+    # Rounding leaves a trace of a field where there is none, which would set its temperatures.
+    fields = np.where(
+        np.abs(model.fields) > 1e-13 * np.abs(graph.log_table).max(), -model.fields, 0
+    )
+    repeats = -(-sweeps // MOST_TEMPERATURES)
+    with warnings.catch_warnings(action="ignore"):  # of a model in which all values are equal
+        return SimulatedAnnealingSampler().sample(
+            BinaryQuadraticModel.from_numpy_vectors(fields, couplings, 0.0, "SPIN"),
+            num_reads=reads,
+            num_sweeps=sweeps - sweeps % repeats,
+            num_sweeps_per_beta=repeats,
+            beta_schedule_type=schedule,
+            seed=seed,
+        )
+
+
+@lru_cache(maxsize=1)
+def _pace(problem: DiscreteProblem, schedule: str) -> tuple[float, float]:
+    """Return the seconds of its set-up and of a sweep. It takes no time limit, so pilots tell."""
+    graph = simplify(problem).graph
+    if not graph.factor_count:
+        return 0.0, 1.0
+    sweeps, times = max(int(PILOT_ATTEMPTS / graph.variable_count), LEAST_PILOT_SWEEPS), []
+    for count in (1, 1, sweeps):  # the first pays for the imports
+        started = time.perf_counter()
+        _anneal(graph, schedule, 1, count, 0)
+        times.append(time.perf_counter() - started)
+    return times[1], max(times[2] - times[1], times[2] / 20) / sweeps
+
+
+class _Reads(DecodingRun):
+    """A sample is a sweep of one read."""
+
+    def __init__(self, method: DwaveSimulatedAnnealing, best: Incumbent, budget: Budget) -> None:
+        super().__init__(best, budget)
+        self._method = method
+
+    def advance(self, spent: float) -> None:
+        best, method, seconds = self.best, self._method, self.budget.seconds
+        total = self.budget.samples or 0
+        if seconds:
+            set_up, sweep = _pace(best.problem, method.schedule)
+            total = int(max(seconds * (1 - spent) - set_up, LEAST_SWEEPING_SHARE * seconds) / sweep)
+        sweeps, seed = max(1, total // method.reads), int(best.rng.integers(2**31))
+        reads = _anneal(best.graph, method.schedule, method.reads, sweeps, seed)
+        states = np.empty(best.graph.variable_count, np.int64)
+        states[list(reads.variables)] = reads.record.sample[reads.record.energy.argmin()] > 0
+        best.offer(states)
+        self.samples, self.finished = sweeps * method.reads, True

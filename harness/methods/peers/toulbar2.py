@@ -1,0 +1,88 @@
+"""toulbar2's branch and bound, through pytoulbar2, with its default search."""
+
+import signal
+from importlib.util import find_spec
+from math import inf
+
+import numpy as np
+
+from harness.estimate import Floats
+from harness.methods.discrete.decoding.decoder import Decoder
+from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
+from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.budget import Budget
+from harness.running.method import Guarantee
+
+MOST_TOTAL_COST, MOST_SCALE = 2.0**52, 1e13  # whole numbers, which pass through doubles unchanged
+LEAST_SECONDS = 0.005
+
+
+class Toulbar2(Decoder):
+    """toulbar2's hybrid best-first search, with soft arc consistency."""
+
+    name = "toulbar2"
+    guarantee = Guarantee.CONSISTENT
+    default_seconds = 10.0
+    is_foreign = True
+
+    def declines(self, problem: DiscreteProblem) -> str | None:
+        if find_spec("pytoulbar2") is None:
+            return "needs pytoulbar2: pip install 'pgm-harness[peers]'"
+        return None
+
+    def prepare(self, problem: DiscreteProblem) -> None:
+        import pytoulbar2  # noqa: F401
+
+    def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
+        return _Search(best, budget)
+
+
+def _whole_costs(graph: Factors) -> tuple[Floats, float, float]:
+    """Return costs (T,), a ceiling and a scale: a log value is at most ceiling - cost / scale."""
+    starts = graph.first_entry[:-1]
+    maxima = np.maximum.reduceat(graph.log_table, starts)
+    losses = np.repeat(maxima, np.diff(graph.first_entry)) - graph.log_table
+    worst = np.maximum.reduceat(np.where(losses < inf, losses, 0.0), starts).sum()
+    scale = MOST_TOTAL_COST / max(worst, MOST_TOTAL_COST / MOST_SCALE)
+    return np.floor(losses * scale), float(maxima.sum()), float(scale)
+
+
+class _Search(DecodingRun):
+    """A sample is a backtrack."""
+
+    def __init__(self, best: Incumbent, budget: Budget) -> None:
+        from pytoulbar2 import CFN
+
+        super().__init__(best, budget)
+        graph, self._network = best.graph, CFN(seed=int(best.rng.integers(1, 2**31)))
+        costs, self._ceiling, self._scale = _whole_costs(graph)
+        for variable, count in enumerate(graph.cardinality.tolist()):
+            self._network.AddVariable(f"x{variable}", range(count))
+        for factor in range(graph.factor_count):
+            table = costs[graph.first_entry[factor] : graph.first_entry[factor + 1]]
+            self._network.AddFunction(graph.scope_of(factor).tolist(), table.tolist())
+
+    def advance(self, spent: float) -> None:
+        best, network, self.finished = self.best, self._network, True
+        if self.budget.seconds:
+            # Its own timer takes whole seconds only. Let it set the handler, then set the alarm.
+            network.CFN.timer(1)
+            seconds = max(self.budget.seconds * (1 - spent), LEAST_SECONDS)
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+        else:
+            network.Option.backtrackLimit = self.budget.samples
+        try:
+            solution = network.Solve()
+        finally:
+            network.CFN.timerStop()
+        # `Solve` returns the same whether it finished or was stopped; only this flag tells.
+        is_complete, self.samples = not network.Option.limited, network.GetNbBacktracks()
+        if solution is None:
+            if is_complete:
+                raise best.problem.impossible()
+            return
+        best.offer(np.array(solution[0], np.int64))
+        best.tighten(
+            best.value if is_complete else self._ceiling - network.GetDDualBound() / self._scale
+        )
