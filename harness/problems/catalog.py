@@ -1,0 +1,66 @@
+"""The models that have a name, of every kind."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from harness.errors import InputError, did_you_mean
+
+# A kind's catalog is imported only when the name is not among those before it.
+_CATALOGS = (
+    ("discrete", "discrete.examples", "EXAMPLES"),
+    ("discrete", "discrete.generators", "GENERATORS"),
+    ("continuous", "continuous.load", "CATALOG"),
+    ("sequential", "sequential.load", "CATALOG"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: str  # "discrete", "continuous" or "sequential"
+    make: Callable[..., Any]
+
+    @property
+    def description(self) -> str:
+        return (inspect.getdoc(self.make) or "").partition("\n")[0]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The default of each parameter."""
+        listed = inspect.signature(self.make).parameters
+        return {name: parameter.default for name, parameter in listed.items()}
+
+    def build(self, parameters: Mapping[str, Any]) -> Any:
+        """Return the model. Its parameters may be given as text."""
+        if not parameters:
+            return self.make()
+        for name in sorted(parameters.keys() - self.parameters.keys()):
+            advice = did_you_mean(name, self.parameters)
+            raise InputError(f"{self.name} has no parameter {name!r}. {advice}")
+        config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+        try:
+            return validate_call(config=config)(self.make)(**parameters)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            setting = f"{fault['loc'][0]}={fault['input']!r}"
+            raise InputError(f"{self.name}, parameter {setting}: {fault['msg']}.") from None
+
+
+def _entries() -> Iterator[Entry]:
+    for kind, module, attribute in _CATALOGS:
+        makers = getattr(import_module(f"harness.problems.{module}"), attribute)
+        yield from (Entry(name, kind, make) for name, make in makers.items())
+
+
+def entries() -> list[Entry]:
+    return list(_entries())
+
+
+def find_entry(name: str) -> Entry | None:
+    folded = name.strip().casefold()
+    return next((entry for entry in _entries() if entry.name == folded), None)

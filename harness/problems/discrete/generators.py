@@ -1,0 +1,3 @@
+"""Seeded families of models."""
+
+GENERATORS: dict = {}

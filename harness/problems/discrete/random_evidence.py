@@ -1,0 +1,74 @@
+"""Evidence drawn from the model itself, so that it is always possible."""
+
+from collections.abc import Collection, Mapping
+from math import isfinite
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.estimate import Floats
+from harness.problems.discrete.model import DiscreteModel
+
+POOLS = ("leaves", "variables")
+
+
+def draw_evidence(
+    model: DiscreteModel, request: Mapping[str, object], seed: int, spared: Collection[int] = ()
+) -> dict[str, str]:
+    """Observe a count or a share of the leaves, or of all variables, in one forward sample.
+
+    With one seed, the evidence for a larger count extends that for a smaller one.
+    """
+    if len(request) != 1 or next(iter(request)) not in POOLS:
+        raise InputError(
+            f"random_evidence is {{leaves: N}} or {{variables: N}}, not {dict(request)}."
+        )
+    if not model.is_directed:
+        raise InputError(
+            f"random_evidence takes a forward sample, and {model.name} is no Bayesian network."
+        )
+    [(pool, amount)] = request.items()
+    size, rng = len(model.variables), np.random.default_rng(seed)
+    uniform, shuffled = rng.random(size), rng.permutation(size)
+    is_candidate = np.ones(size, bool)
+    if pool == "leaves":
+        is_candidate = np.bincount(model.factors.scope) == 1
+    is_candidate[list(spared)] = False
+    candidates = shuffled[is_candidate[shuffled]]
+    count = _count(amount, len(candidates), pool)
+    if count > len(candidates):
+        raise InputError(
+            f"random_evidence asks for {count} {pool}, and {model.name} has {len(candidates)}"
+            f"{' that are not asked about' if spared else ''}."
+        )
+    states = _forward_sample(model, uniform)
+    return {model.variables[v]: model.states[v][states[v]] for v in candidates[:count].tolist()}
+
+
+def _count(amount: object, available: int, pool: str) -> int:
+    text = str(amount).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = -1.0
+    is_percent = text.endswith("%")
+    if 0 < number < 1 or (is_percent and 0 < number <= 100):
+        return max(1, round(number * available / (100 if is_percent else 1)))
+    if isfinite(number) and number >= 0 and number.is_integer() and not (is_percent and number):
+        return int(number)
+    raise InputError(
+        f"random_evidence: {pool} is a count, or a share such as 0.1 or 10%, not {text!r}."
+    )
+
+
+def _forward_sample(model: DiscreteModel, uniform: Floats) -> list[int]:
+    assert model.order is not None
+    factors, states = model.factors, [0] * len(uniform)
+    scope, first_arc = factors.scope.tolist(), factors.first_arc.tolist()
+    strides, table = factors.strides().tolist(), np.exp(factors.log_table)
+    for child in model.order.tolist():
+        parent_arcs = range(first_arc[child], first_arc[child + 1] - 1)
+        row = factors.first_entry[child] + sum(states[scope[a]] * strides[a] for a in parent_arcs)
+        running = table[row : row + factors.cardinality[child]].cumsum()
+        states[child] = int(running.searchsorted(uniform[child] * running[-1], "right"))
+    return states

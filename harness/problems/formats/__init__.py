@@ -1,0 +1,1 @@
+"""Model, evidence and data files, as their tools save them."""

@@ -1,0 +1,158 @@
+"""From whatever a user calls a model, and the question about it, to a checked problem."""
+
+import inspect
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from harness.errors import InputError, did_you_mean
+from harness.problems import catalog
+from harness.problems.discrete.model import DiscreteModel
+from harness.problems.discrete.problem import pose
+from harness.problems.discrete.random_evidence import draw_evidence
+from harness.problems.formats.evidence import file_beside, read_evidence
+from harness.problems.formats.models import read_model
+from harness.problems.formats.text import format_suffix
+from harness.problems.problem import Job, Problem
+from harness.problems.python_files import failure_in, is_reference, load_object
+
+TASKS = (Job.MARGINALS, Job.MAP, Job.LEARNING)
+NO_EVIDENCE_FILE = "none"
+
+
+def load_problem(
+    model: object,
+    *,
+    name: str | None = None,
+    evidence: Mapping[Any, Any] | None = None,
+    evidence_file: str | PathLike[str] | None = None,
+    random_evidence: Mapping[str, object] | None = None,
+    seed: int = 0,
+    task: str = "marginals",
+    variables: Iterable[object] | None = None,
+    expectations: Any = None,
+    parameters: Mapping[str, Any] | None = None,
+    folder: Path = Path(),
+) -> Problem:
+    """`model` is a catalog name, a path, FILE.py:NAME or an object. Paths start from `folder`.
+
+    `seed` draws the random evidence. A generator has a seed of its own, among its parameters.
+    """
+    if task not in TASKS:
+        raise InputError(f"there is no task {task!r}. {did_you_mean(task, map(str, TASKS))}")
+    parameters = dict(parameters or {})
+    rows = parameters.pop("rows", None) if task == Job.LEARNING else None
+    kind, loaded = load_model(model, parameters, folder)
+    variables = [variables] if isinstance(variables, str) else list(variables or ())
+    if kind != "discrete" and (random_evidence or task == Job.LEARNING):
+        what = "random_evidence" if random_evidence else "learning"
+        raise InputError(f"{what} needs a discrete model, and this one is {kind}.")
+    if kind == "discrete" and expectations:
+        raise InputError(f"expectations need a continuous model, and {loaded.name} is discrete.")
+    if task == Job.LEARNING:
+        if evidence or evidence_file or random_evidence or variables:
+            raise InputError("learning draws whole rows, so it takes no evidence or variables.")
+        return _kind_module("learning").pose(loaded, rows, name=name)
+    if evidence is None and evidence_file is None and not random_evidence:
+        seen = _evidence_beside(loaded)
+    elif evidence_file is None or str(evidence_file) == NO_EVIDENCE_FILE:
+        seen = dict(evidence or {})
+    else:
+        seen = _joined(evidence or {}, folder / Path(evidence_file).expanduser(), loaded)
+    if kind != "discrete":
+        return _kind_module(kind).pose(
+            loaded,
+            seen,
+            task=task,
+            variables=variables or None,
+            name=name,
+            expectations=expectations,
+        )
+    if random_evidence:
+        if seen:
+            raise InputError("give evidence or random_evidence: together they may be impossible.")
+        spared = [loaded.names.find(variable) for variable in variables]
+        seen = draw_evidence(loaded, random_evidence, seed, spared)
+    return pose(loaded, seen, task=Job(task), variables=variables, name=name)
+
+
+def load_model(
+    model: object, parameters: Mapping[str, Any] | None = None, folder: Path = Path()
+) -> tuple[str, Any]:
+    """Return the model's kind ("discrete", "continuous" or "sequential") and the model."""
+    is_name = isinstance(model, str) and not Path(model).suffix
+    if is_name and (entry := catalog.find_entry(str(model))):
+        return entry.kind, entry.build(parameters or {})
+    if isinstance(model, str | PathLike):
+        found = _from_file(str(model), folder)
+    else:
+        found = _adopted(model, None)
+    for parameter in parameters or ():
+        raise InputError(
+            f"{parameter!r} is no setting of a problem, and only the catalog's generators "
+            "take parameters."
+        )
+    return found
+
+
+def _kind_module(kind: str) -> ModuleType:
+    return import_module(f"harness.problems.{kind}.load")
+
+
+def _from_file(reference: str, folder: Path) -> tuple[str, Any]:
+    if is_reference(reference):
+        value = load_object(reference, folder).value
+        file, _, name = reference.rpartition(":")
+        if inspect.isfunction(value) and not inspect.signature(value).parameters:
+            try:
+                value = value()
+            except Exception as error:
+                raise failure_in(folder / file, error) from None
+        return _adopted(value, name)
+    path = folder / Path(reference).expanduser()
+    if not path.suffix and not path.is_file():
+        advice = did_you_mean(reference, [entry.name for entry in catalog.entries()])
+        raise InputError(f"{reference!r} is neither in the catalog nor a file. {advice}")
+    return "discrete", read_model(path)
+
+
+def _adopted(value: object, name: str | None) -> tuple[str, Any]:
+    if isinstance(value, DiscreteModel):
+        return "discrete", replace(value, name=name) if name else value
+    if any(base.__module__.startswith("pgmpy.") for base in type(value).__mro__):
+        from harness.problems.discrete.pgmpy_models import from_pgmpy, is_discrete
+
+        if is_discrete(value):
+            return "discrete", from_pgmpy(value, name or "model")
+    for kind in ("sequential", "continuous"):
+        if (adopted := _kind_module(kind).adopt(value, name or "model")) is not None:
+            return kind, adopted
+    raise InputError(
+        f"{name or 'the model'} is a {type(value).__name__}. A model is a catalog name, a file, "
+        "or an object of pgmpy, PyMC or the harness."
+    )
+
+
+def _joined(typed: Mapping[Any, Any], path: Path, model: object) -> dict[Any, Any]:
+    from_file = read_evidence(path, model)
+    for variable in from_file.keys() & set(map(str, typed)):
+        raise InputError(f"{path} and the other evidence both name variable {variable!r}.")
+    return from_file | dict(typed)
+
+
+def _evidence_beside(model: object) -> dict[str, Any]:
+    """A UAI instance is its model and its `.evid` file, and its published answers assume both."""
+    source = model.source if isinstance(model, DiscreteModel) else None
+    if not source or format_suffix(source) != ".uai" or not (path := file_beside(source, ".evid")):
+        return {}
+    if seen := read_evidence(path, model):
+        logging.getLogger(__name__).warning(
+            "Using the %d observations in %s, which lies beside the model. To observe nothing, "
+            "give `%s` as the evidence file.", len(seen), path.name, NO_EVIDENCE_FILE,
+        )  # fmt: skip
+    return seen
