@@ -109,7 +109,7 @@ def update_factors(
 
 @kernel(_nrt=False, forceinline=True)
 def _receive(graph: Factors, messages: Messages, factor: int, arc: int, damping: float) -> float:
-    """Take in what the factor has just sent. Return the undamped change in the belief's log odds."""
+    """Take in what the factor just sent. Return the undamped change in the belief's log odds."""
     states, first = graph.cardinality[graph.scope[arc]], messages.first_message[arc]
     sent = messages.outgoing[first - messages.first_message[graph.first_arc[factor]] :]
     belief = messages.log_beliefs[messages.first_state[graph.scope[arc]] :]

@@ -4,9 +4,12 @@ from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import SeedSequence
 from pydantic import NonNegativeFloat
 
+from harness.errors import NoAnswer
 from harness.estimate import Estimate
+from harness.kernels.search import find_states, has_zeros
 from harness.kernels.simplify import simplify
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
@@ -14,6 +17,7 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run
 
 OPERATIONS_PER_ARC = 40
+WITNESS_OPERATIONS = 1e6
 
 
 class Variational(Method[DiscreteProblem]):
@@ -32,8 +36,8 @@ class IterativeRun(Run):
         self.problem, self.simplified = problem, simplify(problem)
         self.graph, self.tolerance = self.simplified.graph, method.tolerance
         self._most = min(method.max_iterations, budget.samples or method.max_iterations)
-        operations = len(self.graph.log_table) + OPERATIONS_PER_ARC * len(self.graph.scope)
-        self._stretch, self.change = budget.samples_per_stretch(operations), np.inf
+        self._operations = len(self.graph.log_table) + OPERATIONS_PER_ARC * len(self.graph.scope)
+        self._stretch, self.change = budget.samples_per_stretch(self._operations), np.inf
 
     @abstractmethod
     def iterate(self, until: int) -> None:
@@ -62,6 +66,23 @@ class IterativeRun(Run):
         return replace(
             found,
             doubts=found.doubts if converged else (doubt, *found.doubts),
-            notes=() if found.exact else (note,),
+            notes=() if found.exact else (note, *self._check_possible(found)),
             details={"converged": bool(converged), **found.details},
         )
+
+    def _check_possible(self, found: Estimate) -> tuple[str, ...]:
+        """Messages can settle on evidence that a loop makes impossible, so seek a witness."""
+        problem = self.problem
+        is_proven = found.lower_bound is not None or (
+            problem.is_directed and not problem.has_evidence
+        )
+        if is_proven or not has_zeros(self.graph):
+            return ()
+        operations = WITNESS_OPERATIONS + 10 * self._operations
+        try:
+            find_states(problem, 1, SeedSequence(0), operations, tastes=found.values)
+        except NoAnswer:
+            return (
+                "A short search found no assignment of positive probability: there may be none.",
+            )
+        return ()

@@ -80,9 +80,13 @@ def test_mean_field_leaves_a_symmetric_saddle_for_the_magnetisation():
     assert 0.9 < magnetisation == pytest.approx(np.tanh(2 * magnetisation))
 
 
-def test_mean_field_has_a_finite_bound_under_zeros_or_refuses():
+def test_mean_field_has_a_finite_bound_under_zeros():
     same = [[0, -np.inf], [-np.inf, 0]]
     copies = problem_of([2] * 3, [(0, 1), (1, 2)], [same] * 2)
     assert answer(MeanField(), copies, samples=9).lower_bound == 0
+
+
+@pytest.mark.parametrize("method", [MeanField(), TreeReweighted(), BeliefPropagation()])
+def test_evidence_that_only_a_loop_makes_impossible_is_refused(method):
     with pytest.raises(ImpossibleEvidence):
-        answer(MeanField(), odd_ring(), samples=9)
+        answer(method, odd_ring(), samples=9)
