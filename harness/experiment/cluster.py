@@ -71,11 +71,13 @@ class ClusterPool(Pool):
     ) -> None:
         try:
             from distributed import Client
+            from distributed.comm.addressing import get_address_host_port
         except ImportError:
             raise InputError(
                 "--scheduler needs Dask: pip install 'pgm-harness[cluster]'."
             ) from None
         try:
+            get_address_host_port(address, strict=False)
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}.") from None

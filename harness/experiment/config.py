@@ -24,6 +24,12 @@ from harness.problems.numbers import Count, Whole
 LEAST_MEMORY = 16 * 10**6
 DEFAULT_TRIAL_SECONDS = 600.0
 SET_UP_SECONDS = 60.0
+_PLAINER = {
+    "missing": "is missing",
+    "too_short": "is empty",
+    "int_parsing_size": "is too large",
+    "dict_type": "must be a mapping",
+}
 
 
 def _listed(given: object) -> object:
@@ -70,7 +76,7 @@ class Section(BaseModel):
     def _check_keys(cls, given: Any) -> Any:
         given = cls.spelled_out(given)
         if not isinstance(given, Mapping):
-            raise ValueError(f"must be a mapping, with keys such as {next(iter(cls.model_fields))}")
+            raise ValueError(f"must be a mapping, with keys from {', '.join(cls.model_fields)}")
         for key in given:
             if key not in cls.model_fields and cls.model_config["extra"] == "forbid":
                 advice = did_you_mean(str(key), cls.model_fields)
@@ -191,10 +197,8 @@ def checked[S: Section](section: type[S], given: object, source: Source) -> S:
     steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"]]
     key = "".join(steps).lstrip(".")
     message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if fault["type"] == "missing":
-        message = "is missing"
-    elif fault["type"] == "too_short":
-        message = "is empty"
+    if fault["type"] in _PLAINER:
+        message = _PLAINER[fault["type"]]
     elif isinstance(fault["input"], str | int | float) and fault["type"] != "value_error":
         message += f", not {fault['input']!r}"
     place = source.place(key) or key.removesuffix("[0]").rpartition(".")[2]

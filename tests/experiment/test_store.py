@@ -43,11 +43,14 @@ def test_a_record_that_holds_a_pickle_is_not_loaded():
 
 
 def test_a_format_1_folder_opens_and_gives_its_numbers(tmp_path):
-    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
+    folder = shutil.copytree(FORMAT_1, tmp_path / "old", ignore=shutil.ignore_patterns("*.csv"))
     assert "likelihood-weighting" in harness.write_report(folder).read_text()
-    columns = ["problem", "method", "replicates", "status", "samples", "seconds", "rmse"]
-    rebuilt, original = (pd.read_csv(where / "summary.csv") for where in (folder, FORMAT_1))
-    pd.testing.assert_frame_equal(rebuilt[columns], original[columns])
+    for name, columns in {
+        "summary.csv": ["problem", "method", "replicates", "status", "samples", "seconds"],
+        "quantities.csv": ["variable", "state", "truth", "mean", "variance"],
+    }.items():
+        rebuilt, original = (pd.read_csv(where / name)[columns] for where in (folder, FORMAT_1))
+        pd.testing.assert_frame_equal(rebuilt, original)
 
 
 def test_studies_side_by_side_leave_their_own_files_alone(tmp_path):
