@@ -1,7 +1,8 @@
 """The truth for a discrete problem, by every route that can reach it.
 
 pgmpy is the truth wherever it answers, and `exact` must then agree with it. Elsewhere `exact`
-stands in, and failing that a published solution. The origin always says which.
+stands in, and failing that a published solution. For `map`, the integer program takes pgmpy's
+place on all but small models. The origin always says which.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from numpy.random import SeedSequence
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate, Truth
 from harness.methods.discrete.exact import Exact
+from harness.methods.registry import make_method
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.published import DIGITS, Published, read_published
 from harness.problems.problem import Job
@@ -27,6 +29,7 @@ from harness.truth.pgmpy_route import pgmpy_answer, pgmpy_declines
 AGREEMENT = 1e-9
 LOG_ROUNDING = 1e-13  # relative: a large log cannot be held to within AGREEMENT
 GRACE = 1.5  # the hard limit, beside the time that a route plans for
+CROSS_CHECK_SECONDS = 3.0  # for the integer program, which can spend any time without a proof
 PUBLISHED_PRECISION = 10.0**-DIGITS
 
 
@@ -37,9 +40,11 @@ class _Route(NamedTuple):
 
 
 def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: LimitedCall) -> Finding:
-    def attempt(name: str, function: Callable[..., Estimate], *arguments: Any) -> _Route:
+    def attempt(
+        name: str, function: Callable[..., Estimate], *arguments: Any, planned: float = seconds
+    ) -> _Route:
         try:
-            arguments = (*arguments, problem, seconds, memory)
+            arguments = (*arguments, problem, planned, memory)
             return _Route(name, call(function, *arguments, seconds=GRACE * seconds, memory=memory))
         except (Declined, NoAnswer, LimitExceeded, WorkerDied) as error:
             return _Route(name, None, str(error).rstrip("."))
@@ -49,6 +54,10 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
     if not exact.answer and not problem.is_directed:
         reason = reason or "the model is too wide"
     routes = [_Route("pgmpy", None, reason) if reason else attempt("pgmpy", pgmpy_answer), exact]
+    if problem.job is Job.MAP and not routes[0].answer:
+        planned = min(seconds, CROSS_CHECK_SECONDS) if exact.answer else seconds
+        program = make_method("integer-program", Job.MAP)
+        routes = [exact, attempt(program.name, _proven_answer, program, planned=planned)]
     failures = "; ".join(f"{route.name}: {route.reason}" for route in routes if not route.answer)
     answers = [(name, answer) for name, answer, _ in routes if answer]
     published = read_published(problem) if problem.job is Job.MARGINALS else None

@@ -62,6 +62,15 @@ def test_they_agree_on_the_best_assignment(problem):
     assert_allclose(values, enumerate_model(problem)[1].max(), atol=1e-12)
 
 
+def test_the_integer_program_confirms_a_larger_assignment_and_stands_in_on_a_wide_model():
+    assert truth_of(grid(6, 6, task=Job.MAP)).origin == "exact, confirmed by integer-program"
+    pairs = list(combinations(range(50), 2))
+    attractive = problem_of([2] * 50, pairs, [[[1, 0], [0, 2]]] * len(pairs), task=Job.MAP)
+    truth = truth_of(attractive)
+    assert truth.origin.startswith("integer-program (exact: ")
+    assert truth.map_log_value == 2 * len(pairs)
+
+
 @pytest.mark.parametrize("name", ["repeated_factor", "small_potentials", "islands"])
 def test_the_guards_keep_pgmpy_right_where_it_would_merge_factors_or_lose_pieces(name):
     problem = load_problem(CASES / name / "model.uai")
