@@ -21,6 +21,7 @@ WEIGH = -1  # stands for the variable of a step that draws none
 # Rounding to a threshold changes a smaller probability by over 1e-4 of itself. Weights could
 # magnify that, so importance samplers draw such states in floating point.
 LEAST_ROUNDED = 2.0**-18
+CACHED_STEPS = 30_000  # with more, the lanes' states no longer fit the processor's cache
 
 
 class Rows(NamedTuple):
@@ -141,7 +142,8 @@ def forward_steps(
 def step_operations(steps: Steps) -> float:
     """Return roughly what one pass over the steps costs a lane."""
     lookups = steps.states * (np.diff(steps.first_term) + 2)
-    return float(1 + np.where(steps.is_tabulated, steps.states, lookups).sum()) / 2
+    slowness = min(1 + len(lookups) / CACHED_STEPS, 3)
+    return slowness * float(1 + np.where(steps.is_tabulated, steps.states, lookups).sum()) / 2
 
 
 @kernel

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from math import isfinite
 
-from harness.errors import InputError
+from harness.errors import Declined, InputError
 
 # Turns seconds into counts of simple operations, for sizing a run before it has been timed.
 OPERATIONS_PER_SECOND = 1e9
 STRETCH_OPERATIONS = 2e7
 LEAST_STRETCHES = 40
+UNNOTICED_SECONDS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,12 @@ class Budget:
         if self.seconds is None:
             return float(self.samples or 0)
         return self.seconds * OPERATIONS_PER_SECOND / max(operations_per_sample, 1.0)
+
+    def require_set_up(self, operations: float) -> None:
+        """Decline when setting up alone would overrun the time, by enough for a user to notice."""
+        needed = operations / OPERATIONS_PER_SECOND
+        if self.seconds and needed > self.seconds + UNNOTICED_SECONDS:
+            raise Declined(f"needs about {needed:.2g} s to set up for this model, and has {self}")
 
     def samples_per_stretch(self, operations_per_sample: float) -> int:
         """Return how many samples make one `advance` short beside the budget and to a user."""

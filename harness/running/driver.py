@@ -56,8 +56,9 @@ def stretches(
     run = method.start(problem, budget, seed)
     levels: dict[str, list[tuple[float, float]]] = defaultdict(list)
     elapsed = working_seconds() - started
+    limit = max((budget.seconds or 0) - run.summary_seconds, 0.75 * (budget.seconds or 0))
     while not run.finished:
-        spent = elapsed / budget.seconds if budget.seconds else run.samples / (budget.samples or 1)
+        spent = elapsed / limit if budget.seconds else run.samples / (budget.samples or 1)
         run.advance(min(spent, 1.0))
         before, elapsed = elapsed, working_seconds() - started
         for name, level in run.levels().items():
@@ -65,7 +66,7 @@ def stretches(
                 levels[name].append((elapsed, level))
         yield spent
         # Stop at whichever end of the next stretch is nearer to the limit.
-        if budget.seconds and elapsed + (elapsed - before) / 2 >= budget.seconds:
+        if budget.seconds and elapsed + (elapsed - before) / 2 >= limit:
             break
     estimate = run.estimate()
     seconds = working_seconds() - started

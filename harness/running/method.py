@@ -25,6 +25,7 @@ class Run(ABC):
     """Work in progress. The driver calls `advance` until the run is finished or time is up."""
 
     samples: int = 0
+    summary_seconds: float = 0.0  # what `estimate` will take, where that is worth setting aside
     finished: bool = False  # a run must set this itself once it has used a budget of samples
 
     @abstractmethod

@@ -19,9 +19,8 @@ from harness.running.budget import Budget
 from harness.running.driver import stretches
 from harness.running.method import Guarantee, Method, Run
 
-PILOT_SHARE = 0.08  # of the budget, for each
+PILOT_SHARE, MOST_PILOT_SHARE = 0.07, 0.2  # of the budget, for each
 PILOTS_END = 0.5
-LEAST_PILOT_SAMPLES = 1000
 LEAST_SHARE = 0.02
 FINAL_SHARE = 0.97  # of what is left, as the last run's set-up and summary can overrun it
 # A reliable pilot whose marginals are this close cannot be bettered by enough to try others.
@@ -84,18 +83,18 @@ class _AutoRun(Run):
             self._not_exact = str(refusal).rstrip(".")
         yield 0.0
         candidates = self._candidates()
-        for number, method in enumerate(candidates):
+        for number, (method, share) in enumerate(candidates if len(candidates) > 1 else []):
             if self._spent > PILOTS_END or (
                 self._best and self._best.rank <= (False, CLOSE_ENOUGH)
             ):
                 break
             seed = substream(self._seed, PILOTS, number)
-            if pilot := (yield from self._try(method, PILOT_SHARE, seed)):
+            if pilot := (yield from self._try(method, share, seed)):
                 self._pilots.append(pilot)
             yield 0.0
         share = (1 - self._spent) * (FINAL_SHARE if self._budget.seconds else 1)
         if self._best is None or share > PILOT_SHARE:
-            method = self._best.method if self._best else candidates[0]
+            method = self._best.method if self._best else candidates[0][0]
             seed = substream(self._seed, FINAL)
             self._final = yield from self._try(method, max(share, LEAST_SHARE), seed)
 
@@ -103,18 +102,30 @@ class _AutoRun(Run):
     def _best(self) -> _Tried | None:
         return self._final or min(self._pilots, key=lambda pilot: pilot.rank, default=None)
 
-    def _candidates(self) -> list[Method]:
+    def _candidates(self) -> list[tuple[Method, float]]:
+        """Return the samplers that the budget can try on a model of this size, with shares."""
         with untimed():  # imported late, as most queries are exact and never need them
+            from harness.methods.discrete.cutset import budget_sweeps
             from harness.methods.discrete.importance.annealed import AnnealedImportance
             from harness.methods.discrete.importance.guided import GuidedImportance
             from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
             from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
+            from harness.methods.discrete.mcmc.gibbs import Gibbs
 
-        return [
-            MiniBucketImportance(max_table=self._max_table),
-            GuidedImportance() if self._problem.is_directed else AnnealedImportance(),
-            BlockGibbs(max_table=self._max_table),
+        # Each with the least that a telling pilot costs, in sweeps of single changes.
+        costs: list[tuple[Method, float]] = [
+            (MiniBucketImportance(max_table=self._max_table), 2000),
+            (GuidedImportance(max_table=self._max_table), 1000)
+            if self._problem.is_directed
+            else (AnnealedImportance(), 20_000),
+            (BlockGibbs(max_table=self._max_table), 8000),
+            (Gibbs(max_table=self._max_table), 2000),
         ]
+        sweeps = budget_sweeps(self._budget, self._problem.graph)
+        shares = [(method, max(PILOT_SHARE, cost / sweeps)) for method, cost in costs]
+        if affordable := [entry for entry in shares if entry[1] <= MOST_PILOT_SHARE]:
+            return affordable
+        return [shares[1 if self._problem.is_directed else -1]]
 
     def _try(
         self, method: Method, share: float, seed: SeedSequence
@@ -124,7 +135,7 @@ class _AutoRun(Run):
             budget = replace(budget, seconds=share * budget.seconds)
         else:
             samples = round(share * (budget.samples or 0))
-            budget = replace(budget, samples=max(samples, LEAST_PILOT_SAMPLES))
+            budget = replace(budget, samples=max(samples, 1))
         try:
             estimate = yield from stretches(method, self._problem, budget, seed)
         except (Declined, NoAnswer) as refusal:
@@ -139,14 +150,16 @@ class _AutoRun(Run):
         self._spent = 1.0
         deque(self._stages, 0)  # the method at work keeps its own clock, and ends by it
         if (best := self._best) is None:
-            raise NoAnswer(" ".join([f"No exact answer: {self._not_exact}.", *self._failures[-1:]]))
+            raise NoAnswer(
+                " ".join([f"`exact` declined ({self._not_exact}).", *self._failures[-1:]])
+            )
         estimate = replace(best.estimate, answered_by=best.method.name)
         if not self._not_exact:
             return estimate
-        why = (
-            f"auto chose {best.method.name}. No exact answer: {self._not_exact}. Typical errors "
-            f"in the pilots: {'; '.join(map(str, self._pilots)) or 'none gave an answer'}."
-        )
+        basis = "The budget left no room to compare samplers"
+        if self._pilots:
+            basis = f"Typical errors in the pilots were: {'; '.join(map(str, self._pilots))}"
+        why = f"auto chose {best.method.name}. `exact` declined ({self._not_exact}). {basis}."
         estimate = replace(estimate, exact=False, notes=(why, *estimate.notes))
         return self._with_evidence(self._cross_checked(estimate, best))
 

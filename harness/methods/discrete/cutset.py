@@ -31,10 +31,17 @@ class Cutset(NamedTuple):
         return sums * float(self.rest.costs.sum()) < operations and 1000 * self.rest.rows < memory
 
 
+def budget_sweeps(budget: Budget, graph: Factors) -> float:
+    """Return what the budget is worth in sweeps of single changes, which a sample counts as."""
+    return budget.expected_samples(_sweep_operations(graph))
+
+
 def budget_operations(budget: Budget, graph: Factors) -> float:
-    """Return what the budget is worth, counting a sample as a sweep of single changes."""
-    per_sample = 3.0 * max(len(graph.scope), 1)
-    return budget.expected_samples(per_sample) * per_sample
+    return budget_sweeps(budget, graph) * _sweep_operations(graph)
+
+
+def _sweep_operations(graph: Factors) -> float:
+    return 3.0 * max(len(graph.scope), 1)
 
 
 def require_room(graph: Factors, most_entries: float) -> int:

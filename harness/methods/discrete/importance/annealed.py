@@ -76,7 +76,7 @@ class _AnnealedRun(Run):
         powers, lengths = self._pilot(sweeps, float(np.ptp(softened)) if len(softened) else 0.0)
 
         each = (sweeps - self.samples) / POPULATIONS
-        lanes = np.clip(sqrt(max(each, 0)) / 2, LEAST_LANES, MOST_LANES)
+        lanes = np.clip(sqrt(max(each, 0)) / 2, 16 if budget.seconds else LEAST_LANES, MOST_LANES)
         self._lanes = int(lanes if lanes < 16 else lanes // 16 * 16)
         wanted = STAGES_PER_SQUARED_LENGTH * (1 + lengths[-1]) ** 2
         stages = stages or max(1, int(min(wanted, (1 - FINAL_SHARE) * each / self._lanes)))

@@ -13,20 +13,23 @@ from numpy.random import SeedSequence
 from harness.diagnostics.weights import WeightSums
 from harness.estimate import Floats
 from harness.kernels.stepping import make_lanes
-from harness.kernels.steps import WEIGH, Steps
+from harness.kernels.steps import Steps, step_operations
 from harness.kernels.weighting import explore_block
 from harness.methods.discrete.importance.proposal import Proposal
+from harness.running.budget import Budget
 
 # Shares of the samples. An exploring draw costs about five ordinary ones.
-EXPLORED_SHARE, MOST_SHARE = 0.003, 0.1
+EXPLORED_SHARE, MOST_SHARE, MOST_TIMED_SHARE = 0.003, 0.1, 0.02
 LEAST_PER_STATE, MOST_PER_STATE, MOST_LANES = 4, 100, 256
 TURNS_ON_ROOTS, TURNS_ELSEWHERE = 6.0, 1.0
 LEAST_HIDDEN_MASS = 0.005
 
 
 class Explorer:
-    def __init__(self, proposal: Proposal, samples: float, seed: SeedSequence) -> None:
-        self._proposal, self._samples, self._seed = proposal, samples, seed
+    def __init__(self, proposal: Proposal, budget: Budget, seed: SeedSequence) -> None:
+        self._proposal, self._seed = proposal, seed
+        self._samples = budget.expected_samples(step_operations(proposal.steps))
+        self._most = self._samples * (MOST_TIMED_SHARE if budget.seconds else MOST_SHARE)
 
     def doubts(self, weights: WeightSums, advice: str) -> tuple[str, ...]:
         heavy, log_bound = weights.log_largest + log(2), self._proposal.log_bound
@@ -49,24 +52,28 @@ class Explorer:
     def _explored(self) -> tuple[Floats, Floats]:
         cardinality = self._proposal.view.graph.cardinality
         states = int(cardinality.sum())
-        least = min(LEAST_PER_STATE * states, MOST_SHARE * self._samples)
+        least = min(LEAST_PER_STATE * states, self._most)
         count = np.clip(EXPLORED_SHARE * self._samples, least, MOST_PER_STATE * states)
-        width = min(MOST_LANES, ceil(MOST_SHARE * self._samples))
+        width = min(MOST_LANES, ceil(self._most))
         lanes = make_lanes(cardinality, width, self._seed)
         log_weights, log_ratios = np.empty((2, max(ceil(count / width), 1), width))
-        darings = _darings(self._proposal.steps)
+        steps = self._proposal.steps
+        # The steps after the last that weighs cannot matter.
+        end = np.flatnonzero(steps.is_weighted).max(initial=-1) + 1
+        steps = steps._replace(variable=steps.variable[:end])
+        darings = _darings(steps)
         for block in range(len(log_weights)):
-            explore_block(self._proposal.steps, lanes, darings, log_ratios[block])
+            explore_block(steps, lanes, darings, log_ratios[block])
             log_weights[block] = lanes.log_weights + self._proposal.log_constant
         return log_weights, log_ratios
 
 
 def _darings(steps: Steps) -> Floats:
-    """Spread a few rare turns over the steps that can still change the weight, most on roots.
+    """Spread a few rare turns over the steps, most on roots.
 
     What hides is most often a rare cause, or two, from which the rest follows as usual.
     """
-    can_weigh = np.logical_or.accumulate(steps.is_weighted[::-1])[::-1] & (steps.variable != WEIGH)
-    is_root = can_weigh & (np.diff(steps.rows.first_given[steps.first_term]) == 0)
+    count = len(steps.variable)
+    is_root = np.diff(steps.rows.first_given[steps.first_term])[:count] == 0
     on_roots = TURNS_ON_ROOTS / (2 * TURNS_ON_ROOTS + is_root.sum())
-    return np.where(is_root, on_roots, can_weigh * TURNS_ELSEWHERE / (2 + can_weigh.sum()))
+    return np.where(is_root, on_roots, TURNS_ELSEWHERE / (2 + count))

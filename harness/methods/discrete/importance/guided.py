@@ -37,17 +37,17 @@ class GuidedImportance(Method[DiscreteProblem]):
     guarantee = Guarantee.CONSISTENT
 
     iterations: Count = 10
+    max_table: Count | None = None
 
     def declines(self, problem: DiscreteProblem) -> str | None:
         return None if problem.is_directed else NEEDS_DIRECTIONS
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
-        return ImportanceRun(
-            problem, guided_proposal(problem, self.iterations), budget, seed, ADVICE
-        )
+        proposal = guided_proposal(problem, self.iterations, self.max_table or np.inf)
+        return ImportanceRun(problem, proposal, budget, seed, ADVICE)
 
 
-def guided_proposal(problem: DiscreteProblem, iterations: int) -> Proposal:
+def guided_proposal(problem: DiscreteProblem, iterations: int, most_entries: float) -> Proposal:
     graph, first_state, order = problem.graph, problem.first_state, evidence_first_order(problem)
     # Every factor serves to draw the last of its variables.
     drawn = order[np.maximum.reduceat(np.argsort(order)[graph.scope], graph.first_arc[:-1])]
@@ -56,7 +56,7 @@ def guided_proposal(problem: DiscreteProblem, iterations: int) -> Proposal:
     tilts = Factors(graph.cardinality, each, each[:-1], first_state, log_tilts).subset(is_tilted)
     undone = tilts._replace(log_table=np.where(tilts.log_table > -np.inf, -tilts.log_table, 0.0))
     drawn = np.concatenate((drawn, tilts.scope, np.full(tilts.factor_count, WEIGH)))
-    steps = forward_steps(graph.joined(tilts).joined(undone), drawn, order)
+    steps = forward_steps(graph.joined(tilts).joined(undone), drawn, order, most_entries)
     return Proposal(unsimplified(problem), steps, problem.log_constant)
 
 

@@ -38,7 +38,7 @@ ADVICE = "Try a larger budget or `max_table`, `block-gibbs` or `annealed-importa
 SET_UP_SHARE, SUMMING_SHARE = 0.3, 0.35  # of the budget
 ORDER_SHARE = 0.25  # of the set-up
 LEAST_PASSES, MOST_PASSES = 3, 10
-OPERATIONS_PER_ENTRY, OPERATIONS_PER_PART = 10, 700  # in one pass
+OPERATIONS_PER_ENTRY, OPERATIONS_PER_PART = 10, 1000  # in one pass
 BYTES_PER_ENTRY = 64
 LEAST_OPERATIONS = 3e6
 MOST_TABULATED = 4096
@@ -55,6 +55,7 @@ class MiniBucketImportance(Method[DiscreteProblem]):
     tally: Literal["rao-blackwell", "count"] = "rao-blackwell"
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        budget.require_set_up(least_operations(problem.graph))
         operations = max(budget_operations(budget, problem.graph), LEAST_OPERATIONS)
         most_entries = self.max_table or np.inf
         proposal = mini_bucket_proposal(

@@ -28,7 +28,7 @@ from harness.running.budget import Budget
 from harness.running.method import Run
 from harness.running.threads import map_threaded
 
-MOST_LANES = 256
+MOST_LANES, LEAST_TIMED_LANES = 256, 32
 # Standard errors come from the spread between blocks. Under seconds, the samples are a guess.
 BLOCKS_OF_SAMPLES, BLOCKS_OF_SECONDS, LEAST_BLOCKS = 100, 500, 20
 KEPT_DRAWS = 4000
@@ -67,13 +67,15 @@ class ImportanceRun(Run):
         lanes = min(
             MOST_LANES, expected // (BLOCKS_OF_SECONDS if budget.seconds else BLOCKS_OF_SAMPLES)
         )
+        if budget.seconds:  # fewer lanes would take no less time
+            lanes = max(lanes, LEAST_TIMED_LANES)
         self._lanes = int(max(1, lanes if lanes < 16 else lanes // 16 * 16))
         self._chunk_size = self._lanes * ceil(budget.samples_per_stretch(operations) / self._lanes)
         if budget.samples:  # in enough chunks to share between threads
             self._chunk_size = min(self._chunk_size, max(budget.samples // 2**18, 64) * 2**10)
         self._room = min(KEPT_DRAWS, self._kept.most_draws)
         self._total: Chunk | None = None
-        self._explorer = Explorer(proposal, expected, substream(seed, EXPLORING))
+        self._explorer = Explorer(proposal, budget, substream(seed, EXPLORING))
 
     def advance(self, spent: float) -> None:
         end = self.samples + self._budget.threads * self._chunk_size

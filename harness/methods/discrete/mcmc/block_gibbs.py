@@ -25,6 +25,7 @@ from harness.problems.numbers import Count
 from harness.running.budget import Budget
 
 MOST_NAMED_TABLE = 2**16
+SET_UP_OPERATIONS_PER_ARC = 8000
 
 
 def _as_lists(typed: Any) -> Any:
@@ -40,13 +41,13 @@ class BlockGibbs(DiscreteChain):
         "Try a larger budget or `max_table`, `mini-bucket-importance` or `annealed-importance`."
     )
 
-    max_table: Count | None = None
     max_block: Count | None = None  # variables
     blocks: Annotated[list[list[str]], BeforeValidator(_as_lists)] | None = None
     tally: Literal["rao-blackwell", "count"] = "rao-blackwell"
 
     def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
         graph, tallied = view.graph, TALLIES[self.tally]
+        budget.require_set_up(SET_UP_OPERATIONS_PER_ARC * len(graph.scope))
         most_entries = table_limit(graph, budget_operations(budget, graph), self.max_table)
         if self.blocks:
             most_entries = max(most_entries, self.max_table or MOST_NAMED_TABLE)
@@ -61,7 +62,6 @@ class BlockGibbs(DiscreteChain):
             tallied,
             workspace=8 * cliques.rows,
             is_exact=len(cliques.terms.given) == 0 and tallied == CONDITIONALS,
-            most_entries=self.max_table or np.inf,
             details={
                 "blocks": len(blocks),
                 "largest_block": max(map(len, blocks), default=0),

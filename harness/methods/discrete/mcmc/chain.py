@@ -42,6 +42,11 @@ class DiscreteChain(ChainMethod[DiscreteProblem], ABC):
         default="importance", alias="start"
     )
     initial: Annotated[dict[str, str], BeforeValidator(_as_mapping)] | None = None
+    max_table: Count | None = None
+
+    @property
+    def most_entries(self) -> float:
+        return self.max_table or np.inf
 
     @model_validator(mode="before")
     @classmethod
@@ -65,7 +70,7 @@ class DiscreteChain(ChainMethod[DiscreteProblem], ABC):
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         view = simplify(problem)
         start = given_start(problem, self.initial) if self.initial else self.start_from
-        schedule = Schedule(self.chains, self.burn_in, start)
+        schedule = Schedule(self.chains, self.burn_in, start, self.most_entries)
         transition = self.transition(problem, view, budget)
         return ChainRun(problem, view, transition, schedule, budget, seed, self.advice)
 

@@ -19,7 +19,6 @@ from harness.methods.discrete.mcmc.chain import DiscreteChain
 from harness.methods.discrete.mcmc.run import Transition
 from harness.problems.discrete.factors import gather_runs, owners_of, starts_by
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.problems.numbers import Count
 from harness.running.budget import Budget
 
 MOST_ELIMINATIONS = 2**22  # of single tables, in one sweep
@@ -30,8 +29,6 @@ class CollapsedGibbs(DiscreteChain):
     """Gibbs sampling on a cutset, with all other variables summed out exactly."""
 
     name = "collapsed-gibbs"
-
-    max_table: Count | None = None
 
     def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
         graph, operations = view.graph, budget_operations(budget, view.graph)
@@ -55,7 +52,6 @@ class CollapsedGibbs(DiscreteChain):
             CONDITIONALS,
             workspace=8 * rest.rows,
             is_exact=len(cutset.variables) == 0,
-            most_entries=self.max_table or np.inf,
             details={"cutset": len(cutset.variables), "largest_table": rest.largest_table},
         )
 

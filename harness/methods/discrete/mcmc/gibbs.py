@@ -30,7 +30,7 @@ class Gibbs(DiscreteChain):
     tally: Literal["rao-blackwell", "count"] = "rao-blackwell"
 
     def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
-        steps = steps_for_budget(view.graph, budget)
+        steps = steps_for_budget(view.graph, budget, self.most_entries)
         return Transition(
             lambda lanes: partial(gibbs_sweeps, steps, self.scan == "random", lanes),
             step_operations(steps),
@@ -38,8 +38,10 @@ class Gibbs(DiscreteChain):
         )
 
 
-def steps_for_budget(graph: Factors, budget: Budget) -> Steps:
+def steps_for_budget(graph: Factors, budget: Budget, most_entries: float) -> Steps:
     """Work out a variable's conditionals in advance where the run is long enough to repay it."""
     sweeps = budget.expected_samples(len(graph.scope))
     share = MOST_ENTRIES_IN_ALL / max(graph.variable_count, 1)
-    return blanket_steps(graph, min(sweeps / SWEEPS_PER_ENTRY, MOST_BLANKET_ENTRIES, share))
+    return blanket_steps(
+        graph, min(sweeps / SWEEPS_PER_ENTRY, MOST_BLANKET_ENTRIES, share, most_entries)
+    )

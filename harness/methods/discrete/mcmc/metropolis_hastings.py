@@ -32,7 +32,8 @@ class MetropolisHastings(DiscreteChain):
     scan: Literal["systematic", "random"] = "systematic"
 
     def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
-        steps, offers = steps_for_budget(view.graph, budget), self.offers(view.graph)
+        steps = steps_for_budget(view.graph, budget, self.most_entries)
+        offers = self.offers(view.graph)
         return Transition(
             lambda lanes: partial(metropolis_sweeps, steps, self.scan == "random", offers, lanes),
             step_operations(steps) + step_operations(offers),

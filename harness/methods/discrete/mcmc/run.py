@@ -11,6 +11,7 @@ from numpy.random import SeedSequence
 from harness.diagnostics.marginals import as_exact, chain_estimate, uncertain_states
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats, Integers
+from harness.kernels.compiler import kernel
 from harness.kernels.lane_tables import States
 from harness.kernels.lanes import substream
 from harness.kernels.search import find_states
@@ -19,7 +20,7 @@ from harness.kernels.single_site import NOTHING
 from harness.kernels.stepping import Lanes, make_lanes
 from harness.methods.discrete.kept import KeptDraws, possible_in, states_in
 from harness.methods.discrete.mcmc.starts import importance_starts
-from harness.problems.discrete.factors import owners_of, starts_of
+from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.method import Run
@@ -29,7 +30,7 @@ GROUP_LANES, NARROW_GROUP_LANES, VECTOR_LANES = 128, 64, 16
 CACHE_BYTES = 2**20
 LEAST_CHAINS, MOST_CHAINS = 4, 256
 MOST_SCOUTS = 16
-MOST_TALLY_CELLS = 2**23
+MOST_TALLY_CELLS, SECONDS_PER_CELL = 2**22, 4e-8
 EXACT_SWEEPS, LEAST_EXACT_SWEEPS = 6000, 12
 BURN_IN_SHARE = 0.2
 START_SHARE = 0.05  # of the operations
@@ -48,7 +49,6 @@ class Transition:
     tallied: int
     workspace: int = 0  # bytes that each chain needs for tables
     is_exact: bool = False  # the tally is the same whatever the state
-    most_entries: float = np.inf  # of any table that is built for the starts
     details: dict[str, object] = field(default_factory=dict)
 
 
@@ -56,6 +56,7 @@ class Schedule(NamedTuple):
     chains: int | None
     burn_in: int | None  # sweeps of each chain
     start: str | Integers  # "importance", "random", or an assignment
+    most_entries: float = np.inf  # of any table that is built for the starts
 
 
 class Group(NamedTuple):
@@ -92,6 +93,7 @@ class ChainRun(Run):
         self._burn_in_end: float | None = None  # as a share of the time
         self._done = np.zeros(2 if self._chains >= LEAST_CHAINS else 2 * BATCHES, np.int64)
         self._segment = 0
+        self.summary_seconds = SECONDS_PER_CELL * len(view.settled) * (self._width + 8)
         self._length = (budget.samples or 0) // self._width
         if budget.samples:
             if self._burn_in is None:
@@ -101,7 +103,7 @@ class ChainRun(Run):
                     f"{budget} leave no draws after a burn-in of {self._burn_in} sweeps in each of "
                     f"{self._width} chains. Try a larger budget, or a shorter burn-in."
                 )
-        starts = self._starts(schedule.start, scouts, seed)
+        starts = self._starts(schedule, scouts, seed)
         fits_cache = transition.workspace * GROUP_LANES < CACHE_BYTES
         self._group_lanes = GROUP_LANES if fits_cache else NARROW_GROUP_LANES
         parts = np.split(starts, range(self._group_lanes, self._width, self._group_lanes))
@@ -109,8 +111,8 @@ class ChainRun(Run):
         if budget.samples and self._burn_in:
             self._sweep(1, NOTHING, budget.samples % self._width)
 
-    def _starts(self, start: str | Integers, scouts: int, seed: SeedSequence) -> Integers:
-        problem, transition = self._problem, self._transition
+    def _starts(self, schedule: Schedule, scouts: int, seed: SeedSequence) -> Integers:
+        problem, transition, start = self._problem, self._transition, schedule.start
         sweeps = self._budget.expected_samples(transition.operations)
         operations = START_SHARE * sweeps * transition.operations
         if not isinstance(start, str):
@@ -121,7 +123,7 @@ class ChainRun(Run):
             )
         else:
             starts = importance_starts(
-                problem, self._chains, substream(seed, STARTS), operations, transition.most_entries
+                problem, self._chains, substream(seed, STARTS), operations, schedule.most_entries
             )
         if scouts:
             scattered = find_states(problem, scouts, substream(seed, SCOUTS), max(operations, 1e6))
@@ -211,20 +213,31 @@ class ChainRun(Run):
 
     def _shares(self) -> Floats:
         """Return each segment's marginals (segments, chains, Q), in the problem's own states."""
-        view = self._view
-        first_state = starts_of(view.graph.cardinality)
-        tallies = np.concatenate([group.tallies for group in self._groups], axis=2)
-        totals = np.add.reduceat(tallies, first_state[:-1], axis=1)
-        if not totals.all():
-            # A short run can leave a segment empty, or a random scan can pass a variable by.
-            states = np.concatenate([group.lanes.states for group in self._groups], axis=1)
-            stand_in = tallies.sum(axis=0)
-            stand_in[first_state[:-1, None] + states, np.arange(self._width)] += 1e-30
-            tallies = np.where(totals[:, owners_of(first_state)] > 0, tallies, stand_in)
-            totals = np.add.reduceat(tallies, first_state[:-1], axis=1)
-        shares = np.tile(view.settled, (len(tallies), self._width, 1))
-        shares[..., view.quantities] = (tallies / totals[:, owners_of(first_state)]).swapaxes(1, 2)
+        view, first_state = self._view, starts_of(self._view.graph.cardinality)
+        shares = np.empty((len(self._done), self._width, len(view.settled)))
+        shares[:] = view.settled
+        for index, group in enumerate(self._groups):
+            for tally, out in zip(
+                group.tallies, shares[:, index * self._group_lanes :], strict=True
+            ):
+                _normalise(tally, group.lanes.states, first_state, view.quantities, out)
         return shares
+
+
+@kernel(_nrt=False)
+def _normalise(
+    tally: Floats, states: States, first_state: Integers, quantities: Integers, shares: Floats
+) -> None:
+    """A short run can leave a variable with no tally. The state that it has then stands in."""
+    for variable in range(len(states)):
+        first, end = first_state[variable], first_state[variable + 1]
+        for lane in range(states.shape[1]):
+            total = 0.0
+            for state in range(first, end):
+                total += tally[state, lane]
+            for state in range(first, end):
+                is_held = 1.0 if state - first == states[variable, lane] else 0.0
+                shares[lane, quantities[state]] = tally[state, lane] / total if total else is_held
 
 
 def _chain_counts(
@@ -239,6 +252,8 @@ def _chain_counts(
     most = min(most, budget.memory // 2 // max(transition.workspace, 1))
     lanes = min(sqrt(sweeps) / 3, most, MOST_TALLY_CELLS / max(len(view.settled), 1))
     lanes = min(lanes, sweeps / max(2 * (schedule.burn_in or 0), 1))
+    if budget.seconds:  # fewer lanes than a vector has would take no less time
+        lanes = max(lanes, min(VECTOR_LANES, most))
     width = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
     is_scattered = isinstance(schedule.start, str) and schedule.start == "random"
     scouts = 0 if is_scattered and schedule.chains is None else min(max(2, width // 8), MOST_SCOUTS)

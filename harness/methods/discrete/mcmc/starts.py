@@ -19,7 +19,7 @@ from harness.problems.discrete.problem import DiscreteProblem
 
 # One draw picked from a pool is off the posterior by about 1 / (the pool's effective size).
 ENOUGH_WORTH = 20
-LEAST_OPERATIONS = 1e6
+LEAST_OPERATIONS, UNNOTICED = 1e6, 1e7
 MEMORY = 2**25
 LEAST_POOL, MOST_POOL, POOL_LANES = 16, 1024, 256
 
@@ -35,7 +35,7 @@ def importance_starts(
     starts, worth = np.zeros((count, problem.graph.variable_count), np.int64), np.zeros(count)
     if problem.is_directed:
         starts, worth = _resampled(prior_proposal(problem), count, substream(seed, 0), operations)
-    if np.median(worth) < ENOUGH_WORTH and least_operations(problem.graph) < 4 * operations:
+    if np.median(worth) < ENOUGH_WORTH and least_operations(problem.graph) < operations + UNNOTICED:
         proposal = mini_bucket_proposal(problem, operations, most_entries, MEMORY)
         starts, worth = _resampled(proposal, count, substream(seed, 2), operations)
     if missing := int((worth == 0).sum()):
