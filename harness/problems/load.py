@@ -65,6 +65,8 @@ def load_problem(
     else:
         seen = _joined(evidence or {}, folder / Path(evidence_file).expanduser(), loaded)
     if kind != "discrete":
+        if isinstance(expectations, str):
+            expectations = load_object(expectations, folder).value
         return _kind_module(kind).pose(
             loaded,
             seen,

@@ -14,8 +14,11 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def read_yaml(path: Path | str) -> Any:
-    """Return dicts, lists and text, or None for a file with nothing in it."""
-    text = read_text(path, MOST_YAML_BYTES)
+    return parse_yaml(read_text(path, MOST_YAML_BYTES), str(path))
+
+
+def parse_yaml(text: str, origin: str) -> Any:
+    """Return dicts, lists and text, or None if there is nothing. Refusals name the `origin`."""
     try:
         return _document(text)
     except yaml.MarkedYAMLError as error:
@@ -23,9 +26,9 @@ def read_yaml(path: Path | str) -> Any:
         cause = " ".join(filter(None, (error.context, error.problem)))
         if "\t" in text.split("\n")[min(line, text.count("\n"))]:
             cause += ". YAML is indented with spaces, and this line has a tab"
-        raise fault_at(path, line + 1, f"{cause}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: this is not YAML: {str(error).splitlines()[0]}.") from None
+        raise fault_at(origin, line + 1, f"{cause}.") from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise InputError(f"{origin}: this is not YAML: {str(error).splitlines()[0]}.") from None
 
 
 @dataclass
