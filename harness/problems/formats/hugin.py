@@ -1,6 +1,7 @@
-"""Hugin's NET language, as Hugin, SamIam, GeNIe, bnlearn and pgmpy write it."""
+"""Hugin's NET language, as Hugin, SamIam, bnlearn and pgmpy write it."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from harness.problems.discrete.model import DiscreteModel
@@ -9,66 +10,72 @@ from harness.problems.formats.network import NetworkBuilder
 from harness.problems.formats.scanner import Scanner, pattern
 from harness.problems.formats.text import plain_stem
 
-_STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
-# A string that never closes runs to the end, so that the search for its end is made only once.
-_COMMENTS = re.compile(rf'({_STRING}|"[\s\S]*)|%.*|//.*')
-_STATE = re.compile(rf'({_STRING})|([^\s(),"]++)')
+_STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
+_COMMENTS = re.compile(rf"({_STRING})|%.*")
+_NAME = r'[^\s(){}|=;"]++'
 _NET = pattern(r"net \{")
-_NODE = pattern(r'((?:[a-z]++\s++){0,2}?)(node|decision|utility|function)\s++([^\s{}"]++) \{')
-_CLASS = pattern(r"(class|instance)\s++([^\s{}:]++)")
-_POTENTIAL = pattern(r"potential \( ([^\s|(){}]++) \|?([^|(){}]*+)\) \{")
-_ATTRIBUTE = pattern(rf'([^\s={{}}";]++) =((?:{_STRING}|[^;"={{}}]++)*+);')
-_CLOSE = pattern(r"\} ;?")
-_NO_BRACKETS = str.maketrans("()", "  ")
+_NODE = pattern(rf"(?:discrete\s++)?node\s++({_NAME}) \{{")
+_OTHER_NODE = pattern(
+    rf"(?:discrete\s++)?(continuous|decision|utility|function|instance|class)\s++(?:node\s++)?({_NAME})"
+)
+_POTENTIAL = pattern(rf'potential \( ({_NAME}) (?:\|([^(){{}}|;"]*+))?\) \{{')
+_ATTRIBUTE = pattern(rf'({_NAME}) =((?:{_STRING}|[^;"{{}}=]++|[=](?<=[=<>!]=)|==)*+);')
+_CLOSE = pattern(r"\}")
+_LABELS = re.compile(rf"\s*+\((?:\s*+{_STRING})*+\s*+\)\s*+")
+
+type Attributes = dict[str, re.Match[str]]
 
 
 def read_hugin(path: Path) -> DiscreteModel:
-    scanner = Scanner(path, _COMMENTS, "% //")
-    builder, potentials = NetworkBuilder(scanner.fault), []
+    scanner = Scanner(path, _COMMENTS, "%")
+    network, potentials = NetworkBuilder(scanner.fault), []
     while not scanner.at_end:
-        if head := scanner.accept(_POTENTIAL):
-            potentials.append((head, _attributes(scanner)))
-        elif head := scanner.accept(_NODE):
-            kind = " ".join((head[1] + head[2]).lower().split())
-            if kind not in ("node", "discrete node"):
-                raise builder.unsupported(head.start(), head[3], kind)
-            builder.declare(head.start(), head[3], _states(_attributes(scanner)))
-        elif head := scanner.accept(_CLASS):
-            message = f"{head[1]} {head[2]!r} is object-oriented. Save the network flat, as a net."
-            raise scanner.fault(head.start(), message)
+        if found := scanner.accept(_NODE):
+            states = _states(scanner, found, _attributes(scanner))
+            network.declare(found.start(), found[1], states)
+        elif found := scanner.accept(_POTENTIAL):
+            potentials.append((found, _attributes(scanner)))
+        elif found := scanner.accept(_OTHER_NODE):
+            raise network.unsupported(found.start(), found[2], found[1].lower())
         else:
-            scanner.expect(_NET, "`net {`, `node NAME {` or `potential (...) {`")
+            scanner.expect(_NET, "`net {`, `node NAME {` or `potential (NAME | PARENTS) {`")
             _attributes(scanner)
     for head, attributes in potentials:
+        place, child = head.start(), head[1]
+        if "data" not in attributes and "model_data" in attributes:
+            raise network.unsupported(place, child, "expression")
         if not (data := attributes.get("data")):
-            message = f"the potential of {head[1]!r} has no `data`, and expressions cannot be read."
-            raise scanner.fault(head.start(), message)
+            raise scanner.fault(place, f"the potential of {child!r} has no `data`.")
+        if data[2].count("(") != data[2].count(")"):
+            raise scanner.fault(
+                data.start(), f"the brackets in the data of {child!r} do not match."
+            )
         try:
-            table = parse_numbers(data[2].translate(_NO_BRACKETS))
+            table = parse_numbers(data[2].replace("(", " ").replace(")", " "))
         except NumberError as error:
             raise scanner.fault(data.start(2) + error.offset, str(error)) from None
-        builder.define(head.start(), head[1], head[2].split(), table)
-    return builder.build(plain_stem(path))
+        network.define(place, child, (head[2] or "").split(), table)
+    return network.build(plain_stem(path))
 
 
-def _attributes(scanner: Scanner) -> dict[str, re.Match[str]]:
-    attributes: dict[str, re.Match[str]] = {}
+def _attributes(scanner: Scanner) -> Attributes:
+    attributes: Attributes = {}
     while not scanner.accept(_CLOSE):
         found = scanner.expect(_ATTRIBUTE, "`NAME = VALUE;` or `}`")
-        if (name := found[1].lower()) in attributes and name in ("data", "states"):
+        if (name := found[1].lower()) in attributes and name in ("states", "data"):
             raise scanner.fault(found.start(), f"`{name}` is given twice.")
         attributes[name] = found
     return attributes
 
 
-def _states(attributes: dict[str, re.Match[str]]) -> list[str]:
-    """Hugin may leave all labels empty. States are then named by their values, or numbered."""
-    labels, values = (
-        [bare or re.sub(r"\\(.)", r"\1", quoted[1:-1]) for quoted, bare in _STATE.findall(text)]
-        for text in (
-            attributes[key][2] if key in attributes else "" for key in ("states", "state_values")
-        )
-    )
-    if any(labels):
+def _states(scanner: Scanner, head: re.Match[str], attributes: Attributes) -> list[str]:
+    listed = attributes.get("states")
+    if not listed or not _LABELS.fullmatch(listed[2]):
+        message = f'node {head[1]!r} needs `states = ("A" "B" ...);`.'
+        raise scanner.fault((listed or head).start(), message)
+    labels = [re.sub(r'\\(["\\])', r"\1", label[1:-1]) for label in re.findall(_STRING, listed[2])]
+    if any(labels) or "state_values" not in attributes:
         return labels
-    return values if len(values) == len(labels) else [str(state) for state in range(len(labels))]
+    # Numbered and interval nodes may leave their labels empty.
+    values = re.findall(r"[^\s()]+", attributes["state_values"][2])
+    return values if len(values) == len(labels) else list(map(" - ".join, pairwise(values)))

@@ -1,8 +1,7 @@
-"""GeNIe's XDSL: tables, deterministic nodes and noisy-MAX nodes."""
+"""GeNIe's files: nodes with tables, deterministic nodes and noisy-MAX nodes."""
 
-from functools import partial
-from math import prod
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -10,91 +9,88 @@ from harness.errors import did_you_mean
 from harness.estimate import Floats
 from harness.problems.discrete.model import ROW_SUM_TOLERANCE, DiscreteModel
 from harness.problems.formats.network import NetworkBuilder
-from harness.problems.formats.text import fault_at, plain_stem
-from harness.problems.formats.xml_tree import Element, read_xml
+from harness.problems.formats.text import plain_stem
+from harness.problems.formats.xml_file import XmlFile, text_of
 
 
 def read_xdsl(path: Path) -> DiscreteModel:
-    root, builder = read_xml(path), NetworkBuilder(partial(fault_at, path))
-    if root.tag != "smile":
-        raise root.fault(f"an XDSL file starts with <smile>, not <{root.tag}>.")
-    for dynamic in root.all("dynamic"):
-        raise dynamic.fault("this network is dynamic. Unroll it in GeNIe, and save the result.")
-    nodes = root.one("nodes").children
+    file = XmlFile(path)
+    network, nodes = NetworkBuilder(file.fault), file.only(file.root, "nodes")
     for node in nodes:
+        line, name = file.line[node], _identifier(file, node)
         if node.tag not in _TABLE_READERS:
-            raise builder.unsupported(node.line, node.attribute("id"), node.tag)
-        builder.declare(node.line, node.attribute("id"), _states(node))
+            raise network.unsupported(line, name, node.tag)
+        if "dynamic" in node.attrib:
+            raise network.unsupported(line, name, "dynamic")
+        network.declare(line, name, [_identifier(file, state) for state in node.findall("state")])
     for node in nodes:
-        child = node.attribute("id")
-        parents = [parent for listed in node.all("parents") for parent in listed.text.split()]
-        table = _TABLE_READERS[node.tag](node, builder.shape_of(node.line, child, parents))
-        builder.define(node.line, child, parents, table)
-    return builder.build(plain_stem(path))
+        line, name = file.line[node], node.attrib["id"]
+        parents = " ".join(map(text_of, node.findall("parents"))).split()
+        table = _TABLE_READERS[node.tag](file, node, network.shape_of(line, name, parents))
+        network.define(line, name, parents, table)
+    return network.build(plain_stem(path))
 
 
-def _states(node: Element) -> list[str]:
-    return [state.attribute("id") for state in node.all("state")]
+def _identifier(file: XmlFile, element: Element) -> str:
+    if not element.get("id"):
+        raise file.fault(file.line[element], f"<{element.tag}> has no id.")
+    return element.attrib["id"]
 
 
-def _listed_table(node: Element, shape: list[int]) -> Floats:
-    return node.one("probabilities").numbers()
+def _listed(file: XmlFile, node: Element, shape: list[int]) -> Floats:
+    return file.numbers(file.only(node, "probabilities"))
 
 
-def _deterministic_table(node: Element, shape: list[int]) -> Floats:
-    listed, number = node.one("resultingstates"), {s: n for n, s in enumerate(_states(node))}
-    results, rows = listed.text.split(), prod(shape[:-1])
-    if len(results) != rows:
-        raise listed.fault(f"{node.attribute('id')!r} needs {rows} results, not {len(results)}.")
-    for result in results:
-        if result not in number:
-            advice = did_you_mean(result, number)
-            raise listed.fault(f"{node.attribute('id')!r} has no state {result!r}. {advice}")
-    table = np.zeros((rows, shape[-1]))
-    table[np.arange(rows), [number[result] for result in results]] = 1
+def _deterministic(file: XmlFile, node: Element, shape: list[int]) -> Floats:
+    element, name = file.only(node, "resultingstates"), node.attrib["id"]
+    number = {state.attrib["id"]: index for index, state in enumerate(node.findall("state"))}
+    results, table = text_of(element).split(), np.zeros(shape).reshape(-1, shape[-1])
+    for state in sorted(set(results) - number.keys()):
+        message = f"{name!r} has no state {state!r}. {did_you_mean(state, number)}"
+        raise file.fault(file.line[element], message)
+    if len(results) != len(table):
+        message = f"{name!r} lists {len(results)} resulting states, and needs {len(table)}."
+        raise file.fault(file.line[element], message)
+    table[np.arange(len(table)), [number[state] for state in results]] = 1
     return table
 
 
-def _noisy_max_table(node: Element, shape: list[int]) -> Floats:
-    """Each parent, and then a leak, proposes a state. The child takes the first-listed of them.
+def _noisy_max(file: XmlFile, node: Element, shape: list[int]) -> Floats:
+    """Each parent, and then a leak, causes a state on its own, and the earliest state wins.
 
-    A parent's rows of parameters come in the order in which <strengths> lists its states.
+    A parent's rows stand in the order that <strengths> gives to its states.
     """
-    name, (*parent_sizes, size) = node.attribute("id"), shape
-    listed = node.one("parameters")
-    parameters = listed.numbers()
-    if len(parameters) != (needed := (sum(parent_sizes) + 1) * size):
-        raise listed.fault(f"{name!r} needs {needed} parameters, not {len(parameters)}.")
-    rows = parameters.reshape(-1, size)
-    if not (
-        ((rows >= 0) & (rows <= 1)).all() and np.allclose(rows.sum(1), 1, 0, ROW_SUM_TOLERANCE)
-    ):
-        raise listed.fault(f"each {size} parameters of {name!r} must be a distribution.")
+    *counts, states = shape
+    name, element = node.attrib["id"], file.only(node, "parameters")
+    rows = file.numbers(element)
+    if rows.size != (needed := (sum(counts) + 1) * states):
+        message = f"{name!r} has {rows.size} parameters, and needs {needed}."
+        raise file.fault(file.line[element], message)
+    rows = rows.reshape(-1, states)
+    if not ((rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= ROW_SUM_TOLERANCE).all()):
+        raise file.fault(file.line[element], f"a row of {name!r} is not a distribution.")
     rows = rows / rows.sum(axis=1, keepdims=True)
-    strengths = np.concatenate([np.empty(0), *(each.numbers() for each in node.all("strengths"))])
-    table, start = rows[-1], 0
-    for count in parent_sizes:
-        order = strengths[start : start + count]
-        if len(strengths) != sum(parent_sizes) or sorted(order) != list(range(count)):
-            raise node.fault(f"the <strengths> of {name!r} must list each parent's states once.")
-        table = _first_of(table[..., None, :], rows[start + np.argsort(order)])
-        start += count
+    strengths = file.numbers(file.only(node, "strengths")) if counts else np.empty(0)
+    table, first = rows[-1], 0
+    for count in counts:
+        order = strengths[first : first + count]
+        if len(strengths) != sum(counts) or sorted(order) != list(range(count)):
+            message = f"the strengths of {name!r} must number each parent's states once."
+            raise file.fault(file.line[node], message)
+        table = _earlier(table[..., None, :], rows[first + np.argsort(order)])
+        first += count
     return table
 
 
-def _first_of(one: Floats, other: Floats) -> Floats:
-    """Return the law of the earlier of two states, with no subtraction to lose tiny chances."""
+def _earlier(one: Floats, other: Floats) -> Floats:
+    """Return the law of the earlier of two states. It only adds, so a tiny chance survives."""
     return one * (other + _later(other)) + _later(one) * other
 
 
 def _later(law: Floats) -> Floats:
     later = np.zeros_like(law)
-    later[..., :-1] = np.cumsum(law[..., :0:-1], axis=-1)[..., ::-1]
+    later[..., :-1] = law[..., :0:-1].cumsum(axis=-1)[..., ::-1]
     return later
 
 
-_TABLE_READERS = {
-    "cpt": _listed_table,
-    "deterministic": _deterministic_table,
-    "noisymax": _noisy_max_table,
-}
+_TABLE_READERS = {"cpt": _listed, "deterministic": _deterministic, "noisymax": _noisy_max}
