@@ -1,5 +1,6 @@
 """Numbers and names as people read them."""
 
+from collections.abc import Sequence
 from math import isinf, isnan
 
 from harness.running.budget import Budget
@@ -38,3 +39,8 @@ def duration(seconds: float) -> str:
 
 def budget_text(budget: Budget) -> str:
     return str(budget) if budget.samples is None else f"{budget.samples:,} samples"
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    shown = [*items[:most], f"{len(items) - most} more"] if len(items) > most else list(items)
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))

@@ -41,14 +41,17 @@ def ranks(subject: Subject, rows: Sequence[Row]) -> dict[Row, int]:
     return {row: place for place, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
 
 
-def largest_budgets(rows: Sequence[Row]) -> list[Row]:
-    """Return each method's row with the largest budget, in the methods' order."""
-    largest: dict[str, Row] = {}
+def by_method(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """Return each method's rows by rising budget, any with no answer first."""
+    groups: dict[str, list[Row]] = {}
     for row in rows:
-        held = largest.setdefault(row.cell.method, row)
-        if _size(row) > _size(held):
-            largest[row.cell.method] = row
-    return list(largest.values())
+        groups.setdefault(row.cell.method, []).append(row)
+    return {method: sorted(group, key=_size) for method, group in groups.items()}
+
+
+def largest_budgets(rows: Sequence[Row]) -> list[Row]:
+    """Return each method's row at the largest budget that it answered."""
+    return [group[-1] for group in by_method(rows).values()]
 
 
 def _size(row: Row) -> tuple[bool, float, float]:

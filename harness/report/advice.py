@@ -1,0 +1,113 @@
+"""Which method to use on one problem, and why."""
+
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+
+from harness.report.columns import by_rank
+from harness.report.text import duration, figure, percent
+from harness.scoring.ranking import error_column, largest_budgets
+from harness.scoring.rows import Row
+from harness.scoring.tables import ScoredProblem
+
+NOISE_DEVIATIONS = 2.0
+
+
+@dataclass(frozen=True)
+class Advice:
+    method: str | None  # None when no method can be recommended
+    sentence: str
+
+
+def advise(problem: ScoredProblem) -> Advice:
+    """Recommend only a method that always answered and was not shown to be wrong."""
+    name, error = problem.subject.outline.name, error_column(problem.subject)
+    ranked = by_rank(row for row in problem.rows if "rank" in row.summary)
+    if not ranked:
+        return Advice(None, _without_ranks(problem))
+    refuted = {
+        row.cell.method
+        for row in largest_budgets(problem.rows)
+        if row.summary.get("verdict") == "disagrees"
+    }
+    sound = [row for row in ranked if row.is_whole and row.cell.method not in refuted]
+    if not sound:
+        fault = "disagrees with the truth" if ranked[0].is_whole else "did not always answer"
+        return Advice(
+            None,
+            f"On {name}, no method can be recommended. The closest is {ranked[0].cell.method} "
+            f"({_result(ranked[0], error)}), and it {fault}.",
+        )
+    best, reason = _choose(sound, error)
+    sentence = f"On {name}, use {best.cell.method}: {reason}."
+    if ranked[0].cell.method in refuted:
+        sentence += f" {ranked[0].cell.method} has a lower error, but is shown to be biased."
+    if best.summary["verdict"] == "exact":
+        if inexact := [row for row in sound if row.summary["verdict"] != "exact"]:
+            second, reason = _choose(inexact, error)
+            sentence += f" Of the inexact methods, {second.cell.method}: {reason}."
+    elif best.number("reliable") < 0.5:
+        sentence += " Its own diagnostics failed, though."
+    return Advice(best.cell.method, sentence)
+
+
+def _choose(ranked: list[Row], error: str | None) -> tuple[Row, str]:
+    best = ranked[0]
+    if best.summary["verdict"] == "exact":
+        return best, f"it is exact in {duration(best.number('seconds'))}"
+    if error is None:
+        return best, f"it finds the highest value ({_result(best, error)}); the optimum is unknown"
+    # Equal samples are not equal time, so samplers are compared by what a second buys.
+    rates = [row for row in largest_budgets(ranked) if row.number("ess_true_per_second") > 0]
+    if isnan(best.number("ess_true_per_second")) or len(rates) < 2:
+        lead = "it has the smallest gap" if error == "map_gap" else "it has the lowest error"
+        is_alone = len({row.cell.method for row in ranked}) == 1
+        return best, _result(best, error) if is_alone else f"{lead} ({_result(best, error)})"
+    first, second, *_ = sorted(rates, key=lambda row: -row.number("ess_true_per_second"))
+    ratio = first.number("ess_true_per_second") / second.number("ess_true_per_second")
+    noise = np.hypot(_relative_noise(first), _relative_noise(second))
+    margin = (
+        f"{figure(ratio)} times as fast as {second.cell.method}"
+        if np.log(ratio) > NOISE_DEVIATIONS * noise
+        else f"though its lead over {second.cell.method} is within the noise"
+    )
+    return first, f"it gains accuracy fastest ({_result(first, error)}), {margin}"
+
+
+def _relative_noise(row: Row) -> float:
+    """Return the standard error of the mean squared error, as a share of it."""
+    squares = np.square([trial["rmse"] for trial in row.trials])
+    if len(squares) < 2:
+        return np.inf
+    return float(squares.std(ddof=1) / squares.mean() / np.sqrt(len(squares)))
+
+
+def _result(row: Row, error: str | None) -> str:
+    time = duration(row.number("seconds"))
+    if error is None:
+        return f"{figure(row.number('map_log_value'), 7)} in {time}"
+    if error != "map_gap":
+        return f"error {figure(row.number(error))} in {time}"
+    if reached := row.number("optimum_reached"):
+        return f"optimal in {percent(reached)} of runs of {time}"
+    return f"{figure(row.number(error))} nats short after {time}"
+
+
+def _without_ranks(problem: ScoredProblem) -> str:
+    name = problem.subject.outline.name
+    answered = [row for row in largest_budgets(problem.rows) if row.summary["answered"]]
+    if not answered:
+        return f"On {name}, no method gave an answer."
+    sentence = f"On {name}, there is no truth to compare with, so no error is claimed."
+    if apart := [row for row in answered if not isnan(row.number("disagreement"))]:
+        odd = max(apart, key=lambda row: row.number("disagreement"))
+        distance = figure(odd.number("disagreement"))
+        sentence += (
+            f" The two methods differ by {distance}."
+            if len(apart) == 2
+            else f" Farthest from the others is {odd.cell.method}, by {distance}."
+        )
+    if doubtful := [row.cell.method for row in answered if row.number("reliable") < 0.5]:
+        sentence += f" The diagnostics of {', '.join(doubtful)} failed."
+    return sentence

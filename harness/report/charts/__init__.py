@@ -1,0 +1,1 @@
+"""Figures as Plotly specifications, which the page draws when they scroll into view."""

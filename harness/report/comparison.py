@@ -1,0 +1,70 @@
+"""Several studies as one: the rows that answer the same question stand together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from harness.scoring.ranking import ranks
+from harness.scoring.rows import Row
+from harness.scoring.tables import ScoredProblem, Scores
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    studies: Sequence[Scores]
+
+    @cached_property
+    def study_names(self) -> list[str]:
+        """A study that was run twice is told apart by its place in the order given."""
+        names = [scores.study.name for scores in self.studies]
+        counts = Counter(names)
+        return [f"{n} #{place}" if counts[n] > 1 else n for place, n in enumerate(names, 1)]
+
+    def label(self, method: str, study: int) -> str:
+        return method if len(self.studies) == 1 else f"{method} · {self.study_names[study]}"
+
+    @cached_property
+    def origins(self) -> dict[str, tuple[str, int]]:
+        """The method and the study behind each label, with one method's labels together."""
+        pairs = dict.fromkeys(
+            (row.cell.method, study)
+            for study, scores in enumerate(self.studies)
+            for problem in scores.problems
+            for row in problem.rows
+        )
+        order = list(dict.fromkeys(method for method, _ in pairs))
+        return {self.label(*p): p for p in sorted(pairs, key=lambda pair: order.index(pair[0]))}
+
+    @cached_property
+    def problems(self) -> Sequence[ScoredProblem]:
+        if len(self.studies) == 1:
+            return self.studies[0].problems
+        groups: dict[tuple[str, str], list[tuple[int, ScoredProblem]]] = {}
+        for study, scores in enumerate(self.studies):
+            for problem in scores.problems:
+                outline = problem.subject.outline
+                groups.setdefault((outline.name, outline.digest), []).append((study, problem))
+        versions = Counter(name for name, _ in groups)
+        return [self._joined(group, versions[name] > 1) for (name, _), group in groups.items()]
+
+    def _joined(self, group: list[tuple[int, ScoredProblem]], shares_name: bool) -> ScoredProblem:
+        subjects = [problem.subject for _, problem in group]
+        subject = next((subject for subject in subjects if subject.truth), subjects[0])
+        if shares_name:  # another model or other evidence under the same name is not comparable
+            name = f"{subject.outline.name} · {self.study_names[group[0][0]]}"
+            subject = replace(subject, outline=replace(subject.outline, name=name))
+        rows = [
+            _renamed(row, subject.outline.name, self.label(row.cell.method, study))
+            for study, problem in group
+            for row in problem.rows
+        ]
+        for row, place in ranks(subject, rows).items():
+            row.summary["rank"] = place
+        return ScoredProblem(subject, rows)
+
+
+def _renamed(row: Row, problem: str, method: str) -> Row:
+    summary = {column: value for column, value in row.summary.items() if column != "rank"}
+    summary |= {"problem": problem, "method": method}
+    return replace(row, cell=replace(row.cell, method=method), summary=summary)

@@ -1,0 +1,135 @@
+"""What a study found, in plain sentences."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from math import isnan
+
+import numpy as np
+from scipy.special import chdtri
+
+from harness.report.advice import advise
+from harness.report.comparison import Comparison
+from harness.report.text import budget_text, figure, listed, percent
+from harness.scoring.ranking import error_column, largest_budgets
+from harness.scoring.rows import Row
+
+MOST_PROBLEMS_SPELT_OUT = 6
+OVERCONFIDENCE = 2.0  # claimed over true ESS
+CHANCE = 1e-3  # of calling honest error bars too narrow
+MISSING = {
+    "failed": "crashed",
+    "timeout": "ran out of time or memory",
+    "no-answer": "found no answer",
+}
+
+
+def findings(comparison: Comparison) -> dict[str, list[str]]:
+    """Return the sentences under each heading that has any."""
+    largest = [row for problem in comparison.problems for row in largest_budgets(problem.rows)]
+    rows = [row for problem in comparison.problems for row in problem.rows]
+    sections = {
+        "Read with care": _cautions(comparison),
+        "Which method to use": _recommendations(comparison),
+        "From study to study": _changes(comparison),
+        "Disagree with the truth": _by_method(largest, "disagrees with the truth on", _wrongness),
+        "Too sure of themselves": _by_method(rows, "called itself reliable on", _overconfidence),
+        "Gave no answer": _missing(rows),
+    }
+    return {heading: found for heading, part in sections.items() if (found := list(part))}
+
+
+def _cautions(comparison: Comparison) -> Iterator[str]:
+    processors = set()
+    for name, scores in zip(comparison.study_names, comparison.studies, strict=True):
+        processors |= set(scores.trials["processor"]) - {""}
+        if not scores.study.is_complete:
+            yield f"{name} is unfinished: these are the trials that ended. Run it again to resume."
+    if len(processors) > 1:
+        yield (
+            f"The trials ran on different processors ({listed(sorted(processors))}), so their "
+            "times, and errors under a budget of seconds, are not comparable."
+        )
+
+
+def _recommendations(comparison: Comparison) -> Iterator[str]:
+    advices = [(p.subject.outline.name, advise(p)) for p in comparison.problems if p.rows]
+    if len(advices) <= MOST_PROBLEMS_SPELT_OUT:
+        yield from (advice.sentence for _, advice in advices)
+        return
+    groups = defaultdict(list)
+    for name, advice in advices:
+        groups[advice.method].append(name)
+    for method, names in sorted(groups.items(), key=lambda item: (not item[0], -len(item[1]))):
+        start = f"Use {method}" if method else "No method can be recommended"
+        yield f"{start} on {len(names)} of {len(advices)} problems: {listed(names)}."
+
+
+def _by_method(rows: Sequence[Row], verb: str, remark: Callable[[Row], str]) -> Iterator[str]:
+    """Yield a sentence for each method that has remarks, with one remark a problem."""
+    remarks: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in rows:
+        if text := remark(row):
+            remarks[row.cell.method][row.summary["problem"]] = text
+    for method, found in remarks.items():
+        places = [f"{problem} ({text})" for problem, text in found.items()]
+        yield f"{method} {verb} {listed(places, most=3)}."
+
+
+def _wrongness(row: Row) -> str:
+    if row.summary.get("verdict") != "disagrees":
+        return ""
+    if not row.is_sampler:
+        return "though it claims to be exact"
+    warned = "it warned of this" if row.number("reliable") < 0.5 else "with no warning"
+    return f"off by up to {figure(row.number('max_error'))}; {warned}"
+
+
+def _overconfidence(row: Row) -> str:
+    if not row.is_sampler or row.number("reliable") < 0.5:
+        return ""
+    # At worst all of a replicate's errors move together, which leaves one degree of freedom each.
+    count = row.summary["answered"]
+    ratio = row.number("ess_claimed") / row.number("ess_true")
+    where = f"at {budget_text(row.cell.budget)}"
+    if ratio > max(OVERCONFIDENCE, chdtri(count, CHANCE) / count):
+        held = row.number("coverage")
+        covered = "" if isnan(held) else f" and held the truth {percent(held)} of the time"
+        width = f"{figure(np.sqrt(ratio))} times too narrow" if ratio < 1e12 else "of no width"
+        return f"but {where} its error bars were {width}{covered}"
+    if isnan(ratio) and row.summary.get("verdict") == "disagrees":
+        return f"but {where} it was off by up to {figure(row.number('max_error'))}"
+    return ""
+
+
+def _missing(rows: Sequence[Row]) -> Iterator[str]:
+    for status, verb in MISSING.items():
+
+        def remark(row: Row, status: str = status) -> str:
+            count = sum(trial["status"] == status for trial in row.trials)
+            budget = budget_text(row.cell.budget)
+            return f"{count} of {len(row.trials)} runs at {budget}" if count else ""
+
+        yield from _by_method(rows, f"{verb} on", remark)
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
+    """Set each later study's methods against the first study's, at equal problems and budgets."""
+    ratios = defaultdict(list)
+    for problem in comparison.problems:
+        error = error_column(problem.subject) or "rmse"
+        rows = {(*comparison.origins[r.cell.method], str(r.cell.budget)): r for r in problem.rows}
+        for (method, study, budget), row in rows.items():
+            if study and (first := rows.get((method, 0, budget))):
+                columns = (error, "seconds")
+                ratios[method, study].append([[r.number(c) for c in columns] for r in (row, first)])
+    for (method, study), pairs in ratios.items():
+        parts = []
+        for noun, (after, before) in zip(("error", "time"), np.array(pairs).T, strict=True):
+            if (known := (after > 0) & (before > 0)).any():
+                ratio = np.exp(np.log(after[known] / before[known]).mean())
+                parts.append(f"{figure(ratio)} times the {noun}")
+        if parts:
+            yield (
+                f"In {comparison.study_names[study]}, {method} has {' and '.join(parts)} that it "
+                f"has in {comparison.study_names[0]} (geometric mean over shared rows)."
+            )
