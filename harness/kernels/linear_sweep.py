@@ -21,10 +21,8 @@ class LinearSweep(NamedTuple):
     @classmethod
     def of(cls, order: Integers, weights: Any, offset: Floats) -> "LinearSweep":
         rows = weights.tocsr()
-        indices = (
-            np.ascontiguousarray(part, np.int64) for part in (order, rows.indptr, rows.indices)
-        )
-        return cls(*indices, rows.data, offset)
+        first_entry, column = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+        return cls(order.astype(np.int64), first_entry, column, rows.data, offset)
 
 
 @kernel(fastmath={"contract"}, _nrt=False)

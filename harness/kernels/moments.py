@@ -39,17 +39,19 @@ def add_batches(
 
 @kernel(_nrt=False)
 def add_lanes(
-    values: Floats, means: Floats, shifts: Floats, points: Floats, sums: Floats, higher: Floats
+    values: Floats, means: Floats, shifts: Floats, points: Floats, sums: Floats, extras: Floats
 ) -> None:
-    """Add one draw (rows, chains) to each group, and its d³ and d⁴ to higher (rows, 2, chains).
+    """Add one draw (rows, chains) to each group.
 
-    The first feature is taken from `means`: the draws again, or their conditional means.
+    `extras` (rows, 3, chains) takes d³, d⁴, and the d of `means`, the draws' conditional means.
     """
     for row in range(len(values)):
         value, mean, shift = values[row], means[row], shifts[row]
-        first, second, third, fourth = sums[row, 0], sums[row, 1], higher[row, 0], higher[row, 1]
+        first, second, third, fourth = sums[row, 0], sums[row, 1], extras[row, 0], extras[row, 1]
+        expected = extras[row, 2]
         for lane in range(len(value)):
-            first[lane] += mean[lane] - shift
+            first[lane] += value[lane] - shift
+            expected[lane] += mean[lane] - shift
         for lane in range(len(value)):
             offset = value[lane] - shift
             square = offset * offset

@@ -20,7 +20,7 @@ def _sums_of(weights: Floats) -> tuple[float, float]:
 @kernel(_nrt=False)
 def _largest(log_weights: Floats) -> float:
     """Return NaN if there is one. Compared as integers, since a float maximum stays scalar."""
-    top, has_nan = -(2**63), False
+    top, has_nan = np.int64(-(2**63)), False
     for i in range(len(log_weights)):
         bits = np.float64(log_weights[i]).view(np.int64)
         top = max(top, bits ^ ((bits >> 63) & (2**63 - 1)))

@@ -13,6 +13,8 @@ from harness.truth.real.quadrature import by_quadrature
 from harness.truth.real.reference import by_reference
 from harness.truth.real.search import solved, within_limits
 
+QUADRATURE_SHARE = 0.3  # of the time allowed, so that a reference run can still follow
+
 
 def solve(problem: ContinuousProblem, *, seconds: float, memory: int, call: LimitedCall) -> Finding:
     return within_limits(_find, problem, seconds, memory, call)
@@ -28,6 +30,6 @@ def _find(problem: ContinuousProblem, seconds: float) -> tuple[Floats | None, Tr
     if problem.job == Job.MODE:
         return None, true_mode(model)
     started = working_seconds()
-    solution = closed_form(model) or by_quadrature(model)
+    solution = closed_form(model) or by_quadrature(model, QUADRATURE_SHARE * seconds)
     solution = solution or by_reference(problem, seconds - (working_seconds() - started))
     return solved(problem, solution)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from harness.diagnostics.chains import summarise_chains
 from harness.errors import Declined, NoAnswer
-from harness.estimate import Estimate, Floats
+from harness.estimate import Estimate, Floats, Statistic
 from harness.kernels.moments import add_lanes
 from harness.methods.continuous.base import CALL_OPERATIONS, quietly
 from harness.methods.continuous.tally import TailWatch, empty_sums, group_estimates, within_range
@@ -68,8 +68,8 @@ class ChainRun(Run):
         self._burn_in, self._moves, self._set_up = burn_in, 0, 1.0
         self._midpoint: float | None = None  # of the budget that is left after burn-in
         summaries = problem.summaries
-        self._sums = [empty_sums(summaries, chains.count) for _ in range(2)]
-        self._higher, self._kept = np.zeros((summaries.rows, 2, chains.count)), [0, 0]
+        self._sums = np.stack([empty_sums(summaries, chains.count)] * 2)  # of each half
+        self._extras, self._kept = np.zeros((2, summaries.rows, 3, chains.count)), [0, 0]
         self._watch = TailWatch(problem)
         # The trace takes fewer chains rather than shorter ones, since ESS is judged along them.
         length = budget.expected_samples(chains.operations) / chains.count
@@ -109,7 +109,7 @@ class ChainRun(Run):
             self._shifts = np.median(values, axis=1)
         means = values if means is None else means
         points = self._problem.summaries.row_points
-        add_lanes(values, means, self._shifts, points, self._sums[half], self._higher)
+        add_lanes(values, means, self._shifts, points, self._sums[half], self._extras[half])
         self._kept[half] += 1
         self._watch.keep(values[:, : self._traced])
 
@@ -119,17 +119,13 @@ class ChainRun(Run):
         if not draws:
             raise NoAnswer("The budget ran out during burn-in. Raise it, or lower burn_in.")
 
-        def by_chain(sums: Floats, count: int) -> Floats:
-            return group_estimates(summaries, sums, np.full(chains.count, count), self._shifts).T
-
-        whole = self._sums[0] + self._sums[1]
-        means = by_chain(whole, draws)
+        means = self._by_chain(np.s_[:])
         # The halves may differ in length, so they are set about the mean of the whole.
         change = np.zeros_like(means)
         if all(self._kept):
-            change = by_chain(self._sums[1], self._kept[1]) - by_chain(self._sums[0], self._kept[0])
+            change = self._by_chain(np.s_[1:]) - self._by_chain(np.s_[:1])
         halves = np.stack((means - change / 2, means + change / 2))
-        variances = self._draw_variances(whole.mean(axis=2) / draws, draws)
+        variances = self._draw_variances(draws)
         summary = summarise_chains(halves, variances, draws, summaries.quantities, chains.advice)
         if not np.isfinite(summary.standard_errors).all():
             raise NoAnswer("The chains ran off to infinity. Check that the posterior is proper.")
@@ -141,6 +137,15 @@ class ChainRun(Run):
             details={"chains": chains.count, "burn_in": self._moves - draws, **chains.details()},
         )
 
+    def _by_chain(self, halves: slice) -> Floats:
+        """Return each chain's estimates (chains, Q) from these halves of its draws."""
+        summaries, draws = self._problem.summaries, sum(self._kept[halves])
+        totals = np.full(self._chains.count, draws)
+        estimates = group_estimates(summaries, self._sums[halves].sum(axis=0), totals, self._shifts)
+        is_mean = np.isin(summaries.quantities.statistic, (Statistic.MEAN, Statistic.EXPECTATION))
+        estimates[is_mean] = self._shifts[:, None] + self._extras[halves, :, 2].sum(axis=0) / draws
+        return estimates.T
+
     def _stuck(self, variances: Floats) -> tuple[str, ...]:
         """Chains that are all frozen in one place agree perfectly, so that is looked for apart."""
         model, width = self._problem.model, 2 + len(self._problem.summaries.point_names)
@@ -148,9 +153,10 @@ class ChainRun(Run):
             return (f"The chains never moved {model.variables[row]}. {self._chains.advice}",)
         return ()
 
-    def _draw_variances(self, features: Floats, draws: int) -> Floats:
+    def _draw_variances(self, draws: int) -> Floats:
+        features = self._sums.sum(axis=0).mean(axis=2) / draws
         first, second = features[:, :2].T
-        third, fourth = self._higher.mean(axis=2).T / draws
+        third, fourth = self._extras[:, :, :2].sum(axis=0).mean(axis=2).T / draws
         variance = second - first**2
         central = fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4
         table = features * (1 - features)

@@ -19,8 +19,7 @@ from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.method import Guarantee, Run
 
-# The trapezoid rule on a normal: it converges geometrically for sites that are smooth.
-NODES = np.linspace(-9, 9, 181)
+REACH = 9.0  # of the quadrature, in a cavity's deviations
 
 
 class ExpectationPropagation(ContinuousMethod):
@@ -62,12 +61,15 @@ def tilted_moments(model: SiteModel, means: Floats, variances: Floats) -> tuple[
         hazard, reach = np.exp(log_normal(score, 0.0, 1.0) - log_mass), variances / spread
         return log_mass, means + reach * hazard, variances - reach**2 * hazard * (score + hazard)
     deviations = np.sqrt(variances)
-    logs = model.log_sites(means[:, None] + np.outer(deviations, NODES))
-    logs += log_normal(NODES, 0.0, 1.0) + np.log(NODES[1] - NODES[0])
+    # The trapezoid rule errs by exp(−2π² / spacing) on a logistic site, and less on the normal.
+    spacing = np.clip(0.7 / np.nanmax(deviations), 0.1, 0.7)
+    nodes = np.arange(-REACH, REACH, spacing)
+    logs = model.log_sites(means[:, None] + np.outer(deviations, nodes))
+    logs += log_normal(nodes, 0.0, 1.0) + np.log(spacing)
     top = logs.max(axis=1)
     weights = np.exp(logs - top[:, None])
     mass = weights.sum(axis=1)
-    first, second = weights @ NODES / mass, weights @ NODES**2 / mass
+    first, second = weights @ nodes / mass, weights @ nodes**2 / mass
     return top + np.log(mass), means + deviations * first, variances * (second - first**2)
 
 

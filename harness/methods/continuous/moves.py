@@ -92,9 +92,8 @@ class MetropolisChains(Chains):
         """The moves, taken in turn. Local ones reach the tails that the fit may cover badly."""
         if self._proposal != "auto":
             return (self._proposal,)
-        jumps: tuple[Move, ...] = ("independence",) * (
-            3 if self._independence_rate >= GOOD_ACCEPTANCE else 1
-        )
+        jump: Move = "independence"
+        jumps = [jump] * (3 if self._independence_rate >= GOOD_ACCEPTANCE else 1)
         # Far from normal, a funnel is possible, and only a Hamiltonian path would reveal it.
         is_plain = self.model.dimension == 1 or (self._is_fit_good and len(jumps) > 1)
         return (*jumps, "random-walk" if is_plain else "hamiltonian")
@@ -202,8 +201,8 @@ class MetropolisChains(Chains):
     def doubts(self) -> tuple[str, ...]:
         if self._longest_wait > max(LONG_WAIT, MOST_WAITING_SHARE * self._counts["proposed"]):
             return (
-                f"A chain was stuck for {self._longest_wait:,} moves in a row, so there is a region "
-                f"that the proposal enters and leaves too rarely. {self.advice}",
+                f"A chain was stuck for {self._longest_wait:,} moves in a row, so there is a "
+                f"region that the proposal enters and leaves too rarely. {self.advice}",
             )
         divergent, paths = self._counts["divergent"], self._counts["paths"]
         if divergent <= max(MOST_DIVERGENT_SHARE * paths, 1):

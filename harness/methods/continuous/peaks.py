@@ -122,7 +122,7 @@ def _measured(surface: Surface, point: Floats, root: Floats) -> Bump:
     if len(point) <= MOST_DENSE_DIMENSION:
         for axis in np.flatnonzero(np.abs(drops(root) - 0.55) > 0.45):
             is_steep = drops(np.outer(root[:, axis], STRETCHES)) > 1
-            root[:, axis] *= STRETCHES[max(is_steep.argmax() - 1, 0)] if is_steep.any() else 1
+            root[:, axis] *= STRETCHES[max(int(is_steep.argmax()) - 1, 0)] if is_steep.any() else 1
     # An axis that is still steep at its shortest belongs to a peak too thin to hold any mass.
     is_thin = _is_needle(surface, point) or (
         len(point) <= MOST_DENSE_DIMENSION and drops(root).max() > 10
@@ -193,4 +193,10 @@ def has_pole_at(model: ContinuousModel, point: Floats) -> bool:
     """Tell whether a climb ended at the edge of the support, with the density still rising."""
     if model.log_jacobian(point[:, None])[0] > EDGE_LOG_JACOBIAN:
         return False
-    return bool(np.abs(original_scale(model).slopes(point[:, None])).max() > 1e-2)
+    surface = original_scale(model)
+    is_transformed = np.abs(differences(model.log_jacobian, point[:, None])[:, 0]) > 0.5
+    outwards = np.sign(point) * is_transformed * (np.abs(point) > -EDGE_LOG_JACOBIAN / 2)
+    inner, here, outer = surface.heights(point[:, None] + np.outer(outwards, [-3, 0, 3]))
+    # Further out, a pole is higher still, or else lost to rounding.
+    is_rising = inner < here - 0.01 and not -np.inf < outer < here
+    return bool(is_rising) or _is_needle(surface, point)

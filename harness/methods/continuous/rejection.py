@@ -67,8 +67,8 @@ class EnvelopeRejection(ProposalMethod):
         is_far = np.abs(source.fit.parts[0].whiten(where[:, None])).max() > OVERFLOW_DISTANCE
         if is_far and np.inf > highest > source.log_weights(centre)[0] + UNBOUNDED_RISE:
             raise InputError(
-                "The envelope is broken whatever the bound: target / proposal keeps growing, out to "
-                f"{model.name_point(where)}. Use a proposal with heavier tails."
+                "The envelope is broken whatever the bound: target / proposal keeps growing, "
+                f"out to {model.name_point(where)}. Use a proposal with heavier tails."
             )
         run = RejectionRun(
             problem, budget, source, operations, highest + SLACK if given is None else given

@@ -62,7 +62,9 @@ class PymcContinuous(ContinuousMethod):
         self._compiled(problem)
 
     def _compiled(self, problem: ContinuousProblem) -> _Compiled:
-        if (key := (problem.source_digest, self.digest)) not in _latest:
+        if (
+            key := (problem.source_digest, str(self.model_dump(exclude={"burn_in"})))
+        ) not in _latest:
             _latest.clear()
             _latest[key] = self._compile(problem.model)
         return _latest[key]

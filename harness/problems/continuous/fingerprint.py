@@ -4,9 +4,10 @@ Pickles will not do, since they hold file names and addresses. A function is has
 and by all the values that the code can reach; installed libraries are hashed by name alone.
 """
 
+import re
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,25 +16,25 @@ import numpy as np
 
 from harness.problems.digest import digest_of
 
+MOST_DEPTH = 100
 LIBRARY_FOLDERS = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 
 
 def fingerprint(*objects: object) -> str:
-    return digest_of(*_parts(objects, {}))
+    return _hashed(objects, {}, 0)
 
 
-def _parts(item: Any, path: dict[int, int]) -> Iterator[object]:
-    """`path` holds the objects being hashed, by depth, to break cycles."""
+def _hashed(item: Any, seen: dict[int, tuple[Any, str]], depth: int) -> str:
+    """`seen` holds each object beside its hash, so that its id is not used again."""
     if item is None or isinstance(item, str | bytes | int | float | complex | np.generic):
-        yield repr(item)
-    elif isinstance(item, np.ndarray) and item.dtype != object:
-        yield np.asarray(item)
-    elif id(item) in path:
-        yield path[id(item)]
-    else:
-        for member in _members(item):
-            yield from _parts(member, path | {id(item): len(path)})
-        yield "end"
+        return repr(item)
+    if isinstance(item, np.ndarray) and item.dtype != object:
+        return digest_of(np.ma.getdata(item), np.ma.getmaskarray(item))
+    if id(item) not in seen:
+        seen[id(item)] = item, "cycle"
+        members = _members(item) if depth < MOST_DEPTH else []
+        seen[id(item)] = item, digest_of([_hashed(member, seen, depth + 1) for member in members])
+    return seen[id(item)][1]
 
 
 def _members(item: Any) -> list[Any]:
@@ -70,8 +71,10 @@ def _members(item: Any) -> list[Any]:
     if hasattr(item, "__array__"):
         array = np.asarray(item)
         return [array.tolist() if array.dtype == object else array, _columns_of(item)]
-    state = getattr(item, "__dict__", {})
-    return [type(item), getattr(item, "__name__", None), sorted(state.items())]
+    if hasattr(item, "__dict__"):
+        return [type(item), getattr(item, "__name__", None), sorted(vars(item).items())]
+    slots = [getattr(item, name, None) for name in getattr(item, "__slots__", ())]
+    return [type(item), slots, re.sub(r"0x[0-9a-f]+", "", repr(item))]
 
 
 def _columns_of(table: Any) -> list[str]:

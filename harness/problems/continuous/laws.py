@@ -57,7 +57,8 @@ class Law(ContinuousModel):
         if self.is_from_scipy and hasattr(law, "var"):
             with warnings.catch_warnings(action="ignore"):  # of an integral that diverges
                 self.has_variance = bool(np.isfinite(law.var()))
-        if len(states := getattr(family, "xk", ())) in range(2, MOST_OWN_POINTS + 2):
+        states = np.asarray(getattr(family, "xk", ()), float)
+        if len(states) in range(2, MOST_OWN_POINTS + 2):
             self.cdf_points = states[:-1] + (self.low - states[0])
 
     @property

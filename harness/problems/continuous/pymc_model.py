@@ -1,5 +1,6 @@
 """A user's PyMC model: its compiled log density, with transforms and their Jacobians."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from math import prod
@@ -34,6 +35,8 @@ class PymcModel(ContinuousModel):
                 f"{name}: {variable.name!r} is discrete, and only continuous free variables are "
                 "supported. Sum it out, as pm.Mixture does."
             )
+        # We compile with Numba, which brings its own BLAS.
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         # A copy, so that later changes to the user's data cannot reach this problem.
         model = call(f"{name}: copying the model", freeze_dims_and_data, given)
         declared = list(given.named_vars)

@@ -190,7 +190,7 @@ def hidden_markov(
         raise InputError(f"{name}: {size} means need {size} × {size} transitions.")
     if observations is None:
         rng = np.random.default_rng(seed)
-        path = [rng.integers(size)]
+        path = [int(rng.integers(size))]
         for _ in range(steps - 1):
             path.append(rng.choice(size, p=table[path[-1]]))
         observations = tuple(rng.normal(np.array(means)[path], deviation))

@@ -115,8 +115,8 @@ class Nodes(Marginals):
         self.moments = np.array(moments)
 
     def cdf(self, rows: Integers, points: Floats) -> Floats:
-        pairs = zip(rows, points, strict=True)
-        return np.array([np.interp(at, *self._curves[row], left=0, right=1) for row, at in pairs])
+        pairs = zip(points, (self._curves[row] for row in rows), strict=True)
+        return np.array([np.interp(at, values, cdf, 0, 1) for at, (values, cdf) in pairs])
 
     def quantiles(self, levels: Floats) -> Floats:
         found = np.array([np.interp(levels, cdf, values) for values, cdf in self._curves])

@@ -6,6 +6,8 @@ from itertools import pairwise, product
 import numpy as np
 
 from harness.estimate import Floats
+from harness.kernels.compiler import working_seconds
+from harness.methods.continuous.base import quietly
 from harness.methods.continuous.bumps import Bumps, checked
 from harness.methods.continuous.peaks import laplace_fit
 from harness.problems.continuous.expectations import Expectations
@@ -24,9 +26,11 @@ LEAST_PRECISION = 1e-3
 # By dimension, the rising orders of the Gauss-Hermite rule over all the variables but one.
 ORDERS = {2: (24, 48, 96), 3: (12, 20, 32), 4: (7, 10, 14), 5: (5, 7, 9)}
 NEGLIGIBLE_LOG = -13.0
+TIMED_POINTS = 512
 
 
-def by_quadrature(model: ContinuousModel) -> Solution | None:
+@quietly
+def by_quadrature(model: ContinuousModel, seconds: float = np.inf) -> Solution | None:
     if isinstance(model, EightSchools):
         return _eight_schools(model)
     if model.dimension > 1 and not (model.dimension in ORDERS and model.is_elementwise):
@@ -34,7 +38,7 @@ def by_quadrature(model: ContinuousModel) -> Solution | None:
     fit = laplace_fit(model, np.random.default_rng(0))
     if model.dimension == 1:
         return _on_a_line(model, fit)
-    return _nested(model, fit) if len(fit.parts) == 1 else None
+    return _nested(model, fit, seconds) if len(fit.parts) == 1 else None
 
 
 def _rule(nodes: Floats, log_density: Floats) -> tuple[Floats, float]:
@@ -72,13 +76,17 @@ def _on_a_line(model: ContinuousModel, fit: Bumps) -> Solution | None:
     )
 
 
-def _nested(model: ContinuousModel, fit: Bumps) -> Solution | None:
+def _nested(model: ContinuousModel, fit: Bumps, seconds: float) -> Solution | None:
     """For each variable, a grid along it and a rule shaped by Laplace's fit across it."""
-    frame = fit.parts[0]
+    frame, started = fit.parts[0], working_seconds()
+    model.log_density(frame.centre[:, None].repeat(TIMED_POINTS, axis=1))
+    affordable = seconds * TIMED_POINTS / (working_seconds() - started)
 
     def attempts() -> Iterator[tuple[Nodes, list[float], bool]]:
         for attempt, order in enumerate(ORDERS[model.dimension]):
             scores = np.sinh(np.linspace(-3.4, 3.4, 33 + 12 * attempt))
+            if model.dimension * len(scores) * order ** (model.dimension - 1) > affordable:
+                return
             found = [_marginal(model, fit, axis, scores, order) for axis in range(model.dimension)]
             rules, log_evidences, are_whole = zip(*found, strict=True)
             yield Nodes(rules), list(log_evidences), all(are_whole)

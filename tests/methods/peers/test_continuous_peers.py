@@ -1,0 +1,134 @@
+"""PyMC models and peers. Compiling is slow, so most tests share one model."""
+
+import os
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from harness.errors import Declined, InputError, NoAnswer
+from harness.methods.peers.pymc_twins import twin_of
+from harness.problems.continuous.load import CATALOG
+from harness.problems.load import load_problem
+from harness.truth.real import reference
+from tests.real_support import assert_agrees, from_catalog, run, solved, value_of
+
+
+def counts_model(counts=(3, 5, 4), rate=1.0):
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, rate), observed=pm.Data("counts", np.array(counts)))
+        pm.Normal("shift", [1, -1], 2, shape=2)
+    return model
+
+
+@pytest.fixture(scope="module")
+def conjugate():
+    return solved(cloudpickle.loads(cloudpickle.dumps(load_problem(counts_model()))))
+
+
+def test_a_transformed_variable_has_its_conjugate_posterior(conjugate):
+    problem, truth = conjugate
+    assert problem.quantities.variables == ("rate", "shift[0]", "shift[1]")
+    assert value_of(problem, truth.values, "rate") == pytest.approx(14 / 4, abs=1e-4)
+    assert_allclose(
+        problem.quantiles[0], stats.gamma.ppf([0.05, 0.25, 0.5, 0.75, 0.95], 14) / 4, 1e-4
+    )
+
+
+@pytest.mark.parametrize("method", ["metropolis-hastings", "importance"])
+def test_our_samplers_run_on_its_compiled_density(conjugate, method):
+    problem, truth = conjugate
+    assert_agrees(run(method, problem, 20_000), truth)
+
+
+def test_numbas_function_is_called_without_pytensors_wrapper(conjugate):
+    assert hasattr(conjugate[0].model._get("log_density"), "py_func")
+
+
+def test_the_digest_follows_the_model_and_its_data():
+    changed = [counts_model(), counts_model((3, 5, 5)), counts_model(rate=2.0), counts_model()]
+    digests = [load_problem(model).digest for model in changed]
+    assert len(set(digests)) == 3 and digests[0] == digests[3]
+
+
+def test_a_discrete_free_variable_is_refused():
+    with pm.Model() as model:
+        pm.Bernoulli("switch", 0.5)
+    with pytest.raises(InputError, match="'switch' is discrete"):
+        load_problem(model)
+
+
+def test_nuts_agrees_and_starts_afresh_each_run(conjugate):
+    problem, truth = conjugate
+    options = {"chains": 4, "target_accept": 0.9}
+    assert_agrees(run("pymc", problem, 4000, burn_in=200, **options), truth, errors=10)
+    first, second = (run("pymc", problem, 100, burn_in=10, **options) for _ in range(2))
+    assert_array_equal(first.values, second.values)
+
+
+def test_a_reference_run_is_labelled_and_within_its_precision(conjugate, monkeypatch):
+    problem, truth = conjugate
+    monkeypatch.setattr(reference, "MOST_DRAWS", 1000)
+    solution = reference.by_reference(problem, seconds=4)
+    stand_in = solution.truth(problem.summaries, problem.expectations)
+    assert stand_in.origin.startswith("reference")
+    assert np.abs((stand_in.values - truth.values) / truth.scales).max() < 1.5 * stand_in.precision
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda draws: draws + np.eye(4)[:, :1], "R-hat"),
+        (lambda draws: draws * 1.2, "disagree"),
+    ],
+)
+def test_a_reference_that_fails_a_check_is_no_truth(conjugate, monkeypatch, spoil, words):
+    problem, _ = conjugate
+    rng = np.random.default_rng(0)
+    exact = np.vstack(
+        (rng.gamma(14, 1 / 4, (1, 4, 2000)), rng.normal([[[1]], [[-1]]], 2, (2, 4, 2000)))
+    )
+    monkeypatch.setattr(reference, "_nuts_draws", lambda problem, seconds: spoil(exact))
+    with pytest.raises(NoAnswer, match=words):
+        reference.by_reference(problem, seconds=2)
+
+
+@pytest.mark.parametrize(
+    "name", ["clutter", "mixture", "normal-mean", "probit", "logistic", "eight-schools"]
+)
+def test_a_twin_has_its_models_density(name):
+    model = CATALOG[name]()
+    twin, point = twin_of(model), np.random.default_rng(0).normal(size=model.dimension)
+    start = twin.initial_point()
+    parts = np.split(point, np.cumsum([np.size(value) for value in start.values()]))
+    named = {
+        key: part.reshape(np.shape(start[key])) for key, part in zip(start, parts, strict=False)
+    }
+    log_density = twin.compile_logp(mode="FAST_COMPILE")(named)
+    assert log_density == pytest.approx(model.log_density(point[:, None])[0])
+
+
+@pytest.mark.parametrize("move", ["stretch", "differential"])
+def test_emcee_agrees(move):
+    pytest.importorskip("emcee")
+    problem, truth = from_catalog("dirichlet")
+    assert_agrees(run("emcee", problem, 50_000, move=move), truth)
+
+
+def test_particles_agrees_in_its_own_environment():
+    if not os.environ.get("HARNESS_PARTICLES_PYTHON"):
+        pytest.skip("HARNESS_PARTICLES_PYTHON does not name a Python that has `particles`")
+    problem, truth = from_catalog("stochastic-volatility", steps=20)
+    estimate = run("particles-filter", problem, 20_000)
+    assert estimate.log_evidence == pytest.approx(truth.log_evidence, abs=0.1)
+    assert np.nanmax(np.abs(estimate.values - truth.values) / truth.scales) < 0.1
+
+
+def test_particles_is_skipped_without_its_environment():
+    with pytest.raises(Declined, match="needs a Python"):
+        run(
+            "particles-filter", load_problem("stochastic-volatility"), 100, python="/no/such/python"
+        )

@@ -1,0 +1,51 @@
+"""Continuous and sequential problems with their truths, found in this process."""
+
+from functools import cache
+
+import numpy as np
+
+from harness.methods.registry import make_method
+from harness.problems.load import load_problem
+from harness.problems.problem import Job
+from harness.truth import continuous, sequential
+from tests.support import answer
+
+
+def find(problem, seconds=60):
+    def call_here(function, *arguments, seconds, memory):
+        return function(*arguments)
+
+    solver = sequential if problem.job == Job.SEQUENTIAL else continuous
+    return solver.solve(problem, seconds=seconds, memory=2**30, call=call_here)
+
+
+def solved(problem):
+    finding = find(problem)
+    assert finding.truth, finding.reason
+    return finding.problem, finding.truth
+
+
+@cache
+def from_catalog(name, **parameters):
+    return solved(load_problem(name, parameters=parameters))
+
+
+def run(name, problem, samples, seed=0, **options):
+    return answer(make_method(name, problem.job, options), problem, seed, samples=samples)
+
+
+def assert_agrees(estimate, truth, errors=5.0):
+    """Every quantity is within that many of its own standard errors, and those are small."""
+    assert estimate.reliable, estimate.doubts
+    allowed = errors * estimate.standard_errors + truth.precision * truth.scales
+    assert (np.abs(estimate.values - truth.values) <= allowed).all()
+    assert np.median(estimate.standard_errors / truth.scales) < 0.025
+    if estimate.log_evidence is not None and truth.log_evidence is not None:
+        allowed = errors * estimate.log_evidence_standard_error + truth.precision
+        assert abs(estimate.log_evidence - truth.log_evidence) <= allowed
+
+
+def value_of(problem, values, variable, state="mean"):
+    quantities = problem.quantities
+    own = np.flatnonzero(quantities.variable == quantities.variables.index(variable))
+    return next(values[index] for index in own if quantities.state[index] == state)
