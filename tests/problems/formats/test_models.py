@@ -151,7 +151,8 @@ def test_noisy_max_is_the_earliest_of_independent_causes(read):
         <deterministic id="B"><state id="x"/><state id="y"/><parents>A</parents>
           <resultingstates>y x y</resultingstates></deterministic>
         <noisymax id="C"><state id="high"/><state id="low"/><state id="none"/><parents>A B</parents>
-          <strengths>1 2 0 0 1</strengths><parameters>{" ".join(map(str, rows.ravel()))}</parameters>
+          <strengths>1 2 0 0 1</strengths>
+          <parameters>{" ".join(map(str, rows.ravel()))}</parameters>
         </noisymax></nodes></smile>""",
     )
     expected = np.zeros((3, 2, 3))
