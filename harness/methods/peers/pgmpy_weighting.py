@@ -1,0 +1,141 @@
+"""pgmpy's likelihood weighting, called in batches large enough to hide its cost per call."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from warnings import catch_warnings
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.diagnostics.marginals import uncertain_states, weighted_estimate
+from harness.diagnostics.weights import RatioSums, WeightSums
+from harness.estimate import Estimate, Floats, Integers
+from harness.kernels.lanes import substream
+from harness.kernels.search import possible_states
+from harness.methods.discrete.importance.likelihood_weighting import ADVICE
+from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS
+from harness.methods.discrete.importance.run import nothing_drawn
+from harness.methods.discrete.kept import KeptDraws, unsimplified
+from harness.methods.peers.networks import Latest, PeerNetwork
+from harness.problems.discrete.factors import log_of
+from harness.problems.discrete.pgmpy_models import to_pgmpy
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.budget import Budget
+from harness.running.method import Guarantee, Method, Run
+
+PILOT_DRAWS, MOST_BATCH_DRAWS, MOST_BATCH_CELLS, MOST_KEPT_DRAWS = 500, 200_000, 25_000_000, 8000
+
+_latest: Latest[tuple[PeerNetwork, Any]] = Latest()
+
+
+def _sampler(problem: DiscreteProblem) -> tuple[PeerNetwork, Any]:
+    def build() -> tuple[PeerNetwork, Any]:
+        with catch_warnings(action="ignore"):  # it warns of its own old names
+            from pgmpy.sampling import BayesianModelSampling
+
+        network = PeerNetwork.of(problem)
+        return network, BayesianModelSampling(to_pgmpy(network.model))
+
+    return _latest.get(problem.digest, build)
+
+
+class PgmpyLikelihoodWeighting(Method[DiscreteProblem]):
+    """pgmpy's likelihood weighting."""
+
+    name = "pgmpy-likelihood-weighting"
+    guarantee = Guarantee.CONSISTENT
+    is_foreign = True
+
+    def declines(self, problem: DiscreteProblem) -> str | None:
+        return None if problem.is_directed else NEEDS_DIRECTIONS
+
+    def prepare(self, problem: DiscreteProblem) -> None:
+        _sampler(problem)
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        return _Batches(problem, budget, seed)
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """pgmpy seeds NumPy's global generator, and logs each row that misses 1 by rounding."""
+    logger = logging.getLogger("pgmpy")
+    state, level = np.random.get_state(), logger.level  # noqa: NPY002
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002
+        logger.setLevel(level)
+
+
+class _Batches(Run):
+    def __init__(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> None:
+        self._problem, self._budget, self._seed = problem, budget, seed
+        self._network, self._sampler = _sampler(problem)
+        cells = MOST_BATCH_CELLS // len(self._network.model.variables)
+        self._most = max(1, min(MOST_BATCH_DRAWS, cells))
+        self._kept = KeptDraws(problem, unsimplified(problem))
+
+    def advance(self, spent: float) -> None:
+        if self._budget.samples:
+            left = self._budget.samples - self.samples
+        else:
+            left = int(self.samples * (1 - spent) / spent) if self.samples else PILOT_DRAWS
+        columns, log_weights = self._draw(max(1, min(left, self._most)))
+        weights, ratios = WeightSums.of(log_weights), self._ratios_of(columns, log_weights)
+        if self.samples:
+            weights, ratios = self._weights + weights, self._ratios + ratios
+        else:
+            count = min(MOST_KEPT_DRAWS, self._kept.most_draws)
+            draws = columns[self._kept.variables, :count].T
+            self._trace = self._kept.trace(draws[None].copy(), log_weights[None, :count].copy())
+        self._weights, self._ratios = weights, ratios
+        self.samples += len(log_weights)
+        self.finished = self.samples == self._budget.samples
+
+    def _draw(self, count: int) -> tuple[Integers, Floats]:
+        """Return the free variables' states (V, count), and the log weights."""
+        import pandas as pd
+
+        evidence = [(str(variable), str(seen)) for variable, seen in self._network.evidence.items()]
+        seed = int(substream(self._seed, 0, self.samples).generate_state(1)[0])
+        with _contained():
+            frame = self._sampler.likelihood_weighted_sample(
+                evidence, count, seed=seed, show_progress=False
+            )
+        widest = self._problem.graph.cardinality.max(initial=1)
+        columns = np.empty((len(self._problem.free), count), np.min_scalar_type(widest))
+        for column, variable in zip(columns, self._problem.free.tolist(), strict=True):
+            codes, names = pd.factorize(frame[str(variable)])
+            column[:] = np.array(names, np.int64)[codes]
+        return columns, log_of(frame["_weight"]) + self._network.log_constant
+
+    def _ratios_of(self, columns: Integers, log_weights: Floats) -> RatioSums:
+        """Each draw is a group of its own, whose means are indicators."""
+        top = float(log_weights.max())
+        weights = np.exp(log_weights - top) if top > -np.inf else np.zeros(len(log_weights))
+        squares, first = weights * weights, self._problem.first_state
+        totals = np.zeros((3, first[-1]))
+        for column, start, end in zip(columns, first[:-1], first[1:], strict=True):
+            totals[0, start:end] = np.bincount(column, weights, end - start)
+            totals[1:, start:end] = np.bincount(column, squares, end - start)
+        return RatioSums(len(weights), top, np.array([weights.sum(), squares.sum()]), totals)
+
+    def estimate(self) -> Estimate:
+        problem, weights = self._problem, self._weights
+        if weights.ess == 0:
+            message = f"None of {self.samples:,} draws had a positive weight. {ADVICE}"
+            raise nothing_drawn(problem, self._seed, message)
+        estimate = weighted_estimate(
+            self._ratios,
+            weights,
+            weights.ess,
+            1 / weights.sums[0],
+            uncertain_states(problem.quantities, possible_states(problem.graph)),
+            weights.doubts(ADVICE),
+        )
+        return replace(estimate, trace=self._trace)

@@ -1,0 +1,234 @@
+"""pyAgrum's weighted and Gibbs samplers, its lazy junction tree, and its loopy propagation.
+
+The network is built from our arrays and outside the timing. The samplers' own stopping rules are
+switched off, so that they use their budget.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from math import log
+from sys import float_info
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+from pydantic import Field, NonNegativeFloat
+
+from harness.diagnostics.marginals import chain_estimate, uncertain_states
+from harness.errors import NoAnswer
+from harness.estimate import Estimate, Floats
+from harness.kernels.search import find_states, possible_states
+from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS
+from harness.methods.discrete.mcmc.run import BURN_IN_SHARE
+from harness.methods.peers.networks import Latest, PeerNetwork
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+from harness.running.method import Guarantee, Method, Run, SingleCall
+
+NEVER = 10**15  # iterations, or seconds
+PILOT_SHARE = 0.05
+LEAST_BURN_IN = 2  # Gibbs stops if as many draws as its burn-in are all the same
+
+
+class _Network(NamedTuple):
+    problem: DiscreteProblem
+    plain: PeerNetwork
+    bayes_net: Any  # engines and tables point into it, and crash once it is collected
+
+    def engine(self, kind: str) -> Any:
+        import pyagrum
+
+        engine = getattr(pyagrum, kind)(self.bayes_net)
+        for variable, state in self.plain.evidence.items():
+            engine.addEvidence(variable, state)
+        return engine
+
+    def marginals(self, engine: Any) -> Floats:
+        """Run the engine, and return the problem's quantities."""
+        import pyagrum
+
+        try:
+            engine.makeInference()
+            rows = [engine.posterior(variable).tolist() for variable in self.problem.free.tolist()]
+        except pyagrum.GumException as error:
+            raise NoAnswer(f"pyAgrum gave up: {' '.join(str(error).split())}") from None
+        values = np.array([value for row in rows for value in row], np.float64)
+        if not all(abs(sum(row) - 1) < 1e-6 for row in rows):
+            raise NoAnswer(
+                "pyAgrum's marginals do not sum to 1: its products may have underflowed."
+            )
+        return values
+
+
+_latest: Latest[_Network] = Latest()
+
+
+def _build(problem: DiscreteProblem) -> _Network:
+    import pyagrum
+
+    # Its samplers never return from impossible evidence, and its propagation does not notice.
+    find_states(problem, 1, SeedSequence(0))
+    plain, bayes_net = PeerNetwork.of(problem), pyagrum.BayesNet()
+    factors = plain.model.factors
+    for name, count in zip(plain.model.variables, factors.cardinality.tolist(), strict=True):
+        bayes_net.add(pyagrum.RangeVariable(name, "", 0, count - 1))
+    for child in range(factors.variable_count):
+        # In its tables the child changes fastest, and then each parent in the order of the arcs.
+        for parent in factors.scope_of(child)[-2::-1].tolist():
+            bayes_net.addArc(parent, child)
+        bayes_net.cpt(child).fillWith(np.exp(factors.log_table_of(child)).ravel().tolist())
+    return _Network(problem, plain, bayes_net)
+
+
+def _limit(
+    engine: Any, iterations: int | None, seconds: float | None, period: int, tolerance: float = 0
+) -> None:
+    """Every limit but the time is looked at only once a period, counted from the burn-in.
+
+    A sampler's period must be its whole run: draws that agree so far meet even a tolerance of 0.
+    """
+    engine.setEpsilon(tolerance)
+    engine.setMinEpsilonRate(0)
+    engine.setMaxIter(iterations or NEVER)
+    engine.setMaxTime(seconds or NEVER)
+    engine.setPeriodSize(period)
+
+
+def _seed_library(seed: SeedSequence) -> None:
+    """It has one generator for the process, which a seed of 0 would set from the clock."""
+    import pyagrum
+
+    pyagrum.initRandom(int(np.random.default_rng(seed).integers(1, 2**31)))
+
+
+class _Pyagrum(Method[DiscreteProblem]):
+    is_foreign = True
+
+    def declines(self, problem: DiscreteProblem) -> str | None:
+        if find_spec("pyagrum") is None:
+            return "needs pyAgrum: pip install 'pgm-harness[peers]'"
+        if not problem.is_directed:
+            return NEEDS_DIRECTIONS
+        return None if len(problem.free) else "needs a variable that is not observed"
+
+    def prepare(self, problem: DiscreteProblem) -> None:
+        _latest.get(problem.digest, partial(_build, problem))
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        network = _latest.get(problem.digest, partial(_build, problem))
+        return SingleCall(partial(self.infer, network, budget, seed))
+
+    @abstractmethod
+    def infer(self, network: _Network, budget: Budget, seed: SeedSequence) -> Estimate: ...
+
+
+class PyagrumLikelihoodWeighting(_Pyagrum):
+    """pyAgrum's WeightedSampling."""
+
+    name = "pyagrum-likelihood-weighting"
+    guarantee = Guarantee.CONSISTENT
+
+    def infer(self, network: _Network, budget: Budget, seed: SeedSequence) -> Estimate:
+        _seed_library(seed)
+        engine = network.engine("WeightedSampling")
+        _limit(engine, budget.samples, budget.seconds, budget.samples or NEVER)
+        note = (
+            "pyAgrum shows neither draws nor weights, so there are no error bars, and a collapse "
+            "would go unseen. It repeats a draw of zero weight without counting it."
+        )
+        values = network.marginals(engine)
+        return Estimate(values=values, samples=engine.nbrIterations(), notes=(note,))
+
+
+class PyagrumGibbs(_Pyagrum):
+    """pyAgrum's GibbsSampling, set to sweep all the free variables in each iteration."""
+
+    name = "pyagrum-gibbs"
+    guarantee = Guarantee.CONSISTENT
+
+    chains: Annotated[Count, Field(ge=2, le=1000)] = 4
+
+    def infer(self, network: _Network, budget: Budget, seed: SeedSequence) -> Estimate:
+        _seed_library(seed)
+        seconds, sweeps, used = None, budget.samples or 0, 0
+        if budget.seconds:  # its burn-in is a count, which only a pilot can fit to the time
+            _, used = _gibbs_chain(network, 0, None, PILOT_SHARE * budget.seconds)
+            sweeps = int(used * (1 - PILOT_SHARE) / PILOT_SHARE)
+            seconds = (1 - PILOT_SHARE) * budget.seconds / self.chains
+        if (length := sweeps // self.chains) <= 2 * LEAST_BURN_IN:
+            raise NoAnswer(f"{budget} is too little for {self.chains} chains and a burn-in.")
+        burn_in = max(LEAST_BURN_IN, int(BURN_IN_SHARE * length))
+        draws = None if seconds else length - burn_in
+        runs = [_gibbs_chain(network, burn_in, draws, seconds) for _ in range(self.chains)]
+        shares, counts = zip(*runs, strict=True)
+        problem = network.problem
+        estimate = chain_estimate(
+            np.array([shares, shares]),  # it tells only a whole chain's shares
+            min(counts) - burn_in,
+            problem.quantities,
+            uncertain_states(problem.quantities, possible_states(problem.graph)),
+            "Try a larger budget, or `block-gibbs`.",
+        )
+        details = {"chains": self.chains, "burn_in": burn_in}
+        return replace(estimate, samples=used + sum(counts), details=details)
+
+
+def _gibbs_chain(
+    network: _Network, burn_in: int, draws: int | None, seconds: float | None
+) -> tuple[Floats, int]:
+    """Return one chain's marginals, and its sweeps with the burn-in, which its own count omits."""
+    engine = network.engine("GibbsSampling")
+    _limit(engine, draws, seconds, draws - burn_in if draws else NEVER)
+    engine.setBurnIn(burn_in)
+    engine.setNbrDrawnVar(len(network.problem.free))
+    engine.setDrawnAtRandom(False)
+    return network.marginals(engine), burn_in + engine.nbrIterations()
+
+
+class PyagrumExact(_Pyagrum):
+    """pyAgrum's LazyPropagation."""
+
+    name = "pyagrum-exact"
+    guarantee = Guarantee.EXACT
+    default_seconds = 10.0
+
+    def infer(self, network: _Network, budget: Budget, seed: SeedSequence) -> Estimate:
+        engine = network.engine("LazyPropagation")
+        engine.setNumberOfThreads(budget.threads)
+        values, log_evidence = network.marginals(engine), 0.0
+        if network.plain.evidence:
+            if (probability := engine.evidenceProbability()) < float_info.min:
+                raise NoAnswer(
+                    "The probability of the evidence underflows in pyAgrum. Try `exact`."
+                )
+            log_evidence = log(probability) + network.plain.log_constant
+        return Estimate(values=values, log_evidence=log_evidence, exact=True)
+
+
+class PyagrumBeliefPropagation(_Pyagrum):
+    """pyAgrum's LoopyBeliefPropagation."""
+
+    name = "pyagrum-belief-propagation"
+    guarantee = Guarantee.APPROXIMATE
+
+    tolerance: NonNegativeFloat = 1e-8  # on its own measure of change; 0 never stops early
+    max_iterations: Count = 10_000
+
+    def infer(self, network: _Network, budget: Budget, seed: SeedSequence) -> Estimate:
+        _seed_library(seed)  # it shuffles the order of the messages
+        engine = network.engine("LoopyBeliefPropagation")
+        most = min(self.max_iterations, budget.samples or NEVER)
+        _limit(engine, most, budget.seconds, 1, self.tolerance)
+        values, iterations = network.marginals(engine), engine.nbrIterations()
+        converged = "epsilon" in engine.messageApproximationScheme()
+        doubt = f"It had not converged after {iterations:,} iterations. Try a larger budget."
+        return Estimate(
+            values=values,
+            samples=iterations,
+            doubts=() if converged else (doubt,),
+            notes=("This is an approximation with no error bars.",),
+            details={"converged": converged},
+        )
