@@ -1,0 +1,122 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.random import SeedSequence
+
+from harness.errors import InputError, NoAnswer
+from harness.kernels.search import find_states
+from harness.problems.load import load_problem
+from tests.methods.discrete.samplers import assert_within_errors, exact, method, switches, wet_grass
+from tests.support import answer
+
+STAIRS = Path(__file__).parents[3] / "cases" / "stair_switches" / "model.bif"
+TRAPPING = [
+    (STAIRS, {"Lamp": "lit"}),
+    ("asia", {"xray": "yes", "dysp": "yes"}),
+    ("asia", {"xray": "no", "dysp": "no"}),
+    ("asia", {}),
+]
+
+
+def named(problem, states):
+    names, model = problem.quantities.variables, problem.model
+    return {n: model.states[v][s] for n, v, s in zip(names, problem.free, states, strict=True)}
+
+
+@pytest.mark.parametrize(("model", "evidence"), TRAPPING)
+@pytest.mark.parametrize("samples", [10**4, 10**6])
+def test_trapped_gibbs_is_right_within_its_errors_and_says_it_did_not_mix(model, evidence, samples):
+    problem = load_problem(model, evidence=evidence)
+    for seed in range(3):
+        estimate = answer(method("gibbs"), problem, seed, samples=samples)
+        assert_within_errors(estimate, exact(problem).values, 4)
+        assert "did not mix" in estimate.doubts[0]
+
+
+def test_chains_that_all_start_in_one_trap_are_doubted():
+    problem = load_problem(STAIRS, evidence={"Lamp": "lit"})
+    estimate = answer(method("gibbs", start="Upstairs=up, Downstairs=down"), problem, samples=10**5)
+    assert estimate.values.tolist() == [1, 0, 0, 1]
+    assert "random start" in estimate.doubts[0]
+
+
+@pytest.mark.parametrize(("model", "evidence"), TRAPPING[:2])
+@pytest.mark.parametrize("options", [{}, {"max_block": 3}, {"tally": "count"}], ids=str)
+def test_block_gibbs_is_right_from_any_single_start(model, evidence, options):
+    problem = load_problem(model, evidence=evidence)
+    for states in np.unique(find_states(problem, 12, SeedSequence(0)), axis=0):
+        sampler = method("block-gibbs", initial=named(problem, states), **options)
+        estimate = answer(sampler, problem, samples=20_000)
+        assert estimate.reliable
+        assert_within_errors(estimate, exact(problem).values)
+
+
+def test_small_blocks_free_200_switches():
+    problem = switches(200)
+    start = named(problem, [0, 1] * 200)
+    estimate = answer(method("block-gibbs", max_block=8, initial=start), problem, samples=20_000)
+    assert estimate.details["largest_block"] <= 8
+    assert estimate.reliable
+    assert estimate.standard_errors.max() < 0.002
+    assert_within_errors(estimate, exact(problem).values)
+
+
+def test_named_blocks_are_used_as_given():
+    problem = switches(2)
+    tied = answer(method("block-gibbs", blocks="up0,down0;up1,down1"), problem, samples=20_000)
+    assert tied.reliable
+    assert_within_errors(tied, exact(problem).values)
+    assert not answer(
+        method("block-gibbs", blocks=[["up0", "down0"]]), problem, samples=20_000
+    ).reliable
+    with pytest.raises(InputError, match="no variable 'upp0'"):
+        answer(method("block-gibbs", blocks="upp0"), problem, samples=100)
+
+
+@pytest.mark.parametrize("chains", [1, 2, 5, 300])
+def test_any_number_of_chains(chains):
+    estimate = answer(method("gibbs", chains=chains, burn_in=10), wet_grass(), samples=100_000)
+    assert (estimate.details["chains"], estimate.details["burn_in"]) == (chains, 10)
+    assert estimate.samples == 100_000
+    assert_within_errors(estimate, exact(wet_grass()).values, 6)
+
+
+def test_rao_blackwellising_lowers_the_error():
+    errors = [
+        answer(method("gibbs", tally=tally), wet_grass(), samples=10**6).standard_errors.sum()
+        for tally in ("rao-blackwell", "count")
+    ]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_a_burn_in_that_takes_the_whole_budget_is_no_answer():
+    with pytest.raises(NoAnswer, match="burn-in of 500"):
+        answer(method("gibbs", burn_in=500), wet_grass(), samples=1000)
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        ("Upstairs=up", "no state for 'Downstairs'"),
+        ("Upstairs=up,Downstairs=up", "probability zero"),
+        ("Upstairs=up,Downstairs=down,Lamp=dark", "against the evidence"),
+        ("given", "goes with `initial`"),
+    ],
+)
+def test_a_bad_start_is_refused(start, message):
+    with pytest.raises(InputError, match=message):
+        answer(
+            method("gibbs", start=start),
+            load_problem(STAIRS, evidence={"Lamp": "lit"}),
+            samples=100,
+        )
+
+
+def test_chains_start_where_forward_sampling_finds_nothing():
+    problem = load_problem("link", random_evidence={"leaves": 0.5}, seed=1)
+    with pytest.raises(NoAnswer):
+        answer(method("likelihood-weighting"), problem, samples=100_000)
+    for start in ("importance", "random"):
+        trace = answer(method("gibbs", start=start), problem, samples=200).trace
+        assert all(problem.log_value(chain[0].astype(int)) > -np.inf for chain in trace.draws)
