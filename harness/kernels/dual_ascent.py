@@ -4,12 +4,14 @@ A shift moves log value from a factor to one of its variables, state by state, w
 assignment's value. So for any finite shifts, the sum of every factor's and every variable's own
 maximum bounds the optimum from above.
 
-The graph must be arc consistent: every state then has a finite entry in each of its factors.
+The graph must be simplified: each variable has several states, and each state a finite entry in
+all its factors.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from harness.estimate import Flags, Floats, Integers
 from harness.kernels.compiler import kernel
@@ -62,7 +64,7 @@ def _sum_shifts(graph: Factors, dual: Dual, factor: int, skipped: int, states: I
         held = states[graph.scope[arc]] if len(states) else FREE
         for state in range(count - 1, -1, -1):
             shift = 0.0 if arc == skipped else dual.shifts[first + state]
-            shift = shift if held == FREE or held == state else np.inf  # noqa: SIM109
+            shift = np.inf if held != FREE and held != state else shift
             part = sums[state * size :]
             for entry in range(size):
                 part[entry] = sums[entry] + shift
@@ -135,6 +137,9 @@ def plan_passes(graph: Factors, uses: Uses, order: Integers, is_forest: bool) ->
 def pass_messages(graph: Factors, uses: Uses, dual: Dual, plan: Pass) -> None:
     """Let each variable collect from its factors, and share that among the ones that lie ahead."""
     nothing, belief = plan.order[:0], dual.belief
+    if len(belief) == 2 and len(dual.sums) <= 4:
+        _pass_binary_pairs(graph, uses, dual, plan)
+        return
     for variable in plan.order:
         count, share = graph.cardinality[variable], plan.share[variable]
         for state in range(count):
@@ -152,6 +157,28 @@ def pass_messages(graph: Factors, uses: Uses, dual: Dual, plan: Pass) -> None:
                 shifts = dual.first_shift[uses.arc[use]]
                 for state in range(count):
                     dual.shifts[shifts + state] -= share * belief[state]
+
+
+@kernel(_nrt=False)
+def _pass_binary_pairs(graph: Factors, uses: Uses, dual: Dual, plan: Pass) -> None:
+    """The same pass, several times quicker: state 0 is never shifted, so an arc has one number."""
+    shifts = dual.shifts[1:]
+    for variable in plan.order:
+        belief = 0.0
+        for use in range(uint64(uses.first[variable]), uint64(uses.first[variable + 1])):
+            arc, factor, stride = uses.arc[use], uint64(uses.factor[use]), uses.stride[use]
+            if plan.collects[use]:
+                table = graph.log_table[graph.first_entry[factor] :]
+                down, up = table[0], table[stride]
+                other = 2 * graph.first_arc[factor] + 1 - arc
+                if other < graph.first_arc[factor + uint64(1)]:
+                    down = max(down, table[3 - stride] - shifts[uint64(2 * other)])
+                    up = max(up, table[3] - shifts[uint64(2 * other)])
+                shifts[uint64(2 * arc)] = up - down
+            belief += shifts[uint64(2 * arc)]
+        for use in range(uint64(uses.first[variable]), uint64(uses.first[variable + 1])):
+            if plan.is_ahead[use]:
+                shifts[uint64(2 * uses.arc[use])] -= plan.share[variable] * belief
 
 
 @kernel(_nrt=False)

@@ -61,7 +61,7 @@ class Lattice(NamedTuple):
 
 
 def is_binary_pairwise(graph: Factors) -> bool:
-    return max(graph.cardinality.max(initial=0), np.diff(graph.first_arc).max(initial=0)) <= 2
+    return bool((graph.cardinality <= 2).all() and (np.diff(graph.first_arc) <= 2).all())
 
 
 def as_ising(graph: Factors) -> Ising:

@@ -18,6 +18,8 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
 
+type Schedule = Literal["geometric", "linear"]
+
 PILOT_ATTEMPTS, LEAST_PILOT_SWEEPS = 5e6, 20
 MOST_TEMPERATURES = 100_000  # it keeps them all in memory
 LEAST_SWEEPING_SHARE = 0.5  # of the budget, even if its set-up leaves less
@@ -30,7 +32,7 @@ class DwaveSimulatedAnnealing(Decoder):
     is_foreign = True
 
     reads: Count = 1
-    schedule: Literal["geometric", "linear"] = "geometric"  # of the inverse temperature
+    schedule: Schedule = "geometric"  # of the inverse temperature
 
     def declines(self, problem: DiscreteProblem) -> str | None:
         if find_spec("dwave") is None or find_spec("dwave.samplers") is None:
@@ -46,8 +48,8 @@ class DwaveSimulatedAnnealing(Decoder):
         return _Reads(self, best, budget)
 
 
-def _anneal(graph: Factors, schedule: str, reads: int, sweeps: int, seed: int) -> Any:
-    from dimod import BinaryQuadraticModel
+def _anneal(graph: Factors, schedule: Schedule, reads: int, sweeps: int, seed: int) -> Any:
+    from dimod import SPIN, BinaryQuadraticModel
     from dwave.samplers import SimulatedAnnealingSampler
 
     model = as_ising(graph)
@@ -61,7 +63,7 @@ def _anneal(graph: Factors, schedule: str, reads: int, sweeps: int, seed: int) -
     repeats = -(-sweeps // MOST_TEMPERATURES)
     with warnings.catch_warnings(action="ignore"):  # of a model in which all values are equal
         return SimulatedAnnealingSampler().sample(
-            BinaryQuadraticModel.from_numpy_vectors(fields, couplings, 0.0, "SPIN"),
+            BinaryQuadraticModel.from_numpy_vectors(fields, couplings, 0.0, SPIN),
             num_reads=reads,
             num_sweeps=sweeps - sweeps % repeats,
             num_sweeps_per_beta=repeats,
@@ -71,7 +73,7 @@ def _anneal(graph: Factors, schedule: str, reads: int, sweeps: int, seed: int) -
 
 
 @lru_cache(maxsize=1)
-def _pace(problem: DiscreteProblem, schedule: str) -> tuple[float, float]:
+def _pace(problem: DiscreteProblem, schedule: Schedule) -> tuple[float, float]:
     """Return the seconds of its set-up and of a sweep. It takes no time limit, so pilots tell."""
     graph = simplify(problem).graph
     if not graph.factor_count:

@@ -14,8 +14,6 @@ from math import ceil, inf
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate
 from harness.kernels import junction_tree
-from harness.kernels.compiler import untimed
-from harness.kernels.dual_ascent import shifted_tables
 from harness.methods.discrete.decoding.blocks import BlockSearch, bound_by_splitting
 from harness.methods.discrete.decoding.decoder import Decoder
 from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
@@ -30,15 +28,17 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee
 
 # Shares of the budget. Whatever ends sooner leaves the rest to the search at the end.
-QUICK_EXACT, DUAL, EXACT, SPLIT, PROGRAM = 0.02, 0.3, 0.45, 0.05, 0.35
-FIRST_COOLING, COOLING_GROWTH, LONGEST_COOLING = 0.005, 1.5, 0.1
+QUICK_EXACT, EXACT, SPLIT, PROGRAM = 0.02, 0.5, 0.05, 0.35
+DUAL, LONG_DUAL = 0.2, 0.8  # while the gap keeps closing
+FIRST_COOLING, COOLING_GROWTH = 0.005, 1.5
 FIRST_SEARCH, BLOCK = 0.15, 0.01
+LONGEST_COOLING = 0.75  # of what is left
 QUICK_VARIABLES = 5000  # beyond this, even planning is not quick
 DUAL_TOLERANCE = 0.1
-LEAST_SWEEPS = 500  # of a cooling that is worth starting
+LEAST_SWEEPS = 15_000  # of a cooling, which then costs about as much as refining its result
+PLANNING_OPERATIONS_PER_ARC, LEAST_PLANNING = 600, 1e6  # to find an order; what is always spared
 OPERATIONS_PER_ARC = 2  # in a sweep, which is what a sample stands for
 OPERATIONS_PER_NONZERO = 3e4  # that HiGHS needs to get anywhere
-LATEST_PROGRAM_END = 0.9  # HiGHS may be slow to stop
 
 type Steps[R] = Generator[None, None, R]
 
@@ -82,18 +82,17 @@ class _Portfolio(DecodingRun):
 
     def _all_steps(self) -> Steps[None]:
         best = self.best
-        if best.graph.variable_count <= QUICK_VARIABLES or self.budget.samples:
-            yield from self._exact(QUICK_EXACT)
-        dual = None
+        is_small, dual = best.graph.variable_count <= QUICK_VARIABLES, None
+        yield from self._exact(QUICK_EXACT if is_small else EXACT)
         with suppress(NoAnswer):
             method = DualDecomposition(tolerance=DUAL_TOLERANCE)
-            dual = (yield from self._run(method.name, partial(method.improve, best), DUAL)).dual
-        if self.budget.seconds:
+            share = DUAL if is_small else LONG_DUAL
+            dual = (yield from self._run(method.name, partial(method.improve, best), share)).dual
+        if is_small and self.budget.seconds:
             yield from self._exact(EXACT)
         if dual:
             self._working, operations = DualDecomposition.name, SPLIT * self._operations
-            shifted = shifted_tables(best.graph, dual)
-            yield from self._count(bound_by_splitting(best, shifted, operations, self._memory))
+            yield from self._count(bound_by_splitting(best, dual, operations, self._memory))
         search = self._search()
         with closing(search):
             until = self._spent + FIRST_SEARCH
@@ -104,6 +103,9 @@ class _Portfolio(DecodingRun):
 
     def _exact(self, share: float) -> Steps[None]:
         best, self._working = self.best, Exact.name
+        planning = PLANNING_OPERATIONS_PER_ARC * len(best.graph.scope)
+        if self.budget.seconds and planning > max(share * self._operations, LEAST_PLANNING):
+            return
         with suppress(Declined):
             planner = Planner(self._part(share), best.new_seed())
             plan = planner.plan(best.graph, downward_cost=0.0)
@@ -119,11 +121,9 @@ class _Portfolio(DecodingRun):
         yield
 
     def _program(self) -> Steps[None]:
-        share, method = min(PROGRAM, LATEST_PROGRAM_END - self._spent), IntegerProgram()
+        share, method = min(PROGRAM, 1 - self._spent), IntegerProgram()
         if OPERATIONS_PER_NONZERO * count_nonzeros(self.best.graph) < share * self._operations:
-            with untimed():
-                method.prepare(self.best.problem)
-            with suppress(Declined):
+            with suppress(Declined, NoAnswer):
                 yield from self._run(method.name, partial(method.improve, self.best), share)
 
     def _search(self) -> Steps[None]:
@@ -132,7 +132,7 @@ class _Portfolio(DecodingRun):
         blocks = BlockSearch(best, BLOCK * self._operations, self._memory)
         share, refined = max(FIRST_COOLING, LEAST_SWEEPS * self._sweep / self._operations), -inf
         while True:
-            share, self._is_cooling = min(share, LONGEST_COOLING), True
+            share, self._is_cooling = min(share, LONGEST_COOLING * (1 - self._spent)), True
             cooling = yield from self._run(method.name, partial(method.improve, best), share)
             self._is_cooling, self._working = False, AutoDecoding.name
             yield from self._count(blocks.descend(cooling.states, is_thorough=False))
@@ -176,3 +176,4 @@ class _Portfolio(DecodingRun):
             self.samples += ceil(operations / self._sweep)
             self.samples = min(self.samples, self.budget.samples or self.samples)
             yield
+        yield  # so that the work's last result is put down to it

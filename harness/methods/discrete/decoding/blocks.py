@@ -9,10 +9,11 @@ from math import inf, log
 
 import numpy as np
 
-from harness.estimate import Floats, Integers
+from harness.estimate import Flags, Integers
 from harness.kernels import junction_tree
 from harness.kernels.bucket_plan import plan_buckets
 from harness.kernels.compiler import kernel
+from harness.kernels.dual_ascent import Dual, shifted_tables
 from harness.kernels.junction_tree import Work
 from harness.kernels.local_moves import chosen_entries
 from harness.kernels.neighbours import neighbours_of
@@ -21,7 +22,7 @@ from harness.methods.discrete.decoding.incumbent import ROUNDING, Incumbent
 from harness.problems.discrete.factors import Factors, gather_runs, starts_by
 
 MOST_REGION_VARIABLES, LEAST_REGION_VARIABLES = 3000, 30
-FIRST_TABLE, TABLE_GROWTH, MOST_TABLE = 2**7, 4, 2**22
+FIRST_TABLE, TABLE_GROWTH, MOST_TABLE = 2**10, 8, 2**22
 IDLE_COVERS, LEAST_IDLE_BLOCKS = 3, 5  # with no gain, before the tables grow
 OPERATIONS_PER_BLOCK, OPERATIONS_PER_ARC = 1e6, 500
 TIE_BREAK = 1e-9  # noise on the tables, so that the search can cross a plateau
@@ -38,7 +39,7 @@ class BlockSearch:
             block_operations / per_variable, LEAST_REGION_VARIABLES, MOST_REGION_VARIABLES
         )
         self._size = min(int(size), graph.variable_count)
-        self._first_table = max(FIRST_TABLE, int(graph.cardinality.max()) ** 2)
+        self._first_table = max(FIRST_TABLE, int(np.diff(graph.first_entry).max()))
         self._most_table = max(self._first_table, min(block_operations / self._size, MOST_TABLE))
         self._visits = np.zeros(graph.variable_count)
 
@@ -65,9 +66,9 @@ class BlockSearch:
         count = len(self._visits)
         if self._size == count:
             return np.arange(count)
-        least = np.flatnonzero(self._visits == self._visits.min())
+        root = int(self._best.rng.choice(np.flatnonzero(self._visits == self._visits.min())))
         region = np.empty(self._size, np.int64)
-        _fill_ball(*self._neighbours, self._best.rng.choice(least), np.zeros(count, bool), region)
+        _fill_ball(*self._neighbours, root, np.zeros(count, bool), region)
         self._visits[region] += 1
         return np.sort(region)
 
@@ -81,7 +82,10 @@ class BlockSearch:
         )
         yield order.operations + OPERATIONS_PER_BLOCK + OPERATIONS_PER_ARC * len(whole.scope)
         kept = np.sort(order.variables)
-        graph = self._conditioned(states, region[kept])
+        held = states[region]
+        held[kept] = -1
+        graph = whole.sliced(held)
+        graph = graph.subset(np.diff(graph.first_arc) > 0)
         order = order._replace(variables=np.searchsorted(kept, order.variables))
         if not graph.factor_count or not (
             plan := plan_buckets(graph, order, self._memory, inf, 0.0)
@@ -102,30 +106,25 @@ class BlockSearch:
         return gain
 
     def _conditioned(self, states: Integers, free: Integers) -> Factors:
-        """Return the factors of these variables, sorted, with the others held at their states.
-
-        The cost is that of those factors, however large the graph.
-        """
+        """Return the factors of these variables, sorted, with the others held at their states."""
         graph, uses = self._best.graph, self._best.uses
-        factors = np.unique(uses.factor[gather_runs(uses.first, free)[0]])
+        is_touched = np.zeros(graph.factor_count, bool)
+        is_touched[uses.factor[gather_runs(uses.first, free)[0]]] = True
+        factors = np.flatnonzero(is_touched)
         arcs, owner = gather_runs(graph.first_arc, factors)
         entries, entry_owner = gather_runs(graph.first_entry, factors)
-        variables = np.union1d(free, graph.scope[arcs])
+        first_arc, first_entry = (starts_by(of, len(factors)) for of in (owner, entry_owner))
         local = Factors(
-            graph.cardinality[variables],
-            starts_by(owner, len(factors)),
-            np.searchsorted(variables, graph.scope[arcs]),
-            starts_by(entry_owner, len(factors)),
-            graph.log_table[entries],
+            graph.cardinality, first_arc, graph.scope[arcs], first_entry, graph.log_table[entries]
         )
-        held = states[variables]
-        held[np.searchsorted(variables, free)] = -1
+        held = states.copy()
+        held[free] = -1
         return local.sliced(held)
 
 
 @kernel(_nrt=False)
 def _fill_ball(
-    first: Integers, neighbours: Integers, root: int, is_met: np.ndarray, ball: Integers
+    first: Integers, neighbours: Integers, root: int, is_met: Flags, ball: Integers
 ) -> None:
     """Walk breadth first from the root, and from the variables after it if its piece runs out."""
     found = 0
@@ -140,17 +139,17 @@ def _fill_ball(
 
 
 def bound_by_splitting(
-    best: Incumbent, graph: Factors, operations: float, memory: float
+    best: Incumbent, dual: Dual, operations: float, memory: float
 ) -> Iterator[float]:
     """Give the variables that make the graph wide a copy in each factor, and solve what is left.
 
-    `graph` has the incumbent's values. If it comes from the dual, the bound is at least as tight.
+    The tables are shifted first, so the bound is at least as tight as the dual's own.
     """
-    count = graph.variable_count
+    count, arcs = best.graph.variable_count, len(best.graph.scope)
     table = min(operations / count, MOST_TABLE)
-    if table < FIRST_TABLE or operations < OPERATIONS_PER_ARC * len(graph.scope):
+    if table < FIRST_TABLE or operations < OPERATIONS_PER_ARC * arcs:
         return
-    costs: Floats = np.ones(count)
+    graph, costs = shifted_tables(best.graph, dual), np.ones(count)
     order = narrow_order(
         neighbours_of(graph), graph.cardinality, log(table), costs, best.new_seed()
     )

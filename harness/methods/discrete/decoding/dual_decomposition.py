@@ -20,8 +20,9 @@ from harness.problems.numbers import Count
 from harness.running.budget import Budget
 
 OPERATIONS_PER_ARC = 25
-EARLY_CHECKS, ITERATIONS_PER_CHECK = 4, 8  # a check decodes, and costs about two iterations
-FIRST_JUDGED = 16  # iterations before the bound can be said to have stalled
+ITERATIONS_PER_CHECK = 16  # at most. A check decodes twice, and costs a few iterations
+# A bound can stand still for a while and then fall, so wait that many iterations, or that share.
+PATIENCE, PATIENCE_SHARE = 32, 0.05
 
 
 class DualDecomposition(Decoder):
@@ -45,38 +46,43 @@ class DualRun(DecodingRun):
         graph, self._tolerance = best.graph, method.tolerance
         self._most = min(method.max_iterations, budget.samples or method.max_iterations)
         self.dual = dual_ascent.new_dual(graph)
+        self._parts = graph, best.uses, self.dual
         self._passes = dual_ascent.plan_passes(graph, best.uses, *_order(best))
         work = np.diff(graph.first_entry) @ np.diff(graph.first_arc)
-        self._stretch = budget.samples_per_stretch(2 * work + OPERATIONS_PER_ARC * len(graph.scope))
+        operations = 2 * work + OPERATIONS_PER_ARC * len(graph.scope)
+        self._stretch = budget.samples_per_stretch(operations)
+        self._patience = min(PATIENCE, PATIENCE_SHARE * budget.expected_samples(operations))
         self._checked, self._has_converged = 0, False
-        self._milestone, self._bound_then = FIRST_JUDGED // 2, inf
+        self._milestone, self._bound_then = 1, inf
 
     def advance(self, spent: float) -> None:
-        is_early = self.samples < EARLY_CHECKS
-        next_check = min(
-            2 * self._checked if is_early else self._checked + ITERATIONS_PER_CHECK, self._most
-        )
-        until = min(max(next_check, 1), self.samples + self._stretch)
-        for _ in range(until - self.samples):
-            for direction in self._passes:
-                dual_ascent.pass_messages(self.best.graph, self.best.uses, self.dual, direction)
-        self.samples = until
-        if until >= next_check:
+        wait = min(max(self._checked, 1), ITERATIONS_PER_CHECK)
+        next_check = min(self._checked + wait, self._most)
+        for _ in range(min(self._stretch, next_check - self.samples)):
+            self.samples += 1
+            dual_ascent.pass_messages(*self._parts, self._passes[0])
+            if self.samples == next_check:
+                self._decode(self._passes[1].order)
+            dual_ascent.pass_messages(*self._parts, self._passes[1])
+        if self.samples == next_check:
             self.conclude()
-            self.finished = self.best.is_proven or self._has_converged or until >= self._most
+            self.finished = self.best.is_proven or self._has_converged or next_check == self._most
+
+    def _decode(self, order: Integers) -> None:
+        """The order must be against the last pass, which has summed up all that is undecided."""
+        states = np.full(len(order), dual_ascent.FREE)
+        dual_ascent.decode_in_order(*self._parts, order, states)
+        self.best.polish(states)
 
     def conclude(self) -> None:
         if self._checked == self.samples:
             return
         best, self._checked = self.best, self.samples
-        parts = best.graph, best.uses, self.dual
-        best.tighten(bound := dual_ascent.dual_bound(*parts))
-        # Against the last pass, whose messages have summed up all that is still undecided.
-        states = np.full(best.graph.variable_count, dual_ascent.FREE)
-        dual_ascent.decode_in_order(*parts, self._passes[0].order, states)
-        best.polish(states)
+        best.tighten(bound := dual_ascent.dual_bound(*self._parts))
+        self._decode(self._passes[0].order)
         if self.samples >= self._milestone:
-            self._has_converged = self._bound_then - bound < self._tolerance * (bound - best.value)
+            is_stalled = self._bound_then - bound < self._tolerance * (bound - best.value)
+            self._has_converged = is_stalled and self.samples >= self._patience
             self._milestone, self._bound_then = 2 * self.samples, bound
 
     def estimate(self) -> Estimate:

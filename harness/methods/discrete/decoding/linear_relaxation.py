@@ -5,25 +5,28 @@ bound is worked out afresh from the solver's multipliers, so it holds whatever t
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from harness.estimate import Estimate, Flags
+from harness.estimate import Estimate, Integers
 from harness.kernels.dual_ascent import FREE, decode_in_order, dual_bound, new_dual
+from harness.kernels.local_moves import best_states
 from harness.kernels.spins import is_binary_pairwise
+from harness.methods.discrete.decoding.decoder import Decoder
+from harness.methods.discrete.decoding.highs_process import Report
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
-from harness.methods.discrete.decoding.program import MOST_COUNT, ProgramDecoder, ProgramRun
+from harness.methods.discrete.decoding.program import MOST_COUNT, ProgramRun
 from harness.problems.discrete.factors import gather_runs
 from harness.running.budget import Budget
 
 INTEGRAL = 1 - 1e-6
 
 
-class LinearRelaxation(ProgramDecoder):
+class LinearRelaxation(Decoder):
     """The relaxed program's bound, its rounded assignment, and the variables that are integral."""
 
     name = "linear-relaxation"
+    default_seconds = 10.0
 
     def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
         return _Simplex(best, budget)
@@ -32,54 +35,54 @@ class LinearRelaxation(ProgramDecoder):
 class _Simplex(ProgramRun):
     """A sample is a simplex iteration."""
 
+    is_integer = False
+
     def __init__(self, best: Incumbent, budget: Budget) -> None:
-        super().__init__(best, budget, is_integer=False)
-        self._is_integral: Flags | None = None  # for each of the graph's variables, once solved
-        # Stopped early, a presolved program would leave no multipliers for the bound.
-        self.set(solver="simplex", presolve="off")
-        if budget.samples:
-            self.set(simplex_iteration_limit=min(budget.samples, MOST_COUNT))
-            self.solver.cbSimplexInterrupt.subscribe(self._on_iteration)
-        best.tighten(self.program.ceiling)
+        super().__init__(
+            best,
+            budget,
+            solver="simplex",
+            presolve="off",  # or a solve that is stopped early would leave no multipliers
+            simplex_iteration_limit=min(budget.samples or MOST_COUNT, MOST_COUNT),
+        )
+        self._integral: Integers | None = None  # once solved: (V,) states, or FREE if fractional
 
-    def _on_iteration(self, event: Any) -> None:
-        event.interrupt(self.is_stopping)
-
-    def collect(self, status: str) -> None:
-        best, solution = self.best, self.solver.getSolution()
-        graph, dual = best.graph, new_dual(best.graph)
-        self.samples = max(self.solver.getInfo().simplex_iteration_count, 0)
+    def take(self, report: Report) -> None:
+        best, graph, dual = self.best, self.best.graph, new_dual(self.best.graph)
         singles = np.flatnonzero(np.diff(graph.first_arc) == 1)
         own, _ = gather_runs(dual.first_shift, graph.first_arc[singles])
         dual.shifts[own] = graph.log_table[gather_runs(graph.first_entry, singles)[0]]
-        if solution.dual_valid:
-            multipliers = np.asarray(solution.row_dual)[graph.variable_count :]
+        if report.multipliers is not None:
             joint, _ = gather_runs(dual.first_shift, self.program.arcs)
-            dual.shifts[joint] = -multipliers / self.program.scale
+            dual.shifts[joint] = -report.multipliers[graph.variable_count :] / self.program.scale
         best.tighten(dual_bound(graph, best.uses, dual))
 
-        states = np.full(graph.variable_count, FREE)
-        if status == "kOptimal":
-            columns, first_state = np.asarray(solution.col_value), best.uses.first_state
-            rounded = self.rounded(columns)
-            self._is_integral = columns[first_state[:-1] + rounded] > INTEGRAL
-            states[self._is_integral] = rounded[self._is_integral]
-        self._kept = states.copy()
+        states, first_state = np.full(graph.variable_count, FREE), best.uses.first_state
+        if report.status == "kOptimal" and report.indicators is not None:
+            largest = best_states(report.indicators, first_state)
+            is_integral = report.indicators[first_state[:-1] + largest] > INTEGRAL
+            self._integral = np.where(is_integral, largest, FREE)
+            states = self._integral.copy()
         decode_in_order(graph, best.uses, dual, np.flatnonzero(states == FREE), states)
         best.polish(states)
 
+    def conclude(self) -> None:
+        super().conclude()
+        if self.best.value == -np.inf:
+            self.take(Report())
+
     def estimate(self) -> Estimate:
         found, view = super().estimate(), self.best.simplified
-        if self._is_integral is None:
+        if self._integral is None:
             doubt = (
                 f"The relaxation was not solved in {self.budget}. The bound holds, but is looser "
                 "than its value. Try a larger budget, or `dual-decomposition`."
             )
             return found if found.exact else replace(found, doubts=(doubt,))
         problem, is_fractional = self.best.problem, np.zeros(len(view.first_state) - 1, bool)
-        is_fractional[view.variables[~self._is_integral]] = True
+        is_fractional[view.variables[self._integral == FREE]] = True
         names, chosen = problem.quantities, view.first_state[:-1]
-        chosen = chosen + view.assignments(np.maximum(self._kept, 0))
+        chosen = chosen + view.assignments(np.maximum(self._integral, 0))
         integral = {
             names.variables[variable]: names.state[chosen[variable]]
             for variable in np.flatnonzero(~is_fractional).tolist()

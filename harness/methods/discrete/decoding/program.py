@@ -5,25 +5,24 @@ variables. The rows say that each variable picks one state, and then, for each s
 that the factor's entries with that state add up to the state's own indicator.
 """
 
-import threading
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from harness.errors import Declined
 from harness.estimate import Floats, Integers
-from harness.kernels.local_moves import best_states, chosen_entries
-from harness.methods.discrete.decoding.decoder import Decoder
+from harness.methods.discrete.decoding.highs_process import HighsProcess, Report, take_process
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
 from harness.problems.discrete.factors import Factors, gather_runs, owners_of, starts_by, starts_of
-from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 
 # HiGHS's tolerances are absolute, so the costs are scaled up until they hardly matter.
 LARGEST_COST = 2.0**16
 BYTES_PER_NONZERO = 600
 LONGEST_WAIT, WAITS = 0.05, 50  # seconds in one stretch, and the fewest stretches in a budget
+# What is kept back from its time limit, so that HiGHS can stop by itself and report.
+SOLVING_SHARE, CLOSING_SECONDS_PER_NONZERO = 0.97, 2e-7
 MOST_COUNT = 2**31 - 1  # HiGHS counts in 32 bits
 
 
@@ -83,86 +82,64 @@ def build_program(graph: Factors) -> Program:
     )
 
 
-class ProgramDecoder(Decoder):
-    default_seconds = 10.0
-
-    def prepare(self, problem: DiscreteProblem) -> None:
-        import highspy  # noqa: F401
-
-
 class ProgramRun(DecodingRun):
-    """HiGHS works in a thread of its own, so that the driver keeps the clock and Ctrl-C works."""
+    """Hands the program to HiGHS at the first stretch, and then takes in its reports."""
 
-    def __init__(self, best: Incumbent, budget: Budget, *, is_integer: bool) -> None:
-        import highspy
+    is_integer: ClassVar[bool]
 
+    def __init__(self, best: Incumbent, budget: Budget, **options: object) -> None:
         super().__init__(best, budget)
         if (needed := BYTES_PER_NONZERO * count_nonzeros(best.graph)) > budget.memory:
             raise Declined(
                 f"the program needs about {needed / 2**20:,.0f} MiB, and the limit is "
-                f"{budget.memory / 2**20:,.0f} MiB; `dual-decomposition` gives the same kind of bound"
+                f"{budget.memory / 2**20:,.0f} MiB; `dual-decomposition` needs far less"
             )
-        self.program, self.solver = build_program(best.graph), highspy.Highs()
-        self.is_stopping, self._is_concluded = False, False
-        self._thread = threading.Thread(target=self._solve, name="harness-highs", daemon=True)
-        self.set(output_flag=False, random_seed=int(best.rng.integers(MOST_COUNT)))
-        # Its search depends on the threads, which a budget of samples must not.
-        self.set(threads=budget.threads if budget.seconds else 1)
-        program, columns = self.program, len(self.program.costs)
-        is_whole = np.arange(columns) < (best.uses.first_state[-1] if is_integer else 0)
-        self.solver.passModel(
-            *(columns, len(program.row_sums), len(program.row)),
-            *(int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0),
-            *(program.costs, np.zeros(columns), np.ones(columns)),
-            *(program.row_sums, program.row_sums),
-            *(program.first_nonzero.astype(np.int32), program.row.astype(np.int32)),
-            *(program.coefficient, is_whole.astype(np.int32)),
-        )
+        self.program = build_program(best.graph)
+        best.tighten(self.program.ceiling)
+        self._options = options | {
+            "random_seed": int(best.rng.integers(MOST_COUNT)),
+            # Its search depends on the threads, which a budget of samples must not.
+            "threads": budget.threads if budget.seconds else 1,
+        }
+        self._process: HighsProcess | None = None
 
-    def set(self, **options: Any) -> None:
-        for name, value in options.items():
-            status = self.solver.setOptionValue(name, value)
-            assert status.name == "kOk", f"HiGHS refused {name}={value}"
-
-    def indicators(self, states: Integers) -> Floats:
-        first_state = self.best.uses.first_state
-        of_states = np.zeros(first_state[-1])
-        of_states[first_state[:-1] + states] = 1.0
-        of_entries = np.isin(self.program.entries, chosen_entries(self.best.graph, states))
-        return np.concatenate((of_states, of_entries))
-
-    def rounded(self, columns: Any) -> Integers:
-        first_state = self.best.uses.first_state
-        return best_states(np.asarray(columns)[: first_state[-1]], first_state)
+    def first_columns(self) -> Floats | None:
+        """Return a solution to start from."""
+        return None
 
     @abstractmethod
-    def collect(self, status: str) -> None:
-        """Take in what HiGHS ended with. The status is the name of a HighsModelStatus."""
-
-    def _solve(self) -> None:
-        self.solver.run()
-        self.solver.resetGlobalScheduler(True)
+    def take(self, report: Report) -> None: ...
 
     def advance(self, spent: float) -> None:
         seconds = self.budget.seconds
-        if self._thread.ident is None:
-            if seconds:
-                self.set(time_limit=seconds * (1 - spent))
-            self._thread.start()
-        try:
-            self._thread.join(min(LONGEST_WAIT, seconds / WAITS) if seconds else LONGEST_WAIT)
-        except BaseException:
-            self.is_stopping = True
-            raise
-        if not self._thread.is_alive():
-            self.conclude()
+        if self._process is None:
+            closing = CLOSING_SECONDS_PER_NONZERO * len(self.program.row)
+            self._submit(seconds and max(seconds * (SOLVING_SHARE - spent) - closing, 0.0))
+        else:
+            self._listen(min(LONGEST_WAIT, seconds / WAITS) if seconds else LONGEST_WAIT)
+
+    def _submit(self, seconds: float | None) -> None:
+        self._process = take_process()
+        self._process.submit(
+            program=self.program._asdict(),
+            states=int(self.best.uses.first_state[-1]),
+            is_integer=self.is_integer,
+            start=self.first_columns(),
+            options=self._options | ({} if seconds is None else {"time_limit": seconds}),
+        )
+
+    def _listen(self, seconds: float) -> None:
+        while self._process and (report := self._process.receive(seconds)):
+            self.samples, seconds = max(self.samples, report.steps), 0.0
+            if report.status:
+                self._process.release()
+                self._process, self.finished = None, True
+            if report.status == "kInfeasible" and self.best.value == -np.inf:
+                raise self.best.problem.impossible()
+            self.take(report)
 
     def conclude(self) -> None:
-        if self._is_concluded or self._thread.ident is None:
-            return
-        self.is_stopping = self.finished = self._is_concluded = True
-        self._thread.join()
-        status = self.solver.getModelStatus().name
-        if status == "kInfeasible" and self.best.value == -np.inf:
-            raise self.best.problem.impossible()
-        self.collect(status)
+        self._listen(0.0)
+        if self._process:
+            self._process.end()
+            self._process = None

@@ -24,10 +24,11 @@ from harness.problems.numbers import Count
 from harness.running.budget import STRETCH_OPERATIONS, Budget
 
 # Temperatures, as shares of a large and of a small move. Glasses freeze between these.
-HOT, COLD = 0.4, 0.05
+HOT, COLD = 0.35, 0.07
 LARGE_MOVE, SMALL_MOVE, LEAST_MOVE = 0.9, 0.1, 1e-3  # two quantiles, and a floor on their ratio
-ZERO_PENALTY = 2.0  # large moves, below the least entry of the zero's own table
-STRETCHES = 50
+ZERO_PENALTY = 0.75  # large moves, below the least entry of the zero's own table
+STRETCHES, LEAST_STRETCHES = 50, 12
+STRETCH_OPERATIONS_PER_ARC = 60  # so that weighing the best state after each costs little
 CLOSING_OPERATIONS_PER_ARC = 40  # for the last climb, and the answer
 BYTES_PER_LANE_VARIABLE = 10
 
@@ -84,6 +85,7 @@ class Cooling(DecodingRun):
         operations, lanes = self._annealer.operations, self._annealer.lanes
         self._stretch = budget.samples_per_stretch(operations)
         self._longest = max(self._stretch, int(3 * STRETCH_OPERATIONS / operations))
+        self._shortest = STRETCH_OPERATIONS_PER_ARC * len(graph.scope) / operations
         self._sweeps, self._planned = 0, (budget.samples or 0) // lanes
         # With a budget of seconds: the shares of it at which the cooling starts and must end.
         self._begun: float | None = None
@@ -115,7 +117,10 @@ class Cooling(DecodingRun):
             self._sweep_share = max(spent - self._begun, 1e-9) / self._sweeps
         span = max(self._end - self._begun, self._sweep_share)
         step, done = self._sweep_share / span, min((spent - self._begun) / span, 1.0)
-        count = min(1 / STRETCHES / step, self._longest, (1 - done) / step)
+        count = min(1 / STRETCHES / step, self._longest)
+        if self._sweeps:
+            count = max(count, min(self._shortest, 1 / LEAST_STRETCHES / step))
+        count = min(count, (1 - done) / step)
         progress = done + step * np.arange(1, max(int(count), 1) + 1)
         self.finished = progress[-1] + step >= 1
         return np.minimum(progress, 1.0)

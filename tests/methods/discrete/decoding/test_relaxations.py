@@ -1,8 +1,11 @@
 """The programs, and the dual of the relaxed one."""
 
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from numpy.random import SeedSequence
 from pytest import approx
 
 from harness.errors import Declined
@@ -11,6 +14,7 @@ from harness.methods.discrete.decoding.integer_program import IntegerProgram
 from harness.methods.discrete.decoding.linear_relaxation import LinearRelaxation
 from harness.methods.discrete.exact import Exact
 from harness.problems.problem import Job
+from harness.running.budget import Budget
 from tests.methods.discrete.decoding.models import complete, grid, network, optimum, spins
 from tests.support import answer, enumerate_model, small_problems
 
@@ -98,3 +102,13 @@ def test_an_integer_program_cut_short_reports_its_gap():
 def test_a_program_beyond_the_memory_is_declined():
     with pytest.raises(Declined, match="dual-decomposition"):
         answer(IntegerProgram(), grid(8, 8), samples=1, memory=10_000)
+
+
+def test_highs_is_ended_when_its_run_is_dropped_and_the_next_run_starts_afresh():
+    run = IntegerProgram().start(complete(40), Budget(seconds=1000), SeedSequence(0))
+    run.advance(0.0)
+    server = run._process._process
+    del run
+    gc.collect()
+    assert server.wait(timeout=30) != 0
+    assert answer(IntegerProgram(), complete(5), **AMPLE).exact

@@ -1,0 +1,24 @@
+"""pytoulbar2 returns the same whether it finished or was stopped."""
+
+import pytest
+
+from harness.methods.discrete.exact import Exact
+from harness.methods.peers.toulbar2 import Toulbar2
+from tests.methods.discrete.decoding.models import complete
+from tests.support import answer
+
+pytest.importorskip("pytoulbar2")
+
+
+@pytest.mark.parametrize("budget", [{"samples": 50}, {"seconds": 0.02}], ids=str)
+def test_a_stopped_search_claims_no_proof_and_leaves_no_limit_behind(budget):
+    stopped = answer(Toulbar2(), complete(60), **budget)
+    assert not stopped.exact
+    assert stopped.upper_bound > stopped.map_log_value
+    assert answer(Toulbar2(), complete(14), seconds=60).exact
+
+
+def test_the_bound_of_a_stopped_search_holds():
+    problem = complete(20)
+    stopped = answer(Toulbar2(), problem, samples=50)
+    assert stopped.upper_bound > answer(Exact(), problem, samples=1).map_log_value
