@@ -17,7 +17,7 @@ from harness.problems.discrete.problem import pose
 from harness.problems.discrete.random_evidence import draw_evidence
 from harness.problems.formats.evidence import file_beside, read_evidence
 from harness.problems.formats.models import read_model
-from harness.problems.formats.text import format_suffix
+from harness.problems.formats.text import format_suffix, read_text
 from harness.problems.problem import Job, Problem
 from harness.problems.python_files import failure_in, is_reference, load_object
 
@@ -141,6 +141,8 @@ def _adopted(value: object, name: str | None) -> tuple[str, Any]:
 
 
 def _joined(typed: Mapping[Any, Any], path: Path, model: object) -> dict[Any, Any]:
+    if not read_text(path).strip():
+        raise InputError(f"{path} is empty. To observe nothing, give no evidence file.")
     from_file = read_evidence(path, model)
     for variable in from_file.keys() & set(map(str, typed)):
         raise InputError(f"{path} and the other evidence both name variable {variable!r}.")

@@ -31,6 +31,7 @@ def test_each_kind_of_file_gives_the_same_evidence(tmp_path, name, text):
         ("e.evid", "2\n1 0\n1 1", "line 3: variable 1 is observed twice"),
         ("e.json", '{"Rain": "true", "Rain": "false"}', "given twice"),
         ("e.yaml", "Rain: true\nRain: false", "line 2: the key 'Rain' is given twice"),
+        ("e.yaml", "\n", "is empty"),
         ("e.yaml", "Rain=true", "evidence is a mapping"),
     ],
 )
