@@ -5,8 +5,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, overload
@@ -89,6 +89,7 @@ class _CompilerTime(event.Listener):
 
 _compiler_time = _CompilerTime()
 event.register("numba:compiler_lock", _compiler_time)
+event.register("harness:untimed", _compiler_time)
 
 
 def working_seconds() -> float:
@@ -96,14 +97,9 @@ def working_seconds() -> float:
     return time.perf_counter() - _compiler_time.seconds
 
 
-@contextmanager
-def untimed() -> Iterator[None]:
-    """Stop that clock for a late import, too."""
-    _compiler_time.on_start(None)
-    try:
-        yield
-    finally:
-        _compiler_time.on_end(None)
+def untimed() -> AbstractContextManager[None]:
+    """Stop that clock, and a worker's time limit, for a late import or a peer's preparations."""
+    return event.trigger_event("harness:untimed")
 
 
 class _CompilerNotice(event.Listener):
