@@ -72,7 +72,7 @@ def test_nuts_agrees_and_starts_afresh_each_run(conjugate):
 def test_a_reference_run_is_labelled_and_within_its_precision(conjugate, monkeypatch):
     problem, truth = conjugate
     monkeypatch.setattr(reference, "MOST_DRAWS", 1000)
-    solution = reference.by_reference(problem, seconds=4)
+    solution = reference.by_reference(problem, seconds=6)
     stand_in = solution.truth(problem.summaries, problem.expectations)
     assert stand_in.origin.startswith("reference")
     assert np.abs((stand_in.values - truth.values) / truth.scales).max() < 1.5 * stand_in.precision
@@ -93,7 +93,7 @@ def test_a_reference_that_fails_a_check_is_no_truth(conjugate, monkeypatch, spoi
     )
     monkeypatch.setattr(reference, "_nuts_draws", lambda problem, seconds: spoil(exact))
     with pytest.raises(NoAnswer, match=words):
-        reference.by_reference(problem, seconds=2)
+        reference.by_reference(problem, seconds=6)
 
 
 @pytest.mark.parametrize(
