@@ -1,15 +1,15 @@
 """Places for the nodes of a network, or of the part of it that fits in a figure."""
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
+from scipy.sparse import csgraph, csr_array
 
 from harness.estimate import Floats, Integers
 
 STRESS_STEPS = 40
 
 
-def _adjacency(edges: Integers, count: int) -> coo_array:
-    return coo_array((np.ones(len(edges)), edges.T.astype(np.int32)), shape=(count, count))
+def _adjacency(edges: Integers, count: int) -> csr_array:
+    return csr_array((np.ones(len(edges)), tuple(edges.T.astype(np.int32))), shape=(count, count))
 
 
 def neighbourhood(edges: Integers, interest: Floats, most: int) -> tuple[Integers, Integers]:

@@ -1,0 +1,129 @@
+"""Calling users' code: whose fault an error is, and how a budget becomes calls."""
+
+import sys
+import traceback
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.random import Generator, SeedSequence
+from numpy.typing import NDArray
+from pydantic import PrivateAttr
+
+from harness.errors import HarnessError, NoAnswer
+from harness.estimate import Estimate, Floats, Trace
+from harness.problems.digest import digest_of
+from harness.problems.problem import Job
+from harness.running.budget import Budget
+from harness.running.method import Guarantee, Method, Run, SingleCall
+
+PILOT_SAMPLES, PILOT_GROWTH, PILOT_SHARE = 64, 4, 0.03
+MOST_CELLS = 20_000_000  # of a call's table, under a budget of seconds
+CHAINS, BURN_IN_SHARE = 4, 0.2
+
+
+class UserFault(HarnessError):
+    """A user's function raised, or returned what it may not."""
+
+
+@dataclass(frozen=True)
+class UserCode:
+    function: Callable[..., Any]
+    label: str
+    digest: str
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            with redirect_stdout(sys.stderr):  # standard output is for tables and JSON
+                return self.function(*arguments)
+        except (Exception, SystemExit) as error:
+            theirs = error.__traceback__ and error.__traceback__.tb_next
+            frames = "".join(traceback.format_tb(theirs)).rstrip()
+            raise self.fault(f"raised {type(error).__name__}: {error}\n{frames}") from None
+
+    def fault(self, what: str) -> UserFault:
+        return UserFault(f"{self.label} {what}")
+
+    def log_weights(self, weights: Any) -> Floats:
+        try:
+            checked = np.asarray(weights, np.float64)
+        except (TypeError, ValueError):
+            raise self.fault("returned a `_weight` that is not a number.") from None
+        for bad in checked[~(np.isfinite(checked) & (checked >= 0))][:1]:
+            raise self.fault(f"returned the weight {bad}: weights are finite and not negative.")
+        with np.errstate(divide="ignore"):
+            return np.log(checked)
+
+
+class UserMethod(Method[Any]):
+    name = "user"
+    guarantee = Guarantee.CONSISTENT
+    is_foreign = True
+    job: ClassVar[Job]
+
+    _code: UserCode = PrivateAttr()
+
+    @classmethod
+    def of(cls, code: UserCode) -> Self:
+        method = cls()
+        method._code = code
+        return method
+
+    def __str__(self) -> str:
+        return self._code.label
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.name, self._code.digest)
+
+    def declines(self, problem: Any) -> str | None:
+        kind = "discrete" if self.job == Job.MARGINALS else "continuous"
+        return None if problem.job == self.job else f"is a sampler for {kind} models"
+
+    @abstractmethod
+    def draw(self, problem: Any, samples: int, rng: Generator) -> Trace:
+        """Return all the draws of one call, of every variable."""
+
+    @abstractmethod
+    def summarise(self, problem: Any, trace: Trace) -> Estimate:
+        """Return the estimate from at least one draw of positive weight."""
+
+    def start(self, problem: Any, budget: Budget, seed: SeedSequence) -> Run:
+        return SingleCall(lambda: self._answer(problem, budget, np.random.default_rng(seed)))
+
+    def _answer(self, problem: Any, budget: Budget, rng: Generator) -> Estimate:
+        samples = budget.samples or self._affordable(problem, budget.seconds or 0.0, rng)
+        trace = self.draw(problem, samples, rng)
+        is_weightless = trace.log_weights is not None and np.isneginf(trace.log_weights).all()
+        if not trace.draws.shape[1] or is_weightless:
+            raise NoAnswer(f"None of {samples:,} draws was kept with a weight. Try more samples.")
+        return replace(self.summarise(problem, trace), samples=samples, answered_by=str(self))
+
+    def _affordable(self, problem: Any, seconds: float, rng: Generator) -> int:
+        """Time short calls to size one long one: calls' weights and burn-ins cannot be pooled."""
+        most = MOST_CELLS // max(len(problem.quantities.variables), 1)
+        samples, started = PILOT_SAMPLES, perf_counter()
+        while samples < most:
+            before = perf_counter()
+            self.draw(problem, samples, rng)
+            took, left = perf_counter() - before, seconds - (perf_counter() - started)
+            if took > PILOT_SHARE * seconds:
+                return int(np.clip(0.9 * samples * left / took, PILOT_SAMPLES, most))
+            samples *= PILOT_GROWTH
+        return most
+
+
+def chain_draws(
+    step: Callable[[NDArray[Any]], NDArray[Any]], starts: NDArray[Any], samples: int
+) -> Trace:
+    """Run chains (CHAINS, V) by a user's step, and keep what follows the burn-in."""
+    states, draws = starts, []
+    for _ in range(samples // len(starts)):
+        states = step(states)
+        draws.append(states)
+    kept = np.array(draws[int(BURN_IN_SHARE * len(draws)) :], starts.dtype)
+    return Trace(kept.reshape(len(kept), *starts.shape).swapaxes(0, 1), np.arange(starts.shape[1]))

@@ -1,0 +1,54 @@
+"""A user's plain function as a method. The names of its parameters say which kind it is.
+
+sampler(model, evidence, samples, rng)      step(model, evidence, state, rng)
+sampler(log_density, start, samples, rng)   step(log_density, point, rng)
+"""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from harness.errors import InputError
+from harness.methods.peers.user_calls import UserCode, UserMethod
+from harness.methods.peers.user_continuous import UserContinuousSampler, UserContinuousStep
+from harness.methods.peers.user_discrete import UserSampler, UserStep
+from harness.problems.continuous.fingerprint import fingerprint
+from harness.problems.problem import Job
+from harness.problems.python_files import load_object
+
+
+def user_method(
+    given: Callable[..., Any] | str, job: Job | None = None, folder: Path = Path()
+) -> UserMethod:
+    """`given` is a function or FILE.py:NAME. On a problem of another kind, the method declines.
+
+    Only a job that no kind of function can do is refused.
+    """
+    if job not in (None, Job.MARGINALS, Job.CONTINUOUS):
+        raise InputError(f"your own sampler can estimate marginals, but this is a {job} problem.")
+    if isinstance(given, str):
+        function, digest = load_object(given, folder)
+        code = UserCode(function, given, digest)
+    else:
+        label = getattr(getattr(given, "func", given), "__name__", type(given).__name__)
+        code = UserCode(given, label, fingerprint(given))
+    return _kind_of(code).of(code)
+
+
+def _kind_of(code: UserCode) -> type[UserMethod]:
+    if not callable(code.function):
+        raise InputError(f"{code.label} is a {type(code.function).__name__}, not a function.")
+    try:
+        signature = inspect.signature(code.function)
+        names = list(signature.parameters)
+        kind: type[UserMethod] = UserStep if names[2:3] == ["state"] else UserSampler
+        if names[:1] == ["log_density"]:
+            kind = UserContinuousStep if names[2:3] == ["rng"] else UserContinuousSampler
+        signature.bind(*range(3 if kind is UserContinuousStep else 4))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{code.label} must take (model, evidence, samples, rng), (model, evidence, state, "
+            "rng), (log_density, start, samples, rng) or (log_density, point, rng)."
+        ) from None
+    return kind

@@ -1,0 +1,122 @@
+"""A problem with its answer and, where it is small and discrete, its whole joint law."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from harness.errors import InputError
+from harness.estimate import Floats, Integers, Truth
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.problem import Job, Problem
+from harness.truth.finder import find_truth
+
+MOST_JOINT_STATES = 1024
+MOST_RELAXATION_SWEEPS = 6.0
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """Every assignment of a problem's free variables, last variable fastest."""
+
+    problem: DiscreteProblem
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.problem.graph.cardinality.tolist())
+
+    @cached_property
+    def assignments(self) -> Integers:
+        return np.indices(self.shape).reshape(len(self.shape), -1).T
+
+    @cached_property
+    def log_values(self) -> Floats:
+        return np.array([self.problem.log_value(row) for row in self.assignments])
+
+    @cached_property
+    def law(self) -> Floats:
+        return np.exp(self.log_values - logsumexp(self.log_values))
+
+    def places(self, draws: Any) -> Integers:
+        return np.ravel_multi_index(tuple(draws.reshape(-1, len(self.shape)).T), self.shape)
+
+    def shares(self, draws: Any, weights: Floats | None = None) -> Floats:
+        totals = np.bincount(self.places(draws), weights, len(self.law))
+        return totals / totals.sum()
+
+    def marginals(self, law: Floats) -> Floats:
+        return np.concatenate([np.bincount(column, law) for column in self.assignments.T])
+
+    def describe(self, place: int) -> str:
+        quantities = self.problem.quantities
+        entries = self.problem.first_state[:-1] + self.assignments[place]
+        pairs = zip(quantities.variables, entries, strict=True)
+        return f"P({', '.join(f'{name} = {quantities.state[entry]}' for name, entry in pairs)})"
+
+    @cached_property
+    def relaxation_sweeps(self) -> float:
+        """The sweeps in which random-scan Gibbs forgets its start, from its exact spectral gap."""
+        rows, law = self.assignments[self.law > 0], self.law[self.law > 0]
+        if len(law) == 1:
+            return 0.0
+        differs = rows[:, None] != rows
+        symmetric = np.zeros((len(law), len(law)))
+        for variable in range(len(self.shape)):
+            is_reached = differs.sum(2) == differs[..., variable]
+            symmetric += is_reached * np.sqrt(np.outer(law, law)) / (is_reached @ law)[:, None]
+        gap = len(self.shape) - np.linalg.eigvalsh(symmetric)[-2]
+        return float(1 / gap) if gap > 1e-12 else np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    problem: Problem
+    truth: Truth
+    purpose: str
+    joint: Joint | None = None
+    mixes: bool = True  # slow mixing is ruled out, so a lasting bias is a fault
+
+    def __str__(self) -> str:
+        evidence = (
+            self.problem.named_evidence() if isinstance(self.problem, DiscreteProblem) else {}
+        )
+        given = ", ".join(f"{variable}={state}" for variable, state in evidence.items())
+        return f"{self.problem.name} ({self.purpose}{'; given ' if given else ''}{given})"
+
+
+def case_of(problem: Problem, purpose: str, *, is_easy: bool = False) -> Case:
+    """Solve by brute force where that is quick. `is_easy` vouches for mixing where it is not."""
+    if isinstance(problem, DiscreteProblem):
+        if not len(problem.free):
+            raise InputError(f"every variable of {problem.name} is observed: nothing is drawn.")
+        if prod(problem.graph.cardinality.tolist()) <= MOST_JOINT_STATES:
+            return _enumerated(problem, purpose)
+    finding = find_truth(problem, call=_here) if is_easy else find_truth(problem)
+    if finding.truth is None:
+        raise InputError(f"{problem.name} has no truth to verify against: {finding.reason}")
+    return Case(finding.problem, finding.truth, purpose, mixes=is_easy)
+
+
+def _here(function: Any, *arguments: Any, seconds: float, memory: int) -> Any:
+    """Small problems need no worker to guard their limits."""
+    return function(*arguments)
+
+
+def _enumerated(problem: DiscreteProblem, purpose: str) -> Case:
+    joint = Joint(problem)
+    if np.isneginf(joint.log_values).all():
+        raise problem.impossible()
+    if problem.job == Job.MAP:
+        truth = Truth(origin="brute force", map_log_value=float(joint.log_values.max()))
+        return Case(problem, truth, purpose, joint)
+    values = joint.marginals(joint.law)
+    truth = Truth(
+        origin="brute force",
+        values=values,
+        draw_variances=values * (1 - values),
+        log_evidence=float(logsumexp(joint.log_values)),
+    )
+    return Case(problem, truth, purpose, joint, joint.relaxation_sweeps <= MOST_RELAXATION_SWEEPS)

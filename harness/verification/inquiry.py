@@ -1,0 +1,98 @@
+"""One method on one case: its seeds, its runs, and how a finding is put into words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import NoAnswer
+from harness.estimate import Estimate, Floats
+from harness.problems.digest import digest_of
+from harness.running.budget import Budget
+from harness.running.driver import drive
+from harness.running.method import Method
+from harness.verification.cases import Case
+from harness.verification.sequential import ROUNDS, Expected, Result
+from harness.verification.wrong_laws import likely_cause
+
+
+class Evidence(NamedTuple):
+    """What one check found on one case."""
+
+    check: str
+    fault: str | None = None
+    note: str | None = None
+    sensitivity: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Inquiry:
+    method: Method
+    case: Case
+    samples: int  # of one call in the first round
+    seed: int
+    rate: float  # of false alarms, for each test
+    _rounds: dict[int, list[Estimate]] = field(default_factory=dict)
+
+    def stream(self, *key: object) -> SeedSequence:
+        return SeedSequence([self.seed, int(digest_of(self.case.problem.name, *key)[:32], 16)])
+
+    def run(self, number: int, call: int) -> Estimate:
+        budget = Budget(samples=self.samples * ROUNDS[number][1])
+        return drive(self.method, self.case.problem, budget, self.stream("run", number, call))
+
+    def answers(self, number: int) -> list[Estimate]:
+        """Return a round's runs that gave an answer. The checks share them."""
+        if number not in self._rounds:
+            found = self._rounds[number] = []
+            for call in range(ROUNDS[number][0]):
+                try:
+                    found.append(self.run(number, call))
+                except NoAnswer:
+                    continue
+        return self._rounds[number]
+
+    def expected_quantities(self, transient: float) -> Expected:
+        truth = self.case.truth
+        assert truth.values is not None
+        return Expected(
+            truth.values,
+            np.zeros(len(truth.values)) if truth.draw_variances is None else truth.draw_variances,
+            1.0 if truth.scales is None else np.where(truth.scales > 0, truth.scales, 1.0),
+            max(truth.precision, Expected.slack),
+            transient,
+        )
+
+    def expected_events(self, transient: float) -> Expected:
+        """The joint states, and then the marginals, which show a bias spread over many of them."""
+        assert self.case.joint
+        shares = self.events(self.case.joint.law)
+        return Expected(shares, shares * (1 - shares), transient=transient)
+
+    def events(self, law: Floats) -> Floats:
+        assert self.case.joint
+        return np.concatenate((law, self.case.joint.marginals(law)))
+
+    def on_events(self, check: str, result: Result, expected: Expected) -> Evidence:
+        joint, quantities = self.case.joint, self.case.problem.quantities
+        assert joint
+        size = len(joint.law)
+        found = worded(
+            check,
+            result,
+            expected,
+            lambda at: joint.describe(at) if at < size else quantities.describe(at - size),
+        )
+        if result.fault and (cause := likely_cause(joint, result.fault.seen[:size])):
+            return found._replace(fault=f"{found.fault}\nThe draws match {cause}.")
+        return found
+
+
+def worded(check: str, result: Result, expected: Expected, name: Callable[[int], str]) -> Evidence:
+    if result.fault is None:
+        return Evidence(check, sensitivity=result.sensitivity)
+    index, seen, error = result.fault
+    text = f"{name(index)} should be {expected.means[index]:.4g}, but is {seen[index]:.4g}"
+    return Evidence(check, fault=f"{text} ± {error:.1g}.")

@@ -1,0 +1,173 @@
+"""Which checks each method gets, on which cases, and what they add up to."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import process_time
+from typing import Any
+
+import numpy as np
+
+from harness.errors import Declined, InputError, NoAnswer
+from harness.methods.peers.user_calls import UserFault, UserMethod
+from harness.methods.peers.user_function import user_method
+from harness.methods.registry import METHODS, jobs_of, make_method, method_classes
+from harness.problems.problem import Job, Problem
+from harness.problems.python_files import is_reference
+from harness.running.method import ChainMethod, Guarantee, Method
+from harness.verification.battery import battery
+from harness.verification.cases import Case, case_of
+from harness.verification.inquiry import Evidence, Inquiry
+from harness.verification.invariants import invariant_checks
+from harness.verification.outcome import Check, MethodOutcome, Verification, note
+from harness.verification.samplers import sampler_checks, seed_checks
+from harness.verification.steps import step_checks
+
+FALSE_ALARMS = 1e-4  # of a whole verification, over all its methods and checks
+TESTS_A_CASE = 5  # joint law, estimates, evidence, error bars, invariance
+SAMPLES = (250, 1000, 4000)  # of one call; code that is slow gets fewer
+SECONDS_A_CALL = 0.08
+SLOWEST_CALL = 5.0  # seconds; a case on which one short call takes longer is left out
+UNITS = {"evidence": " of Z", "error bars": " in coverage"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    seed: int = 0
+    samples: int | None = None  # by default, chosen from the method's speed
+    rate: float = FALSE_ALARMS
+    repeat: Callable[[Any, int], str] | None = None  # from a method as given, and the samples
+
+
+def verify(
+    *given: Any,
+    settings: Settings = Settings(),
+    problems: Sequence[Problem] = (),
+    on_progress: Callable[[str], None] = lambda _: None,
+) -> Verification:
+    """Verify names, FILE.py:NAME, functions or methods; with none, all the harness's own."""
+    subjects = [(each, *found) for each in given for found in _resolved(each)] or list(_built_in())
+    extra = [case_of(problem, "your model") for problem in problems]
+    for case in extra:
+        if all(job != case.problem.job for *_, job in subjects):
+            raise InputError(f"none of these methods is for a {case.problem.job} problem.")
+    settings = replace(settings, rate=settings.rate / len(subjects))
+    outcomes = []
+    for source, method, job in subjects:
+        on_progress(f"{method} ({job})")
+        cases = battery(job, is_for_user=isinstance(method, UserMethod))
+        cases = [*cases, *(case for case in extra if case.problem.job == job)]
+        outcomes.append(
+            MethodOutcome(str(method), job.value, _checks(source, method, cases, settings))
+        )
+    return Verification(outcomes)
+
+
+def _built_in() -> Iterator[tuple[str, Method, Job]]:
+    for job in Job:
+        for kind in method_classes(job):
+            if not kind.__module__.startswith("harness.methods.peers."):
+                yield kind.name, kind(), job
+
+
+def _resolved(given: Any) -> Iterator[tuple[Method, Job]]:
+    if isinstance(given, Method):
+        jobs = [job for job in METHODS if isinstance(given, tuple(method_classes(job)))]
+        yield from ((given, job) for job in jobs or [Job.MARGINALS])
+    elif isinstance(given, str) and not is_reference(given):
+        yield from ((make_method(given, job), job) for job in jobs_of(given))
+    elif isinstance(given, str) or callable(given):
+        method = user_method(given, folder=Path())
+        yield method, method.job
+    else:
+        raise InputError(f"a method is a name, FILE.py:NAME or a function, not {given!r}.")
+
+
+def _checks(source: Any, method: Method, cases: list[Case], settings: Settings) -> list[Check]:
+    """Stop at the first fault: the cases grow, so that is the smallest that shows it."""
+    reasons = [method.declines(case.problem) for case in cases]
+    cases = [case for case, reason in zip(cases, reasons, strict=True) if not reason]
+    if not cases:
+        return [Check("applies", False, f"Nothing was checked: it {reasons[0]}.")]
+    rate = settings.rate / (len(cases) * TESTS_A_CASE)
+    found: list[tuple[Case, Evidence]] = []
+    samples = settings.samples or 0
+    for case in cases:
+        inquiry = Inquiry(method, case, samples, settings.seed, rate)
+        try:
+            samples = samples or _affordable(inquiry)
+            for evidence in _examined(replace(inquiry, samples=samples)):
+                found.append((case, evidence))
+                if evidence.fault:
+                    break
+        except Declined:
+            continue
+        except UserFault as fault:
+            found.append((case, Evidence("output", fault=str(fault))))
+        if found and (last := found[-1][1]).fault:
+            samples = samples or SAMPLES[0]
+            again = f"\nRepeat with: {settings.repeat(source, samples)}" if settings.repeat else ""
+            failure = Check(last.check, False, f"On {case}:\n{last.fault}{again}")
+            return [*_summarised([item for item in found if item[1].check != last.check]), failure]
+    return _summarised(found) or [Check("applies", False, "Nothing was checked: it declined.")]
+
+
+def _examined(inquiry: Inquiry) -> Iterator[Evidence]:
+    method, job = inquiry.method, inquiry.case.problem.job
+    is_users = isinstance(method, UserMethod)
+    if is_users and (seconds := _seconds(inquiry, SAMPLES[0] // 10)) > SLOWEST_CALL / 10:
+        text = f"{SAMPLES[0] // 10} samples took {seconds:.1f} s, so this problem is left out."
+        yield Evidence("output", note=f"{text} `samples` counts attempts, not accepted draws.")
+        return
+    if isinstance(method, ChainMethod):
+        yield from step_checks(inquiry)
+        if is_users:  # the rest of such a run is our code
+            return
+    if method.guarantee == Guarantee.CONSISTENT and job not in (Job.MAP, Job.MODE):
+        yield from seed_checks(inquiry)
+        yield from sampler_checks(inquiry)
+        answers = [] if is_users else inquiry.answers(0)[:1]
+    else:
+        try:
+            answers = [inquiry.run(0, 0)]
+        except NoAnswer as error:
+            yield Evidence("output", fault=f"It found no answer: {error}")
+            return
+    for answer in answers:
+        yield from invariant_checks(inquiry, answer)
+
+
+def _seconds(inquiry: Inquiry, samples: int) -> float:
+    inquiry.method.prepare(inquiry.case.problem)
+    started = process_time()
+    with suppress(NoAnswer):
+        replace(inquiry, samples=samples).run(0, 0)
+    return process_time() - started
+
+
+def _affordable(inquiry: Inquiry) -> int:
+    """The first case has one free variable, and the others cost about three times as much."""
+    if not inquiry.method.is_foreign:
+        return SAMPLES[-1]
+    short, long = (min(_seconds(inquiry, count) for _ in range(3)) for count in SAMPLES[:2])
+    a_sample = 3 * (long - short) / (SAMPLES[1] - SAMPLES[0])
+    return max(
+        (count for count in SAMPLES if count * a_sample <= SECONDS_A_CALL), default=SAMPLES[0]
+    )
+
+
+def _summarised(found: Sequence[tuple[Case, Evidence]]) -> list[Check]:
+    checks = []
+    for name in dict.fromkeys(evidence.check for _, evidence in found):
+        own = [(case, evidence) for case, evidence in found if evidence.check == name]
+        checks += [note(name, f"on {case}: {e.note}") for case, e in own if e.note]
+        if held := {case: e.sensitivity for case, e in own if not e.note}:
+            detail = f"holds on {len(held)} problem{'s' * (len(held) > 1)}."
+            if sizes := [size for size in held.values() if size is not None and size < 1]:
+                detail += (
+                    f" It would have caught a bias of about {np.median(sizes):.2g}"
+                    f"{UNITS.get(name, '')} on most, and {max(sizes):.2g} on all."
+                )
+            checks.append(Check(name, True, detail))
+    return checks

@@ -1,0 +1,72 @@
+"""The laws that well-known bugs draw from, so that a failure can name its likely cause."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.estimate import Floats
+from harness.verification.cases import Joint
+
+MATCH = 0.25  # a law matches when it leaves no more than this share of the distance unexplained
+
+
+def likely_cause(joint: Joint, seen: Floats) -> str | None:
+    limit = MATCH * np.abs(seen - joint.law).sum()
+    laws = {cause: law / law.sum() for cause, law in _wrong_laws(joint, seen) if law.sum() > 0}
+    distances = {cause: np.abs(seen - law).sum() for cause, law in laws.items()}
+    # Causes may share a law, and the simpler stand first.
+    nearest = min(distances.values())
+    return next((c for c, d in distances.items() if d <= min(limit, 1.5 * nearest)), None)
+
+
+def _wrong_laws(joint: Joint, seen: Floats) -> Iterator[tuple[str, Floats]]:
+    problem, law = joint.problem, joint.law
+    if problem.is_directed:
+        yield from _directed_laws(joint, seen)
+    yield "every state equally often: the tables are ignored", np.ones(len(law))
+    is_last = (joint.assignments == np.array(joint.shape) - 1).any(1)
+    if seen[is_last].sum() == 0:
+        yield "a law in which no variable takes its last state", seen
+    entries = problem.first_state[:-1] + joint.assignments
+    yield (
+        "the right marginals with no dependence: variables are drawn apart, or all updated at once",
+        joint.marginals(law)[entries].prod(1),
+    )
+    yield "the posterior squared: some factor is counted twice", law**2
+    is_neighbour = (joint.assignments[:, None] != joint.assignments).sum(2) == 1
+    yield (
+        "a chain's moves alone: a rejected move must count the old state again",
+        (is_neighbour * np.minimum(law, law[:, None])).sum(1),
+    )
+
+
+def _directed_laws(joint: Joint, seen: Floats) -> Iterator[tuple[str, Floats]]:
+    problem, factors = joint.problem, joint.problem.model.factors
+    full = np.empty((len(joint.law), factors.variable_count), np.int64)
+    full[:, problem.free] = joint.assignments
+    full[:, list(problem.evidence)] = list(problem.evidence.values())
+    tables = [np.exp(factors.log_table_of(factor)) for factor in range(factors.factor_count)]
+    indices = [tuple(full[:, factors.scope_of(factor)].T) for factor in range(len(tables))]
+    terms = np.array([table[index] for table, index in zip(tables, indices, strict=True)])
+    clamped, weights = terms[problem.free].prod(0), terms[list(problem.evidence)].prod(0)
+    yield (
+        "the prior, with the evidence only clamped: the weights are dropped, or the Markov "
+        "blanket lacks the children",
+        clamped,
+    )
+    yield "squared weights: the evidence is counted twice", clamped * weights**2
+    for variable in problem.evidence:
+        yield (
+            f"a posterior without the evidence on {problem.model.variables[variable]}",
+            np.delete(terms, variable, axis=0).prod(0),
+        )
+    # Reading a table's rows with the first parent fastest, not the last.
+    misread = [
+        table.reshape(*table.shape[-2::-1], table.shape[-1])[(*index[-2::-1], index[-1])]
+        for table, index in zip(tables, indices, strict=True)
+    ]
+    yield "a network whose tables have their parents in the reverse order", np.prod(misread, axis=0)
+    away = clamped - joint.law
+    share = (seen - joint.law) @ away / max(away @ away, 1e-12)
+    if 0 < share < 1:
+        yield f"the posterior with {share:.1%} of the prior mixed in", joint.law + share * away
