@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from harness.api.answer import Answer
     from harness.api.query import query
     from harness.api.studies import Results, compare, run, write_report
+    from harness.api.verify import verify
 
 # Imported on first use, so that `harness --help` and each worker start quickly.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "compare": "studies",
     "run": "studies",
     "write_report": "studies",
+    "verify": "verify",
 }
 
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "compare",
     "query",
     "run",
+    "verify",
     "write_report",
 ]
 

@@ -178,6 +178,44 @@ def query(
 
 
 @app.command()
+def verify(
+    methods: Annotated[
+        list[str] | None,
+        Argument(metavar="[METHOD | FILE.py:NAME]...", help="By default, all that are built in."),
+    ] = None,
+    model: Annotated[
+        str | None, option("--model", takes="MODEL", help="A model of your own to check on too.")
+    ] = None,
+    evidence: shared.Evidence = None,
+    evidence_file: shared.EvidenceFile = None,
+    samples: Annotated[
+        int | None, option("--samples", takes="N", help="For one call. By default, by its speed.")
+    ] = None,
+    seed: shared.Seed = 0,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Say whether a sampler's code is right."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from harness.api.verify import verify
+    from harness.experiment.progress import tell
+    from harness.report.text import printable
+
+    found = verify(
+        *methods or (),
+        seed=seed,
+        samples=samples,
+        model=model,
+        evidence=pairs(evidence, "-e") or None,
+        evidence_file=evidence_file,
+        on_progress=lambda method: tell(f"Verifying {method}"),
+    )
+    text = "\n".join(map(printable, str(found).split("\n")))
+    print(json.dumps(found.to_json()) if as_json else text)
+    if not found.passed:
+        raise Exit(FAILED)
+
+
+@app.command()
 def report(
     folders: Annotated[list[str], Argument(metavar="DIR...", help="Folders of results.")],
     out: Annotated[

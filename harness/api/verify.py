@@ -1,0 +1,60 @@
+"""Is a method right? The call behind `harness verify`."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from harness.errors import InputError
+from harness.problems.load import load_problem
+from harness.verification import suite
+from harness.verification.outcome import Verification
+
+LEAST_SAMPLES = 100
+
+
+def verify(
+    *methods: Any,
+    seed: int = 0,
+    samples: int | None = None,
+    model: Any = None,
+    evidence: Mapping[Any, Any] | None = None,
+    evidence_file: str | PathLike[str] | None = None,
+    on_progress: Callable[[str], None] = lambda _: None,
+) -> Verification:
+    """Check samplers, steps or built-in methods against exact answers; with none, all built in.
+
+    `model` adds a problem of your own to the battery. `samples` is what one call is given in the
+    first round; by default it follows the sampler's speed.
+    """
+    if not isinstance(seed, int) or seed < 0:
+        raise InputError(f"the seed must be a whole number from 0 up, not {seed!r}.")
+    if samples is not None and not samples >= LEAST_SAMPLES:
+        raise InputError(f"verification needs at least {LEAST_SAMPLES} samples, not {samples}.")
+    if model is None and (evidence or evidence_file):
+        raise InputError("evidence needs a model of your own: the battery brings its evidence.")
+    problems = []
+    if model is not None:
+        problems.append(load_problem(model, evidence=evidence, evidence_file=evidence_file))
+
+    def repeat(method: Any, samples: int) -> str:
+        if not isinstance(method, str) or not isinstance(model, str | PathLike | None):
+            name = (
+                repr(method) if isinstance(method, str) else getattr(method, "__name__", "method")
+            )
+            own = "" if model is None else ", model=..., evidence=..."
+            return f"harness.verify({name}, seed={seed}, samples={samples}{own})"
+        words: Sequence[object] = [
+            *("harness", "verify", method, "--seed", seed, "--samples", samples),
+            *(("--model", model) if model else ()),
+            *(("--evidence-file", evidence_file) if evidence_file else ()),
+            *(
+                word
+                for name, state in (evidence or {}).items()
+                for word in ("-e", f"{name}={state}")
+            ),
+        ]
+        return shlex.join(map(str, words))
+
+    settings = suite.Settings(seed=seed, samples=int(samples) if samples else None, repeat=repeat)
+    return suite.verify(*methods, settings=settings, problems=problems, on_progress=on_progress)
