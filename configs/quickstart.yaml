@@ -13,7 +13,7 @@ problems:
     evidence: {HRBP: HIGH, BP: LOW, CVP: HIGH}
 methods:
   # The reference MCMC. It compiles each network first, and is given a smaller budget.
-  - {method: pymc, budget: {samples: 1000}, replicates: 4}
+  - {method: pymc, budget: {samples: [1e3, 3e3]}, replicates: 4}
   - rejection
   - likelihood-weighting
   - gibbs

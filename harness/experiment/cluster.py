@@ -1,5 +1,6 @@
 """A Dask cluster as a pool. Problems and users' code travel with each task: no disk is shared."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -142,4 +143,10 @@ class ClusterPool(Pool):
 
     def close(self) -> None:
         self.cancel()
-        self._client.close()
+        # A client that is trying to reconnect logs a traceback as it is closed.
+        logger = logging.getLogger("distributed.client")
+        was_disabled, logger.disabled = logger.disabled, True
+        try:
+            self._client.close()
+        finally:
+            logger.disabled = was_disabled

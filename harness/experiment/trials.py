@@ -16,13 +16,12 @@ from harness.diagnostics.traces import diagnose, shortened
 from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.environment import processor
-from harness.kernels.compiler import working_seconds
+from harness.kernels.compiler import untimed, working_seconds
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
 from harness.running.driver import drive, trial_seed
 from harness.running.method import Method
 from harness.running.trial import Status, Trial
-from harness.running.worker_loop import untimed
 from harness.running.workers import Cancelled, LimitExceeded, Watch, WorkerDied, call_limited
 
 # A first use costs up to a second or so, which matters only to a run shorter than this.
@@ -95,7 +94,7 @@ def _timed_trial(order: Order) -> Trial | None:
     modules, loading = _coldness()
     estimate = prepared_drive(method, problem, order.budget, seed)
     modules_after, loading_after = _coldness()
-    was_cold = modules_after > modules or loading_after > loading + 1e-4
+    was_cold = modules_after > modules or loading_after > loading + 1e-3
     pair = (problem.digest, method.digest)
     if was_cold and pair not in _warmed and estimate.seconds < LONGEST_WARM_UP_SECONDS:
         _warmed.add(pair)
@@ -107,7 +106,7 @@ def _timed_trial(order: Order) -> Trial | None:
 def prepared_drive(
     method: Method, problem: Problem, budget: Budget, seed: SeedSequence
 ) -> Estimate:
-    """Run a method in a worker, with its imports and compiling outside the worker's limits."""
+    """Run a method in a worker. Preparing comes first, since it may load another BLAS."""
     with untimed():
         method.prepare(problem)
     with _blas_threads(budget.threads):

@@ -96,14 +96,17 @@ def _pause_while_compiling(line: _Line) -> None:
     from numba.core import event
 
     class Listener(event.Listener):
-        def on_start(self, _: event.Event) -> None:
+        def on_start(self, started: event.Event) -> None:
             line.pause()
-            line.send(Signal.COMPILING)
+            if started.kind == "numba:compile":
+                line.send(Signal.COMPILING)
 
         def on_end(self, _: event.Event) -> None:
             line.resume()
 
-    event.register("numba:compile", Listener())
+    # The lock is also held while a kernel is loaded from the cache.
+    for kind in ("numba:compile", "numba:compiler_lock", "harness:untimed"):
+        event.register(kind, Listener())
 
 
 def _read_requests(source: BinaryIO, requests: SimpleQueue[Request]) -> None:

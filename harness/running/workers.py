@@ -216,7 +216,7 @@ def call_limited[R](
 
     Raises LimitExceeded, WorkerDied, or the function's own exception. `memory` is in bytes, above
     what the worker held before. Starting the worker, importing the function's module, compiling
-    with Numba and any block under `worker_loop.untimed()` are outside the limits.
+    with Numba and any block under `compiler.untimed()` are outside the limits.
     """
     request = Request(
         call=cloudpickle.dumps((function, arguments)),

@@ -123,6 +123,15 @@ def test_compare_names_its_folder_by_the_question(harness, tmp_path):
     assert (folder / "report.html").exists()
 
 
+def test_a_crashed_trial_is_status_1_and_the_others_finish(harness, tmp_path):
+    (tmp_path / "mine.py").write_text("def sampler(model, evidence, samples, rng):\n    1 / 0\n")
+    methods = ("--method", "mine.py:sampler", "--method", "rejection", "--samples", "100")
+    status, _, err = harness("compare", *WET, *methods, "--out", "out")
+    assert status == 1
+    assert "ZeroDivisionError" in err
+    assert list(pd.read_csv(tmp_path / "out" / "summary.csv")["status"]) == ["failed", "ok"]
+
+
 def test_list_shows_methods_with_options_and_models_with_parameters(harness):
     methods, problems = harness("list", "methods").out, harness("list", "problems").out
     assert "likelihood-weighting" in methods

@@ -84,7 +84,7 @@ def test_a_store_that_cannot_grow_costs_only_the_trials_in_flight(straight, tmp_
     assert_same_numbers(tmp_path, straight / "out")
 
 
-def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(straight, tmp_path):
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(straight, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     (home := tmp_path / "workers").mkdir()
     local = {
@@ -111,6 +111,9 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(straight, tmp
             address = cluster.scheduler_address
             harness.run(straight / "study.yaml", out=tmp_path / "out", scheduler=address)
             assert [worker.poll() for worker in workers] == [-signal.SIGKILL, None]
+            monkeypatch.setattr("harness.experiment.cluster.software", lambda **_: {"numpy": "0"})
+            with pytest.raises(harness.InputError, match=r"other software.*numpy"):
+                harness.run(straight / "study.yaml", out=tmp_path / "other", scheduler=address)
         finally:
             for worker in workers:
                 worker.kill()

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from harness.running.worker_loop import untimed
+from harness.kernels.compiler import untimed
 from harness.running.workers import Cancelled, LimitExceeded, Watch, WorkerDied, call_limited
 
 MEBIBYTE = 2**20
