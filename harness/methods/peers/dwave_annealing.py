@@ -20,12 +20,12 @@ from harness.running.budget import Budget
 
 type Schedule = Literal["geometric", "linear"]
 
-PILOT_ATTEMPTS, LEAST_PILOT_SWEEPS = 5e6, 20
+PILOTS, PILOT_ATTEMPTS, LEAST_PILOT_SWEEPS = 3, 2e6, 20
 MOST_TEMPERATURES = 100_000  # it keeps them all in memory
 LEAST_SWEEPING_SHARE = 0.5  # of the budget, even if its set-up leaves less
 
 
-class DwaveSimulatedAnnealing(Decoder):
+class DwaveSimulatedAnnealing(Decoder[DecodingRun]):
     """dwave-samplers' annealer, with its own temperatures, and by default one long read."""
 
     name = "dwave-simulated-annealing"
@@ -78,12 +78,13 @@ def _pace(problem: DiscreteProblem, schedule: Schedule) -> tuple[float, float]:
     graph = simplify(problem).graph
     if not graph.factor_count:
         return 0.0, 1.0
-    sweeps, times = max(int(PILOT_ATTEMPTS / graph.variable_count), LEAST_PILOT_SWEEPS), []
-    for count in (1, 1, sweeps):  # the first pays for the imports
+    sweeps, pilots = max(int(PILOT_ATTEMPTS / graph.variable_count), LEAST_PILOT_SWEEPS), []
+    for seed in range(PILOTS):
         started = time.perf_counter()
-        _anneal(graph, schedule, 1, count, 0)
-        times.append(time.perf_counter() - started)
-    return times[1], max(times[2] - times[1], times[2] / 20) / sweeps
+        sweeping = _anneal(graph, schedule, 1, sweeps, seed).info["timing"]["sampling_ns"] * 1e-9
+        pilots.append((time.perf_counter() - started - sweeping, sweeping / sweeps))
+    set_up, sweep = np.median(pilots, axis=0)
+    return float(set_up), float(sweep)
 
 
 class _Reads(DecodingRun):

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from harness.estimate import Floats
+from harness.estimate import Estimate, Floats
 from harness.methods.discrete.decoding.decoder import Decoder
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
 from harness.problems.discrete.factors import Factors
@@ -15,10 +15,10 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee
 
 MOST_TOTAL_COST, MOST_SCALE = 2.0**52, 1e13  # whole numbers, which pass through doubles unchanged
-LEAST_SECONDS = 0.005
+LEAST_SECONDS, NO_LIMIT = 0.005, 2**62
 
 
-class Toulbar2(Decoder):
+class Toulbar2(Decoder[DecodingRun]):
     """toulbar2's hybrid best-first search, with soft arc consistency."""
 
     name = "toulbar2"
@@ -65,13 +65,13 @@ class _Search(DecodingRun):
 
     def advance(self, spent: float) -> None:
         best, network, self.finished = self.best, self._network, True
+        # Its options are global, and outlive a network.
+        network.Option.backtrackLimit = self.budget.samples or NO_LIMIT
         if self.budget.seconds:
             # Its own timer takes whole seconds only. Let it set the handler, then set the alarm.
             network.CFN.timer(1)
             seconds = max(self.budget.seconds * (1 - spent), LEAST_SECONDS)
             signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-        else:
-            network.Option.backtrackLimit = self.budget.samples
         try:
             solution = network.Solve()
         finally:
@@ -86,3 +86,7 @@ class _Search(DecodingRun):
         best.tighten(
             best.value if is_complete else self._ceiling - network.GetDDualBound() / self._scale
         )
+
+    def estimate(self) -> Estimate:
+        """Without the harness's own last search, which would be put down to the peer."""
+        return self.best.estimate()

@@ -2,9 +2,10 @@
 
 import pytest
 
+from harness.errors import NoAnswer
 from harness.methods.discrete.exact import Exact
 from harness.methods.peers.toulbar2 import Toulbar2
-from tests.methods.discrete.decoding.models import complete
+from tests.methods.discrete.decoding.models import complete, grid
 from tests.support import answer
 
 pytest.importorskip("pytoulbar2")
@@ -15,10 +16,15 @@ def test_a_stopped_search_claims_no_proof_and_leaves_no_limit_behind(budget):
     stopped = answer(Toulbar2(), complete(60), **budget)
     assert not stopped.exact
     assert stopped.upper_bound > stopped.map_log_value
-    assert answer(Toulbar2(), complete(14), seconds=60).exact
+    assert answer(Toulbar2(), complete(20), seconds=60).exact
 
 
 def test_the_bound_of_a_stopped_search_holds():
     problem = complete(20)
     stopped = answer(Toulbar2(), problem, samples=50)
     assert stopped.upper_bound > answer(Exact(), problem, samples=1).map_log_value
+
+
+def test_a_stop_before_any_assignment_is_not_taken_for_impossible_evidence():
+    with pytest.raises(NoAnswer):
+        answer(Toulbar2(), grid(70, 70), seconds=1e-6)

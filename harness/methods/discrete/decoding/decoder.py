@@ -10,11 +10,11 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run
 
 
-class Decoder(Method[DiscreteProblem]):
+class Decoder[R: DecodingRun](Method[DiscreteProblem]):
     guarantee = Guarantee.APPROXIMATE
 
     @abstractmethod
-    def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
+    def improve(self, best: Incumbent, budget: Budget) -> R:
         """Start work on an incumbent whose graph has a factor."""
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:

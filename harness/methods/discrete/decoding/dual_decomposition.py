@@ -20,12 +20,13 @@ from harness.problems.numbers import Count
 from harness.running.budget import Budget
 
 OPERATIONS_PER_ARC = 25
-ITERATIONS_PER_CHECK = 16  # at most. A check decodes twice, and costs a few iterations
+# Decoding costs a few iterations. With ample ones it starts early, in case a proof comes soon.
+ITERATIONS_PER_DECODING, CLOSING_ITERATIONS, AMPLE_ITERATIONS = 16, 4, 200
 # A bound can stand still for a while and then fall, so wait that many iterations, or that share.
 PATIENCE, PATIENCE_SHARE = 32, 0.05
 
 
-class DualDecomposition(Decoder):
+class DualDecomposition(Decoder["DualRun"]):
     """Message passing that lowers an upper bound, and decodes assignments on the way."""
 
     name = "dual-decomposition"
@@ -47,26 +48,56 @@ class DualRun(DecodingRun):
         self._most = min(method.max_iterations, budget.samples or method.max_iterations)
         self.dual = dual_ascent.new_dual(graph)
         self._parts = graph, best.uses, self.dual
-        self._passes = dual_ascent.plan_passes(graph, best.uses, *_order(best))
+        order, is_forest = _order(best)
+        self._passes = dual_ascent.plan_passes(graph, best.uses, order, is_forest)
         work = np.diff(graph.first_entry) @ np.diff(graph.first_arc)
         operations = 2 * work + OPERATIONS_PER_ARC * len(graph.scope)
         self._stretch = budget.samples_per_stretch(operations)
-        self._patience = min(PATIENCE, PATIENCE_SHARE * budget.expected_samples(operations))
-        self._checked, self._has_converged = 0, False
+        expected = budget.expected_samples(operations)
+        self._patience = min(PATIENCE, PATIENCE_SHARE * expected)
+        self._next_decoding = (
+            1 if is_forest or expected > AMPLE_ITERATIONS else ITERATIONS_PER_DECODING
+        )
+        self._decoded, self._has_converged = 0, False
         self._milestone, self._bound_then = 1, inf
+        self._spent_before, self._samples_before, self._pace = 0.0, 0, inf
 
     def advance(self, spent: float) -> None:
-        wait = min(max(self._checked, 1), ITERATIONS_PER_CHECK)
-        next_check = min(self._checked + wait, self._most)
-        for _ in range(min(self._stretch, next_check - self.samples)):
+        if self.budget.seconds:
+            self._leave_time_to_decode(spent)
+        decoding = min(self._next_decoding, self._most)
+        for _ in range(min(self._stretch, min(decoding, self._milestone) - self.samples)):
             self.samples += 1
             dual_ascent.pass_messages(*self._parts, self._passes[0])
-            if self.samples == next_check:
+            if self.samples == self._next_decoding:
                 self._decode(self._passes[1].order)
             dual_ascent.pass_messages(*self._parts, self._passes[1])
-        if self.samples == next_check:
+        if self.samples == self._milestone:
+            self._judge()
+        if self.samples == decoding:
             self.conclude()
-            self.finished = self.best.is_proven or self._has_converged or next_check == self._most
+        self.finished = self.best.is_proven or self._has_converged or self.samples == self._most
+
+    def _leave_time_to_decode(self, spent: float) -> None:
+        if self.samples:
+            pace = max(spent - self._spent_before, 1e-9) / (self.samples - self._samples_before)
+            self._pace = min(self._pace, pace)
+            if (left := (1 - spent) / self._pace - CLOSING_ITERATIONS) < self._stretch:
+                self._most = min(self._most, self.samples + max(int(left), 1))
+        self._spent_before, self._samples_before = spent, self.samples
+
+    def _judge(self) -> None:
+        best = self.best
+        best.tighten(bound := dual_ascent.dual_bound(*self._parts))
+
+        def is_stalled() -> bool:
+            gap = bound - best.value if best.value > -inf else 1.0
+            return self._bound_then - bound < self._tolerance * gap
+
+        if self.samples >= self._patience and is_stalled():
+            self.conclude()  # a better value may show that the gap is closing after all
+            self._has_converged = is_stalled()
+        self._milestone, self._bound_then = 2 * self.samples, bound
 
     def _decode(self, order: Integers) -> None:
         """The order must be against the last pass, which has summed up all that is undecided."""
@@ -75,15 +106,11 @@ class DualRun(DecodingRun):
         self.best.polish(states)
 
     def conclude(self) -> None:
-        if self._checked == self.samples:
-            return
-        best, self._checked = self.best, self.samples
-        best.tighten(bound := dual_ascent.dual_bound(*self._parts))
-        self._decode(self._passes[0].order)
-        if self.samples >= self._milestone:
-            is_stalled = self._bound_then - bound < self._tolerance * (bound - best.value)
-            self._has_converged = is_stalled and self.samples >= self._patience
-            self._milestone, self._bound_then = 2 * self.samples, bound
+        if self._decoded < self.samples:
+            self.best.tighten(dual_ascent.dual_bound(*self._parts))
+            self._decode(self._passes[0].order)
+            self._decoded = self.samples
+            self._next_decoding = self.samples + min(self.samples, ITERATIONS_PER_DECODING)
 
     def estimate(self) -> Estimate:
         found = super().estimate()

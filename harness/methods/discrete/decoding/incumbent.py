@@ -10,15 +10,16 @@ from numpy.random import SeedSequence
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Integers
 from harness.kernels.local_moves import Uses, chosen_entries, climb, uses_of
-from harness.kernels.search import find_states
+from harness.kernels.search import SEARCH_OPERATIONS, find_states
 from harness.kernels.simplify import simplify
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.running.budget import Budget
+from harness.running.budget import OPERATIONS_PER_SECOND, Budget
 from harness.running.method import Run
 
 ROUNDING, RELATIVE_ROUNDING = 5e-10, 5e-14  # a gap within these is closed
 MOST_POLISHING_SWEEPS = 1000
-REPAIR_OPERATIONS, REPAIR_OPERATIONS_PER_ENTRY = 1e6, 200
+REPAIR_OPERATIONS, REPAIR_OPERATIONS_PER_ENTRY = 2e6, 50
+LAST_SEARCH_SHARE = 0.05
 
 
 class Incumbent:
@@ -29,6 +30,7 @@ class Incumbent:
         self.graph, self.rng = self.simplified.graph, np.random.default_rng(seed)
         self.states = np.zeros(self.graph.variable_count, np.int64)
         self.value, self.bound = (-inf, inf) if self.graph.factor_count else (0.0, 0.0)
+        self.last_forbidden, self._broken, self._failures = self.states, 0, 0
 
     @cached_property
     def uses(self) -> Uses:
@@ -52,32 +54,40 @@ class Incumbent:
     def tighten(self, bound: float) -> None:
         self.bound = min(self.bound, bound)
 
-    def polish(self, states: Integers) -> Integers:
-        """Offer and return a local optimum near these states, which zeros may forbid."""
-        states = self.repaired(states)
-        climb(self.graph, self.uses, states, MOST_POLISHING_SWEEPS)
-        self.offer(states)
-        return states
+    def polish(self, states: Integers, effort: float = 0.0) -> Integers | None:
+        """Offer and return a local optimum near these states, unless their repair fails."""
+        if (found := self.repaired(states, effort)) is not None:
+            climb(self.graph, self.uses, found, MOST_POLISHING_SWEEPS)
+            self.offer(found)
+        return found
 
-    def repaired(self, states: Integers) -> Integers:
+    def repaired(self, states: Integers, effort: float = 0.0) -> Integers | None:
         """Offer and return an assignment of positive probability that keeps many of these states.
 
-        Once some assignment is known, a search that proves hard gives that one instead.
+        The search is brief unless it is given more operations, and may give up.
         """
         if self.offer(states) > -inf:
             return states.copy()
-        view, seed = self.simplified, self.new_seed()
-        tastes = self.rng.random(len(view.settled))
+        self.last_forbidden, self._broken = states.copy(), self._broken + 1
+        # Where brief searches keep failing, they are made ever more seldom.
+        if not effort and self._broken <= self._failures**2:
+            return None
+        view, tastes = self.simplified, self.rng.random(len(self.simplified.settled))
         tastes[view.first_state[:-1] + view.assignments(states)] += 1
-        if self.value == -inf:
-            found = find_states(self.problem, 1, seed, tastes=tastes)[0]
-        else:
-            effort = REPAIR_OPERATIONS + REPAIR_OPERATIONS_PER_ENTRY * len(self.graph.log_table)
-            try:
-                found = find_states(self.problem, 1, seed, effort, tastes=tastes)[0]
-            except NoAnswer:
-                return self.states.copy()
-        kept = np.searchsorted(view.quantities, (view.first_state[:-1] + found)[view.variables])
+        brief = REPAIR_OPERATIONS + REPAIR_OPERATIONS_PER_ENTRY * len(self.graph.log_table)
+        try:
+            (found,) = find_states(self.problem, 1, self.new_seed(), max(effort, brief), tastes)
+        except NoAnswer:
+            self._failures += 1
+            return None
+        return self.adopt(found)
+
+    def adopt(self, assignment: Integers) -> Integers:
+        """Offer an assignment of the problem, of positive probability. Return it as the graph's."""
+        view = self.simplified
+        kept = np.searchsorted(
+            view.quantities, (view.first_state[:-1] + assignment)[view.variables]
+        )
         self.offer(states := kept - self.uses.first_state[:-1])
         return states
 
@@ -116,11 +126,18 @@ class DecodingRun(Run):
     def conclude(self) -> None:
         """Stop any work under way, and offer what it has found."""
 
+    def search_operations(self, share: float) -> float:
+        """Return what a search for a first assignment may spend. It counts as no sample."""
+        seconds = self.budget.seconds
+        return share * seconds * OPERATIONS_PER_SECOND if seconds else SEARCH_OPERATIONS
+
     def levels(self) -> Mapping[str, float]:
         return self.best.levels()
 
     def estimate(self) -> Estimate:
         self.conclude()
+        if self.best.value == -inf:
+            self.best.polish(self.best.last_forbidden, self.search_operations(LAST_SEARCH_SHARE))
         return self.best.estimate()
 
 

@@ -1,11 +1,9 @@
 """The integer program, by HiGHS's branch and cut: exact given the time, and else with its gap."""
 
-from contextlib import suppress
 from math import inf
 
 import numpy as np
 
-from harness.errors import NoAnswer
 from harness.estimate import Floats
 from harness.kernels.local_moves import best_states, chosen_entries
 from harness.kernels.search import has_zeros
@@ -21,7 +19,7 @@ MOST_PRESOLVED = 50_000  # nonzeros
 BOUND_SLACK = 1e-7  # for each column, in scaled costs: HiGHS's tolerance on a reduced cost
 
 
-class IntegerProgram(Decoder):
+class IntegerProgram(Decoder[DecodingRun]):
     """Branch and cut on indicators of states and entries: a proof, or the gap that is left."""
 
     name = "integer-program"
@@ -52,8 +50,7 @@ class _BranchAndCut(ProgramRun):
         )
         # A start, so that there is an answer however soon the time is up.
         if best.value == -inf:
-            with suppress(NoAnswer):
-                best.polish(favourite_states(best))
+            best.polish(favourite_states(best))
 
     def first_columns(self) -> Floats | None:
         best, first_state = self.best, self.best.uses.first_state

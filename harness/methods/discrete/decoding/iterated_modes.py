@@ -14,9 +14,10 @@ from harness.problems.numbers import Count
 from harness.running.budget import Budget
 
 OPERATIONS_PER_ARC = 5
+START_SHARE = 0.5  # of the time, for finding a start that the zeros allow
 
 
-class IteratedModes(Decoder):
+class IteratedModes(Decoder[DecodingRun]):
     """Climbs one variable at a time to a local optimum: the baseline."""
 
     name = "iterated-modes"
@@ -39,15 +40,17 @@ def favourite_states(best: Incumbent) -> Integers:
 class _Climbs(DecodingRun):
     def __init__(self, best: Incumbent, budget: Budget, climbs: int) -> None:
         super().__init__(best, budget)
-        self._left, self._states = climbs, best.repaired(favourite_states(best))
+        self._left = climbs
+        self._states = best.repaired(favourite_states(best), self.search_operations(START_SHARE))
         self._stretch = budget.samples_per_stretch(OPERATIONS_PER_ARC * len(best.graph.scope))
 
     def advance(self, spent: float) -> None:
         best, most = self.best, self.budget.samples or np.inf
-        sweeps, is_settled = climb(
-            best.graph, best.uses, self._states, int(min(self._stretch, most - self.samples))
-        )
-        best.offer(self._states)
+        sweeps, is_settled = 1, True  # a start that could not be repaired
+        if self._states is not None:
+            stretch = int(min(self._stretch, most - self.samples))
+            sweeps, is_settled = climb(best.graph, best.uses, self._states, stretch)
+            best.offer(self._states)
         self.samples, self._left = self.samples + sweeps, self._left - is_settled
         self.finished = self._left == 0 or self.samples >= most
         if is_settled and not self.finished:

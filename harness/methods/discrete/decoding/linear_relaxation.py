@@ -22,7 +22,7 @@ from harness.running.budget import Budget
 INTEGRAL = 1 - 1e-6
 
 
-class LinearRelaxation(Decoder):
+class LinearRelaxation(Decoder[DecodingRun]):
     """The relaxed program's bound, its rounded assignment, and the variables that are integral."""
 
     name = "linear-relaxation"
@@ -68,7 +68,7 @@ class _Simplex(ProgramRun):
 
     def conclude(self) -> None:
         super().conclude()
-        if self.best.value == -np.inf:
+        if not self.finished:
             self.take(Report())
 
     def estimate(self) -> Estimate:

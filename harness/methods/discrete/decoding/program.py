@@ -130,7 +130,10 @@ class ProgramRun(DecodingRun):
 
     def _listen(self, seconds: float) -> None:
         while self._process and (report := self._process.receive(seconds)):
-            self.samples, seconds = max(self.samples, report.steps), 0.0
+            seconds = 0.0
+            if self.budget.samples and not report.status and report.indicators is None:
+                continue  # when a mere bound is reported rests on the clock
+            self.samples = max(self.samples, report.steps)
             if report.status:
                 self._process.release()
                 self._process, self.finished = None, True

@@ -33,7 +33,7 @@ CLOSING_OPERATIONS_PER_ARC = 40  # for the last climb, and the answer
 BYTES_PER_LANE_VARIABLE = 10
 
 
-class SimulatedAnnealing(Decoder):
+class SimulatedAnnealing(Decoder["Cooling"]):
     """Random moves under a falling temperature, which is derived from the model."""
 
     name = "simulated-annealing"
@@ -70,7 +70,7 @@ def _softened(graph: Factors, penalty: float) -> Factors:
 
 
 class Cooling(DecodingRun):
-    """A sample is a sweep of one lane. After `conclude`, `states` is this run's own best."""
+    """A sample is a sweep of one lane. After `conclude`, `states` is its own best, if allowed."""
 
     def __init__(self, method: SimulatedAnnealing, best: Incumbent, budget: Budget) -> None:
         super().__init__(best, budget)

@@ -16,8 +16,9 @@ from harness.kernels.dual_ascent import new_dual
 from harness.methods.discrete.decoding.annealers import LaneAnnealer, SpinAnnealer
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.decoding.blocks import BlockSearch, bound_by_splitting
+from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
 from harness.methods.discrete.decoding.incumbent import Incumbent
-from harness.methods.discrete.decoding.iterated_modes import IteratedModes
+from harness.methods.discrete.decoding.iterated_modes import IteratedModes, favourite_states
 from harness.methods.discrete.decoding.simulated_annealing import SimulatedAnnealing
 from harness.methods.discrete.exact import Exact
 from harness.methods.discrete.exact_planning import Planner
@@ -162,3 +163,10 @@ def test_auto_proves_the_published_optimum(name):
     found = answer(AutoDecoding(), problem, samples=10_000)
     assert found.exact
     assert found.map_log_value == approx(float(row["map_ln_value"]), abs=1e-6)
+
+
+def test_a_code_too_hard_to_repair_is_still_decoded():
+    problem = load_problem("ldpc", task="map", parameters={"size": 1200, "noise": 0.05})
+    best = Incumbent(problem, SeedSequence(0))
+    assert best.repaired(favourite_states(best)) is None
+    assert answer(DualDecomposition(), problem, samples=100).exact
