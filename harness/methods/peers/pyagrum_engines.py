@@ -16,13 +16,13 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field, NonNegativeFloat
 
-from harness.diagnostics.marginals import chain_estimate, uncertain_states
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats
-from harness.kernels.search import find_states, possible_states
+from harness.kernels.search import find_states
 from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS
 from harness.methods.discrete.mcmc.run import BURN_IN_SHARE
 from harness.methods.peers.networks import Latest, PeerNetwork
+from harness.methods.peers.single_site import single_site_estimate
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
@@ -164,14 +164,8 @@ class PyagrumGibbs(_Pyagrum):
         draws = None if seconds else length - burn_in
         runs = [_gibbs_chain(network, burn_in, draws, seconds) for _ in range(self.chains)]
         shares, counts = zip(*runs, strict=True)
-        problem = network.problem
-        estimate = chain_estimate(
-            np.array([shares, shares]),  # it tells only a whole chain's shares
-            min(counts) - burn_in,
-            problem.quantities,
-            uncertain_states(problem.quantities, possible_states(problem.graph)),
-            "Try a larger budget, or `block-gibbs`.",
-        )
+        halves = np.array([shares, shares])  # it tells only a whole chain's shares
+        estimate = single_site_estimate(network.problem, halves, min(counts) - burn_in)
         details = {"chains": self.chains, "burn_in": burn_in}
         return replace(estimate, samples=used + sum(counts), details=details)
 

@@ -13,21 +13,20 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field
 
-from harness.diagnostics.marginals import chain_estimate, uncertain_states
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Integers
 from harness.kernels.lanes import substream
-from harness.kernels.search import find_states, possible_states
+from harness.kernels.search import find_states
 from harness.methods.discrete.kept import KeptDraws, unsimplified
 from harness.methods.discrete.mcmc.run import BURN_IN_SHARE, KEPT_DRAWS
 from harness.methods.peers.networks import Latest
+from harness.methods.peers.single_site import single_site_estimate
 from harness.problems.discrete.factors import Factors, owners_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count, Whole
 from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run
 
-ADVICE = "Try a larger budget, or `block-gibbs`, which moves several variables at once."
 MOST_VARIABLES = 10_000  # each update evaluates the whole density, so a sweep is quadratic
 
 
@@ -161,14 +160,9 @@ class _Chains(Run):
     def estimate(self) -> Estimate:
         if not all(self._done):
             raise NoAnswer("The time ran out during the burn-in. Try a larger budget.")
-        quantities, graph = self._problem.quantities, self._problem.graph
-        estimate = chain_estimate(
-            self._counts / np.reshape(self._done, (2, 1, 1)),
-            sum(self._done),
-            quantities,
-            uncertain_states(quantities, possible_states(graph)),
-            ADVICE,
-        )
-        draws = np.stack(self._draws, axis=1).astype(np.min_scalar_type(graph.cardinality.max()))
+        halves = self._counts / np.reshape(self._done, (2, 1, 1))
+        estimate = single_site_estimate(self._problem, halves, sum(self._done))
+        widest = self._problem.graph.cardinality.max()
+        draws = np.stack(self._draws, axis=1).astype(np.min_scalar_type(widest))
         details = {"chains": len(self._states), "burn_in": self._burnt}
         return replace(estimate, trace=self._kept.trace(draws), details=details)

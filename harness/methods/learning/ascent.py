@@ -1,0 +1,80 @@
+"""Climbing a concave objective, and noticing when it has no top."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+
+import numpy as np
+
+from harness.estimate import Floats
+from harness.methods.learning.learner import ITERATION, STRETCH
+from harness.methods.learning.linear import Solver
+
+MOST_ITERATIONS, MOST_HALVINGS, MEMORY = 2000, 40, 30
+LEAST_STEP, LONGEST_STEP = 1e-7, 5.0
+SUFFICIENT_SHARE, ROUNDING = 1e-4, 1e-13
+# Where the curvature along a step is below this, the standard error would be above 100.
+LEAST_CURVATURE, RUNAWAY_STEP = 1e-4, 0.01
+
+
+class Unbounded(Exception):
+    """The objective is flat in some direction, or rises along it for ever."""
+
+
+def ascend(
+    evaluate: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    penalty: float,
+    curvature: Callable[[Floats], Solver] | None = None,
+    guess: Solver | None = None,
+) -> Generator[int, None, Floats]:
+    """Maximise evaluate's value less penalty / 2 × the squared norm.
+
+    By Newton's method given the `curvature`, else by L-BFGS from a `guess` at it.
+    """
+
+    def penalised(point: Floats) -> tuple[float, Floats]:
+        value, gradient = evaluate(point)
+        return value - penalty / 2 * (point @ point), gradient - penalty * point
+
+    point, (value, gradient) = start, penalised(start)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=0 if curvature else MEMORY)
+    for _ in range(MOST_ITERATIONS):
+        try:
+            solve = curvature(point) if curvature else guess
+            assert solve is not None
+            step = _quasi_newton_step(gradient, solve, history)
+        except np.linalg.LinAlgError:
+            raise Unbounded from None
+        length, gain = np.abs(step).max(), step @ gradient
+        if length < LEAST_STEP:
+            return point + step
+        if not penalty and length > RUNAWAY_STEP and gain < LEAST_CURVATURE * length**2:
+            raise Unbounded
+        share = min(1.0, LONGEST_STEP / length)
+        for _ in range(MOST_HALVINGS):
+            new_value, new_gradient = penalised(point + share * step)
+            if new_value >= value + SUFFICIENT_SHARE * share * gain - ROUNDING * abs(value):
+                break
+            share /= 2
+            yield STRETCH
+        else:
+            raise Unbounded
+        if step @ (fall := gradient - new_gradient) > 0:
+            history.append((share * step, fall))
+        point, value, gradient = point + share * step, new_value, new_gradient
+        yield ITERATION
+    raise Unbounded
+
+
+def _quasi_newton_step(
+    gradient: Floats, solve: Solver, history: Sequence[tuple[Floats, Floats]]
+) -> Floats:
+    """The two-loop recursion, over past moves and the falls in the gradient that they brought."""
+    step, shares = gradient.copy(), []
+    for move, fall in reversed(history):
+        shares.append(move @ step / (move @ fall))
+        step -= shares[-1] * fall
+    step = solve(step)
+    for (move, fall), share in zip(history, reversed(shares), strict=True):
+        step += (share - fall @ step / (move @ fall)) * move
+    return step

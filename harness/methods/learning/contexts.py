@@ -1,0 +1,167 @@
+"""The data, reduced to what each variable's conditional needs.
+
+A context is a joint state of a variable's neighbours that occurs in the data, and a cell is a
+context with a state of the variable. On a grid, any number of rows leaves 32 cells a variable.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from harness.errors import Declined
+from harness.estimate import Floats, Integers
+from harness.kernels.compiler import kernel
+from harness.kernels.neighbours import neighbours_of
+from harness.problems.discrete.factors import Factors, owners_of, starts_of
+from harness.problems.learning.problem import Columns, Dataset
+
+BYTES_PER_CELL, BYTES_PER_FEATURE = 100, 40  # with the copies that a Hessian takes
+
+type Codes = NDArray[np.int32]
+
+
+class Contexts:
+    def __init__(self, data: Dataset, memory: int) -> None:
+        tables, terms = data.structure.tables, data.structure.parameters
+        self._columns, self._states = data.columns, tables.cardinality
+        self._codes, found = np.zeros(data.columns.shape, np.int32), np.zeros_like(self._states)
+        labels = np.zeros(data.rows * self._states.max(), np.int32)
+        _number(data.columns, self._states, *neighbours_of(tables), labels, self._codes, found)
+        self._first_cell, first_context = starts_of(found * self._states), starts_of(found)
+        cells = int(self._first_cell[-1])
+        _require(cells * BYTES_PER_CELL, memory)
+        self.starts = starts_of(np.repeat(self._states, found))  # of each context's cells
+        self.counts, examples = np.zeros(cells), np.empty(first_context[-1], np.int64)
+        _tally(self._layout, first_context, self.counts, examples)
+
+        first_arc, arcs = terms.arcs_by_variable()
+        links = terms, terms.strides(), first_arc, owners_of(terms.first_arc)[arcs]
+        ends = np.zeros(cells + 1, np.int64)
+        _list_features(data.columns, *links, first_context, examples, ends, np.empty(0, np.int64))
+        _require(cells * BYTES_PER_CELL + ends[-1] * BYTES_PER_FEATURE, memory)
+        listed = np.empty(ends[-1], np.int64)
+        _list_features(data.columns, *links, first_context, examples, ends, listed)
+        self._lists, shape = (ends, listed), (cells, len(terms.log_table))
+        # Each cell's logit is the sum of the parameters that its row marks.
+        self.features = sparse.csr_array((np.ones(len(listed)), listed, ends), shape)
+
+    @property
+    def _layout(self) -> tuple[Columns, Codes, Integers, Integers]:
+        return self._columns, self._codes, self._states, self._first_cell
+
+    def scores(self, probabilities: Floats, rows: Integers, groups: Integers) -> Floats:
+        """Return (P, groups) the features that these rows have, less those that they expect."""
+        scores = np.zeros((self.features.shape[1], groups.max() + 1))
+        _add_scores(self._layout, *self._lists, probabilities, rows, groups, scores)
+        return scores
+
+
+def _require(needed: float, memory: int) -> None:
+    if needed > memory:
+        raise Declined(
+            f"needs about {needed / 2**20:,.0f} MiB for neighbourhoods this large, "
+            f"and has {memory / 2**20:,.0f} MiB"
+        )
+
+
+@kernel(_nrt=False)
+def _number(
+    columns: Columns,
+    states: Integers,
+    first_neighbour: Integers,
+    neighbours: Integers,
+    labels: Codes,
+    codes: Codes,
+    found: Integers,
+) -> None:
+    """Give each row its context's number, renumbering whenever the codes would outgrow `labels`."""
+    for variable in range(len(columns)):
+        own, span = codes[variable], 1
+        for neighbour in neighbours[first_neighbour[variable] : first_neighbour[variable + 1]]:
+            count, column = states[neighbour], columns[neighbour]
+            if span * count > len(labels):
+                span = _renumber(own, span, labels)
+            for row in range(len(own)):
+                own[row] = own[row] * count + column[row]
+            span *= count
+        found[variable] = _renumber(own, span, labels)
+
+
+@kernel(_nrt=False)
+def _renumber(codes: Codes, span: int, labels: Codes) -> int:
+    for code in range(span):
+        labels[code] = -1
+    count = 0
+    for row in range(len(codes)):
+        if labels[codes[row]] < 0:
+            labels[codes[row]] = count
+            count += 1
+        codes[row] = labels[codes[row]]
+    return count
+
+
+@kernel(_nrt=False)
+def _tally(
+    layout: tuple[Columns, Codes, Integers, Integers],
+    first_context: Integers,
+    counts: Floats,
+    examples: Integers,
+) -> None:
+    columns, codes, states, first_cell = layout
+    for variable in range(len(columns)):
+        for row in range(columns.shape[1]):
+            code = codes[variable, row]
+            counts[first_cell[variable] + code * states[variable] + columns[variable, row]] += 1.0
+            examples[first_context[variable] + code] = row
+
+
+@kernel(_nrt=False)
+def _list_features(
+    columns: Columns,
+    terms: Factors,
+    strides: Integers,
+    first_term: Integers,
+    terms_by_variable: Integers,
+    first_context: Integers,
+    examples: Integers,
+    ends: Integers,
+    listed: Integers,
+) -> None:
+    """List each cell's parameters. With no room in `listed`, only count them."""
+    cell = count = 0
+    for variable in range(len(columns)):
+        for row in examples[first_context[variable] : first_context[variable + 1]]:
+            for state in range(terms.cardinality[variable] + 1):
+                for term in terms_by_variable[first_term[variable] : first_term[variable + 1]]:
+                    parameter, is_active = terms.first_entry[term], True
+                    for arc in range(terms.first_arc[term], terms.first_arc[term + 1]):
+                        other = terms.scope[arc]
+                        held = state if other == variable else np.int64(columns[other, row])
+                        parameter += (held - 1) * strides[arc]
+                        is_active &= held > 0
+                    if is_active and count < len(listed):
+                        listed[count] = parameter
+                    count += is_active
+                cell += 1
+                ends[cell] = count
+
+
+@kernel(_nrt=False)
+def _add_scores(
+    layout: tuple[Columns, Codes, Integers, Integers],
+    ends: Integers,
+    listed: Integers,
+    probabilities: Floats,
+    rows: Integers,
+    groups: Integers,
+    scores: Floats,
+) -> None:
+    columns, codes, states, first_cell = layout
+    for variable in range(len(columns)):
+        for place in range(len(rows)):
+            row, group = rows[place], groups[place]
+            first = first_cell[variable] + codes[variable, row] * states[variable]
+            for state in range(1, states[variable]):
+                surprise = (state == columns[variable, row]) - probabilities[first + state]
+                for feature in range(ends[first + state], ends[first + state + 1]):
+                    scores[listed[feature], group] += surprise

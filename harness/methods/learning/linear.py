@@ -1,0 +1,51 @@
+"""Solving with a curvature matrix: directly when it is small, else in linear time and memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+
+from harness.estimate import Floats
+
+MOST_DENSE = 2000
+MOST_CONJUGATE_STEPS, RESIDUAL_SHARE = 2000, 1e-5
+
+type Solver = Callable[[Floats], Floats]  # of a vector (P,), or of columns (P, K)
+
+
+def solver_of(curvature: Any, penalty: float) -> Solver:
+    """Invert curvature + penalty × I. This, or the solver, raises LinAlgError if it is singular."""
+    size = curvature.shape[0]
+    if size > MOST_DENSE:
+        return partial(_conjugate_gradients, (curvature + penalty * sparse.eye_array(size)).tocsr())
+    matrix = curvature.toarray() if sparse.issparse(curvature) else curvature.copy()
+    matrix[np.diag_indices(size)] += penalty
+    factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+    return partial(cho_solve, factor, check_finite=False)
+
+
+def _conjugate_gradients(matrix: Any, targets: Floats) -> Floats:
+    """Scaled by the diagonal, for all columns at once: SciPy's takes one column at a time."""
+    diagonal = matrix.diagonal()[:, None]
+    if diagonal.min() <= 0:
+        raise np.linalg.LinAlgError
+    residuals = targets.reshape(len(targets), -1).copy()
+    solutions, directions = np.zeros_like(residuals), residuals / diagonal
+    sizes = np.einsum("pk,pk->k", residuals, directions)
+    enough, tiny = RESIDUAL_SHARE**2 * sizes, np.finfo(float).tiny
+    for _ in range(MOST_CONJUGATE_STEPS):
+        if (sizes <= enough).all():
+            return solutions.reshape(targets.shape)
+        images = matrix @ directions
+        lengths = sizes / (np.einsum("pk,pk->k", directions, images) + tiny)
+        solutions += lengths * directions
+        images *= lengths
+        residuals -= images
+        scaled = np.divide(residuals, diagonal, out=images)
+        before, sizes = sizes, np.einsum("pk,pk->k", residuals, scaled)
+        directions *= sizes / (before + tiny)
+        directions += scaled
+    raise np.linalg.LinAlgError

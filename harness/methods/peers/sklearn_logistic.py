@@ -1,0 +1,80 @@
+"""One scikit-learn logistic regression for each variable, on indicators of its neighbours' states.
+
+Each edge is estimated from both its ends, and the two estimates are averaged.
+"""
+
+from importlib.util import find_spec
+from typing import Literal
+from warnings import catch_warnings
+
+import numpy as np
+
+from harness.errors import NoAnswer
+from harness.estimate import Estimate, Floats, Integers
+from harness.methods.learning.learner import STRETCH, Fitting, Learner, unseen_configurations
+from harness.problems.discrete.factors import owners_of
+from harness.problems.learning.problem import Dataset, LearningProblem
+from harness.running.budget import Budget
+
+
+class SklearnLogisticRegression(Learner):
+    """scikit-learn's unpenalised logistic regression of each variable on its neighbours."""
+
+    name = "sklearn-logistic-regression"
+    is_foreign = True
+
+    # Its guide advises the first where the rows far outnumber the features.
+    solver: Literal["newton-cholesky", "lbfgs"] = "newton-cholesky"
+
+    def declines(self, problem: LearningProblem) -> str | None:
+        if find_spec("sklearn") is None:
+            return "needs scikit-learn: pip install 'pgm-harness[peers]'"
+        return None if len(problem.structure.terms[-1]) <= 2 else "needs a pairwise model"
+
+    def prepare(self, problem: LearningProblem) -> None:
+        import sklearn.linear_model  # noqa: F401
+
+    def fit(self, data: Dataset, budget: Budget) -> Fitting:
+        terms = data.structure.parameters
+        term_of_arc, (first, arcs) = owners_of(terms.first_arc), terms.arcs_by_variable()
+        values = np.zeros(len(terms.log_table))
+        for variable in np.flatnonzero(terms.cardinality).tolist():
+            own = term_of_arc[arcs[first[variable] : first[variable + 1]]].tolist()
+            features, places = _regression(data, variable, own)
+            if not np.bincount(data.columns[variable], minlength=len(places) + 1).all():
+                name = data.structure.variables[variable]
+                raise NoAnswer(f"A state of {name} never occurs, so it cannot be regressed.")
+            values[places] += self._coefficients(features, data.columns[variable])
+            yield STRETCH
+        values /= np.diff(terms.first_arc)[owners_of(terms.first_entry)]
+        unseen = unseen_configurations(data)
+        doubts = (f"{unseen} The fit is only where the solver stopped.",) if unseen else ()
+        return Estimate(values=values, doubts=doubts)
+
+    def _coefficients(self, features: Floats, states: Integers) -> Floats:
+        """Return (states - 1, features), against the first state."""
+        from sklearn import config_context
+        from sklearn.linear_model import LogisticRegression
+
+        regression = LogisticRegression(C=np.inf, solver=self.solver, fit_intercept=False)
+        unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+        with unchecked, catch_warnings(action="ignore"):  # of the singular fits that get a doubt
+            found = regression.fit(features, states).coef_
+        return found if len(found) == 1 else found[1:] - found[0]
+
+
+def _regression(data: Dataset, variable: int, own_terms: list[int]) -> tuple[Floats, Integers]:
+    """Return the features (rows, K), and the parameter (states - 1, K) of each coefficient."""
+    terms = data.structure.parameters
+    features, places = [], []
+    for term in own_terms:
+        scope = data.structure.terms[term]
+        block = np.arange(terms.first_entry[term], terms.first_entry[term + 1])
+        block = block.reshape(terms.cardinality[scope[0]], -1)
+        places.append(block if scope[0] == variable else block.T)
+        if len(scope) == 1:
+            features.append(np.ones((1, data.rows), bool))
+        else:
+            other = sum(scope) - variable
+            features.append(data.columns[other] == 1 + np.arange(terms.cardinality[other])[:, None])
+    return np.concatenate(features, dtype=np.float64).T, np.hstack(places)

@@ -1,0 +1,212 @@
+"""Rows of data, from a CSV file or a DataFrame. Every cell is text, and none may be missing."""
+
+import csv
+import io
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from operator import getitem
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.problems.formats.text import read_text, shown
+from harness.problems.learning.problem import Columns
+from harness.problems.limits import MOST_DATA_CELLS
+from harness.problems.names import Names
+
+DELIMITERS = ",;\t|"
+MOST_TITLE_ROWS = 100
+MOST_FOUND_STATES = 1000
+LEAST_ROWS_TO_JUDGE = 20
+MISSING_MARKS = {"na", "n/a", "nan", "null", "?"}
+
+type States = Sequence[Sequence[str]]
+type Row = tuple[str, list[str]]  # where it stands, and its cells
+
+
+class Table(NamedTuple):
+    states: States
+    columns: Columns
+    notes: list[str]  # what was left out, or may have been meant otherwise
+
+
+def read_data(path: Path, variables: Sequence[str], states: States | None) -> Table:
+    """The header is the first row that names all the variables, which settles the delimiter too.
+
+    With no `states`, each variable has those that occur, in sorted order.
+    """
+    text = read_text(path)
+    delimiter, skipped = _find_header(path, text, variables)
+    rows = _csv_rows(path, text, delimiter)
+    above = [row for row in islice(rows, skipped) if any(map(str.strip, row[1]))]
+    table = _coded(str(path), next(rows), rows, variables, states)
+    known = {state for names in table.states for state in names}
+    for where, cells in above:
+        if sum(cell.strip() in known for cell in cells) >= max(len(variables), 2):
+            raise InputError(f"{where}: this looks like data, but stands above the header.")
+    if above:
+        table.notes.append(f"{path}: skipped {_count(len(above), 'row')} above the header.")
+    return table
+
+
+def frame_data(frame: Any, variables: Sequence[str], states: States | None) -> Table:
+    origin, header = "the data", list(map(str, frame.columns))
+    used = sorted(_places(origin, header, variables))
+    for row, column in np.argwhere(frame.iloc[:, used].isna().to_numpy())[:1]:
+        raise InputError(
+            f"{origin}, row {frame.index[row]}: the cell of {header[used[column]]!r} is missing. "
+            "If NA or None is a state, read the file with dtype=str, keep_default_na=False."
+        )
+    labelled = frame.itertuples(name=None)
+    rows = ((f"{origin}, row {label}", list(map(str, cells))) for label, *cells in labelled)
+    return _coded(origin, (origin, header), rows, variables, states)
+
+
+def _csv_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line, is_unbalanced = 1, text.count('"') % 2
+    try:
+        for cells in reader:
+            if reader.line_num > line and is_unbalanced:
+                raise csv.Error("a quotation mark is never closed")
+            yield f"{path}, row {line}", cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, row {line}: {error}.") from None
+
+
+def _find_header(path: Path, text: str, variables: Sequence[str]) -> tuple[str, int]:
+    """Return the delimiter and the row that match the most variables."""
+    wanted, best = set(map(_folded, variables)), (-1, "", 0)
+    for delimiter in DELIMITERS:
+        for number, (_, cells) in enumerate(
+            islice(_csv_rows(path, text, delimiter), MOST_TITLE_ROWS)
+        ):
+            matched = len(wanted.intersection(map(_folded, cells)))
+            if matched == len(wanted):
+                return delimiter, number
+            if matched > best[0] and any(cells):
+                best = matched, delimiter, number
+    if best[0] < 0:
+        raise InputError(f"{path}: the file is empty.")
+    return best[1:]
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _places(where: str, header: list[str], variables: Sequence[str]) -> list[int]:
+    header = [name.strip() for name in header]
+    names, taken = Names(header, f"{where}: the header", "column"), dict[int, str]()
+    repeated = {name for place, name in enumerate(header) if names.find(name) != place}
+    for variable in variables:
+        place = names.find(variable)
+        if header[place] in repeated:
+            raise InputError(f"{where}: two columns are named {header[place]!r}.")
+        if taken.setdefault(place, variable) != variable:
+            raise InputError(f"{where}: one column stands for {taken[place]!r} and {variable!r}.")
+    return list(taken)
+
+
+class _Coder(dict[str, int]):
+    """From a column's cells, as they are spelled, to state numbers."""
+
+    def __init__(self, variable: str, states: Sequence[str] | None) -> None:
+        self.variable, self.found = variable, dict[str, int]()
+        self._known = states and Names(states, f"variable {variable!r}", "state")
+
+    def __missing__(self, cell: str) -> int:
+        if not (state := cell.strip()):
+            raise InputError(
+                f"the cell of {self.variable!r} is empty. Fill it in or remove the row: missing "
+                "values are not modelled."
+            )
+        if len(self.found) > MOST_FOUND_STATES:
+            raise InputError(
+                f"{self.variable!r} has more than {MOST_FOUND_STATES:,} different values, such as "
+                f"{shown(state)}. Group them into a few states."
+            )
+        known, found = self._known, self.found
+        self[cell] = known.find(state) if known else found.setdefault(state, len(found))
+        return self[cell]
+
+
+def _coded(
+    origin: str, header: Row, rows: Iterable[Row], variables: Sequence[str], states: States | None
+) -> Table:
+    places = _places(*header, variables)
+    coders = [_Coder(name, states and states[index]) for index, name in enumerate(variables)]
+    width = max(place + 1 for place, name in enumerate(header[1]) if name.strip())
+    numbers, empty, ends = array("H"), 0, list[str]()
+    for where, cells in rows:
+        if not any(map(str.strip, cells)):
+            empty += 1
+            continue
+        if len(cells) < width or any(map(str.strip, cells[len(header[1]) :])):
+            raise InputError(f"{where} has {_count(len(cells), 'cell')}, and the header {width}.")
+        if cells == header[1] and not all(name.strip().isdigit() for name in cells):
+            raise InputError(f"{where}: the header is repeated. Remove this row.")
+        try:
+            numbers.extend(map(getitem, coders, map(cells.__getitem__, places)))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        if len(numbers) > MOST_DATA_CELLS:
+            raise InputError(f"{origin} passes the limit of {MOST_DATA_CELLS:,} cells.")
+        ends[1:] = [where]
+    if not numbers:
+        raise InputError(f"{origin} has a header, but no rows.")
+    columns = np.frombuffer(numbers, np.uint16).reshape(-1, len(variables)).T.copy()
+    notes = [f"{origin}: skipped {_count(empty, 'empty row')}."] if empty else []
+    used = set(places)
+    if unused := [name for at, name in enumerate(header[1]) if at not in used and name.strip()]:
+        listed = ", ".join(map(shown, unused[:10])) + (", ..." if len(unused) > 10 else "")
+        notes.append(f"{origin}: left out the columns that the structure lacks: {listed}.")
+    if states is None:
+        _refuse_captions(columns, ends)
+        states = [
+            _sort_states(coder, column) for coder, column in zip(coders, columns, strict=True)
+        ]
+        notes += islice(_odd_states(variables, states), 10)
+    return Table(states, columns, notes)
+
+
+def _refuse_captions(columns: Columns, ends: list[str]) -> None:
+    """A row of units or of totals would pass for states, but for being unlike all the others."""
+    if columns.shape[1] >= LEAST_ROWS_TO_JUDGE and len(columns) > 1:
+        for end, where in zip((0, -1), ends, strict=True):
+            if all((column == column[end]).sum() == 1 for column in columns):
+                raise InputError(
+                    f"{where}: no cell of this row occurs in another, so it looks like units or "
+                    "totals. Remove it, or give the states in a model file."
+                )
+
+
+def _sort_states(coder: _Coder, column: Columns) -> list[str]:
+    """Renumber the column, so that the order of the rows changes nothing."""
+    states = sorted(coder.found, key=lambda state: (_number_or_text(state), state))
+    column[:] = np.argsort([coder.found[state] for state in states])[column]
+    return states
+
+
+def _number_or_text(state: str) -> tuple[bool, float, str]:
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?", state):
+        return False, float(state), ""
+    return True, 0.0, _folded(state)
+
+
+def _odd_states(variables: Sequence[str], states: States) -> Iterator[str]:
+    for variable, names in zip(variables, states, strict=True):
+        for before, state in zip([None, *names], names, strict=False):
+            if before and _number_or_text(before) == _number_or_text(state):
+                yield f"{variable!r} has both {before!r} and {state!r}, taken as different states."
+            if state.casefold() in MISSING_MARKS:
+                yield f"{state!r} is taken as a state of {variable!r}, not as a missing value."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Fitting a Markov network of a given structure to rows of data."""

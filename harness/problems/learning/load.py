@@ -1,0 +1,31 @@
+"""Posing a discrete model as a learning problem."""
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from harness.errors import InputError
+from harness.problems.discrete.model import DiscreteModel
+from harness.problems.learning.problem import KnownModel
+from harness.problems.learning.structure import Structure
+from harness.problems.limits import MOST_DATA_CELLS
+from harness.problems.numbers import Count
+
+DEFAULT_ROWS = 10_000
+
+
+def pose(model: DiscreteModel, rows: object = None, *, name: str | None = None) -> KnownModel:
+    try:
+        count = TypeAdapter(Count).validate_python(DEFAULT_ROWS if rows is None else rows)
+    except ValidationError:
+        raise InputError(f"rows must be a positive whole number, not {rows!r}.") from None
+    if count * len(model.variables) > MOST_DATA_CELLS:
+        raise InputError(
+            f"{count:,} rows of {len(model.variables):,} variables pass the limit of "
+            f"{MOST_DATA_CELLS:,} cells."
+        )
+    if np.isneginf(model.factors.log_table).any():
+        raise InputError(
+            f"{model.name} has zeros in its tables, so some of its true parameters are infinite "
+            "and no error could be measured. Take a model with positive tables, such as `ising`."
+        )
+    return KnownModel(name or model.name, Structure.of_model(model), count, model)
