@@ -150,10 +150,12 @@ class FilterRun(Run):
         sums /= totals[:, None, None, None]
         shares /= totals[:, None]
         even = np.diff(np.arange(self._batches + 1) * count // self._batches) / count
-        # Between two resamplings the gains telescope, to the last shares less the even ones.
+        # To first order, a batch's part in the log likelihood's error is the share of the weight
+        # that it gains from the observations. Between two resamplings the gains telescope.
         gains = (shares[was_resampled] - even).sum(axis=0) + shares[-1] - even
         log_masses = log_scales + np.log(totals)
-        record = Record(count, log_masses, sums, shares, squares / totals**2, gains)
+        variance = self._batches * gains.var(ddof=1)
+        record = Record(count, log_masses, sums, shares, squares / totals**2, variance)
         self._record = record if self._record is None else self._record + record
         self.samples, self._filters = self._record.particles, self._filters + 1
         self._resamplings = int(was_resampled.sum())

@@ -26,7 +26,7 @@ class Record:
     sums: Floats  # (T, K, features, batches) under weights that sum to 1 at each step
     shares: Floats  # (T, batches) of the weight
     squares: Floats  # (T,) the sum of squared weights
-    gains: Floats  # (batches,) the share of the weight that each won from all the observations
+    log_evidence_variance: float
 
     def __add__(self, other: "Record") -> "Record":
         log_masses = np.logaddexp(self.log_masses, other.log_masses)
@@ -37,7 +37,8 @@ class Record:
             (self.sums.T * mine + other.sums.T * theirs).T,
             (self.shares.T * mine + other.shares.T * theirs).T,
             self.squares * mine**2 + other.squares * theirs**2,
-            self.gains * mine[-1] + other.gains * theirs[-1],
+            self.log_evidence_variance * mine[-1] ** 2
+            + other.log_evidence_variance * theirs[-1] ** 2,
         )
 
     def estimate(
@@ -49,8 +50,7 @@ class Record:
         by_batch = group_estimates(problem.summaries, sums, totals, shifts.T.ravel())
         ess = 1 / self.squares
         worst = int(ess.argmin())
-        # To first order, the log likelihood's error is the sum of the batches' own.
-        error = float(np.sqrt(batches * self.gains.var(ddof=1)))
+        error = float(np.sqrt(self.log_evidence_variance))
         doubts: tuple[str, ...] = ()
         if ess[worst] < LEAST_ESS:
             cause = (
