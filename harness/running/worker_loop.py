@@ -6,13 +6,15 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from enum import Enum, auto
 from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple
 
 import cloudpickle
+from numba.core import event
+
+from harness.kernels.compiler import untimed
 
 # What one call may spend in all on imports and compiling, beyond its own limit.
 UNTIMED_SECONDS = 600.0
@@ -76,25 +78,7 @@ class _Line:
             signal.setitimer(signal.ITIMER_REAL, delay)
 
 
-_line: _Line | None = None
-
-
-@contextmanager
-def untimed() -> Iterator[None]:
-    """Keep a block, such as a slow import, off the call's limits. Outside a worker, do nothing."""
-    if _line is None:
-        yield
-        return
-    _line.pause()
-    try:
-        yield
-    finally:
-        _line.resume()
-
-
 def _pause_while_compiling(line: _Line) -> None:
-    from numba.core import event
-
     class Listener(event.Listener):
         def on_start(self, started: event.Event) -> None:
             line.pause()
@@ -147,18 +131,17 @@ def _answer(request: Request) -> tuple[Signal, bytes]:
 
 
 def serve() -> None:
-    global _line
-    source, _line = os.fdopen(os.dup(0), "rb"), _Line(os.fdopen(os.dup(1), "wb"))
+    source, line = os.fdopen(os.dup(0), "rb"), _Line(os.fdopen(os.dup(1), "wb"))
     # The pipes are ours alone: what the called code prints goes to standard error.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     requests: SimpleQueue[Request] = SimpleQueue()
     threading.Thread(target=_read_requests, args=(source, requests), daemon=True).start()
-    _pause_while_compiling(_line)
+    _pause_while_compiling(line)
     while True:
         request = requests.get()
-        _line.allow(request.seconds)
+        line.allow(request.seconds)
         outcome = _answer(request)
-        _line.allow(0)
-        _line.send(*outcome)
+        line.allow(0)
+        line.send(*outcome)

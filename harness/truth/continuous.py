@@ -1,11 +1,10 @@
 """The truth for a continuous problem: a closed form, else quadrature, else a checked reference."""
 
 from harness.estimate import Floats, Truth
-from harness.kernels.compiler import working_seconds
+from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.continuous.base import ContinuousMethod, quietly
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.problem import Job
-from harness.running.worker_loop import untimed
 from harness.truth.finding import Finding, LimitedCall
 from harness.truth.real.closed_forms import closed_form
 from harness.truth.real.modes import true_mode

@@ -17,10 +17,10 @@ import numpy as np
 
 from harness.errors import Declined
 from harness.estimate import Estimate, Floats
+from harness.kernels.compiler import untimed
 from harness.problems.discrete.factors import log_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Job
-from harness.running.worker_loop import untimed
 
 LEAST_SUM = 1e-280
 MOST_FACTORS = 5000  # planning one contraction can take their number squared

@@ -7,14 +7,13 @@ from numpy.random import SeedSequence
 
 from harness.errors import NoAnswer
 from harness.estimate import Floats
-from harness.kernels.compiler import working_seconds
+from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.continuous.metropolis_hastings import ContinuousMetropolisHastings
 from harness.methods.peers.pymc_continuous import PymcContinuous
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.summaries import CDF_LEVELS
 from harness.running.budget import Budget
 from harness.running.driver import drive
-from harness.running.worker_loop import untimed
 from harness.truth.real.marginals import Expected, Nodes, Solution
 
 MOST_DRAWS, MOST_NUMBERS = 25_000, 2**22  # for each chain
