@@ -85,6 +85,7 @@ def to_pgmpy(model: DiscreteModel) -> Any:
     """Return a DiscreteBayesianNetwork or a DiscreteMarkovNetwork, with the model's names."""
     factors = model.factors
     network = DiscreteBayesianNetwork() if model.is_directed else DiscreteMarkovNetwork()
+    network.name = model.name
     network.add_nodes_from(model.variables)
     # In pgmpy, a variable has states only through a factor.
     alone = np.setdiff1d(np.arange(factors.variable_count), factors.scope)
