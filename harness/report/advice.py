@@ -46,7 +46,7 @@ def advise(problem: ScoredProblem) -> Advice:
     if best.summary["verdict"] == "exact":
         if inexact := [row for row in sound if row.summary["verdict"] != "exact"]:
             second, reason = _choose(inexact, error)
-            sentence += f" Of the inexact methods, {second.cell.method}: {reason}."
+            sentence += f" Among inexact methods, take {second.cell.method}: {reason}."
     elif best.number("reliable") < 0.5:
         sentence += " Its own diagnostics failed, though."
     return Advice(best.cell.method, sentence)
@@ -61,9 +61,7 @@ def _choose(ranked: list[Row], error: str | None) -> tuple[Row, str]:
     # Equal samples are not equal time, so samplers are compared by what a second buys.
     rates = [row for row in largest_budgets(ranked) if row.number("ess_true_per_second") > 0]
     if isnan(best.number("ess_true_per_second")) or len(rates) < 2:
-        lead = "it has the smallest gap" if error == "map_gap" else "it has the lowest error"
-        is_alone = len({row.cell.method for row in ranked}) == 1
-        return best, _result(best, error) if is_alone else f"{lead} ({_result(best, error)})"
+        return _most_accurate(ranked, error)
     first, second, *_ = sorted(rates, key=lambda row: -row.number("ess_true_per_second"))
     ratio = first.number("ess_true_per_second") / second.number("ess_true_per_second")
     noise = np.hypot(_relative_noise(first), _relative_noise(second))
@@ -75,10 +73,31 @@ def _choose(ranked: list[Row], error: str | None) -> tuple[Row, str]:
     return first, f"it gains accuracy fastest ({_result(first, error)}), {margin}"
 
 
+def _most_accurate(ranked: list[Row], error: str) -> tuple[Row, str]:
+    best = ranked[0]
+    if len({row.cell.method for row in ranked}) == 1:
+        return best, _result(best, error)
+    if error == "rmse" and best.number(error) > 0 and np.isfinite(_relative_noise(best)):
+        level = [
+            row
+            for row in ranked
+            if row.number(error) > 0
+            and 2 * np.log(row.number(error) / best.number(error))
+            <= min(NOISE_DEVIATIONS * np.hypot(_relative_noise(best), _relative_noise(row)), 1)
+        ]
+        if (quickest := min(level, key=lambda row: row.number("seconds"))) is not best:
+            return quickest, (
+                f"it is the quickest of those within the noise of the lowest error "
+                f"({_result(quickest, error)})"
+            )
+    lead = "smallest gap" if error == "map_gap" else "lowest error"
+    return best, f"it has the {lead} ({_result(best, error)})"
+
+
 def _relative_noise(row: Row) -> float:
     """Return the standard error of the mean squared error, as a share of it."""
     squares = np.square([trial["rmse"] for trial in row.trials])
-    if len(squares) < 2:
+    if len(squares) < 2 or not squares.any():
         return np.inf
     return float(squares.std(ddof=1) / squares.mean() / np.sqrt(len(squares)))
 

@@ -1,7 +1,7 @@
 """What a study found, in plain sentences."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import isnan
 
 import numpy as np
@@ -27,12 +27,18 @@ def findings(comparison: Comparison) -> dict[str, list[str]]:
     """Return the sentences under each heading that has any."""
     largest = [row for problem in comparison.problems for row in largest_budgets(problem.rows)]
     rows = [row for problem in comparison.problems for row in problem.rows]
-    sections = {
+    wrong = list(_by_method(largest, "disagrees with the truth on", _wrongness))
+    sure = list(_by_method(rows, "called itself reliable on", _overconfidence))
+    is_judged = any(row.is_sampler and "verdict" in row.summary for row in rows)
+    has_claims = any(row.number("ess_claimed") / row.number("ess_true") > 0 for row in rows)
+    sections: dict[str, Iterable[str]] = {
         "Read with care": _cautions(comparison),
         "Which method to use": _recommendations(comparison),
         "From study to study": _changes(comparison),
-        "Disagree with the truth": _by_method(largest, "disagrees with the truth on", _wrongness),
-        "Too sure of themselves": _by_method(rows, "called itself reliable on", _overconfidence),
+        "Disagree with the truth": wrong or ["No method was shown to."] * is_judged,
+        "Too sure of themselves": sure
+        or ["No method's error bars were found too narrow."] * has_claims,
+        "Failed their own checks": _by_method(largest, "warned of its own answers on", _doubt),
         "Gave no answer": _missing(rows),
     }
     return {heading: found for heading, part in sections.items() if (found := list(part))}
@@ -81,7 +87,12 @@ def _wrongness(row: Row) -> str:
     if not row.is_sampler:
         return "though it claims to be exact"
     warned = "it warned of this" if row.number("reliable") < 0.5 else "with no warning"
-    return f"off by up to {figure(row.number('max_error'))}; {warned}"
+    return f"worst error {figure(row.number('max_error'))}; {warned}"
+
+
+def _doubt(row: Row) -> str:
+    share = 1 - row.number("reliable")
+    return f"{percent(share)} of runs" if share > 0.5 else ""
 
 
 def _overconfidence(row: Row) -> str:
@@ -97,7 +108,7 @@ def _overconfidence(row: Row) -> str:
         width = f"{figure(np.sqrt(ratio))} times too narrow" if ratio < 1e12 else "of no width"
         return f"but {where} its error bars were {width}{covered}"
     if isnan(ratio) and row.summary.get("verdict") == "disagrees":
-        return f"but {where} it was off by up to {figure(row.number('max_error'))}"
+        return f"but {where} its worst error was {figure(row.number('max_error'))}"
     return ""
 
 

@@ -32,7 +32,7 @@ from harness.scoring.tables import ScoredProblem, Scores
 _ESTIMATION = (error_charts, calibration_charts, variable_charts)
 CHARTS = {
     Job.MARGINALS: (*_ESTIMATION, draw_charts),
-    Job.CONTINUOUS: (*_ESTIMATION, draw_charts),
+    Job.CONTINUOUS: (draw_charts, *_ESTIMATION),
     Job.SEQUENTIAL: (track_charts, *_ESTIMATION),
     Job.LEARNING: _ESTIMATION,
     Job.MAP: (decoding_charts,),

@@ -25,16 +25,16 @@ def error_column(subject: Subject) -> str | None:
 
 
 def ranks(subject: Subject, rows: Sequence[Row]) -> dict[Row, int]:
-    """Whole rows come first, then lower error, then less time. With no truth, only optimisers rank.
+    """Whole rows come first, then lower error, then a proof of being exact, then less time.
 
-    Errors that the truth is too coarse to tell apart count as equal.
+    Errors that the truth is too coarse to tell apart are equal. With none, only optimisers rank.
     """
     if subject.truth is not None and (column := error_column(subject)):
         losses = [np.maximum(row.number(column), subject.truth.precision) for row in rows]
     else:
         losses = [-round(row.number("map_log_value"), 7) for row in rows]
     keys = {
-        row: (not row.is_whole, loss, row.number("seconds"))
+        row: (not row.is_whole, loss, row.summary.get("verdict") != "exact", row.number("seconds"))
         for row, loss in zip(rows, losses, strict=True)
         if not np.isnan(loss)
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.problems.continuous.networks import Conditional, linear_network
 from harness.problems.discrete.model import DiscreteModel, bayesian_network, markov_network
 from harness.problems.discrete.problem import pose
 from harness.problems.load import load_problem
@@ -158,7 +159,7 @@ def battery(job: Job, *, is_for_user: bool) -> list[Case]:
         return cases if is_for_user else [*cases, *_wider_cases(job)]
     task = {Job.MODE: "map", Job.LEARNING: "learning"}.get(job, "marginals")
     chosen = CATALOG_CASES[job][: 2 if is_for_user else None]
-    return [
+    cases = [
         case_of(
             load_problem(name, parameters=parameters, task=task, expectations=_crossed(name, job)),
             purpose,
@@ -166,6 +167,17 @@ def battery(job: Job, *, is_for_user: bool) -> list[Case]:
         )
         for name, parameters, purpose in chosen
     ]
+    return [*cases, _gaussian_network()] if job == Job.CONTINUOUS and not is_for_user else cases
+
+
+def _gaussian_network() -> Case:
+    conditionals = {
+        "effect": Conditional(0.5, {"second": -0.4, "first": 0.7}, 2.0),
+        "first": Conditional(1.0, {}, 0.5),
+        "second": Conditional(-2.0, {"first": 0.3}, 1.5),
+    }
+    problem = load_problem(linear_network("gaussian-network", conditionals))
+    return case_of(problem, "parents declared after their child", is_easy=True)
 
 
 def _crossed(name: str, job: Job) -> Mapping[str, Any] | None:

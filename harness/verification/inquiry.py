@@ -1,6 +1,7 @@
 """One method on one case: its seeds, its runs, and how a finding is put into words."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from harness.running.method import Method
 from harness.verification.cases import Case
 from harness.verification.sequential import ROUNDS, Expected, Result
 from harness.verification.wrong_laws import likely_cause
+
+MANY_CALLS = (32, 200, 200)
 
 
 class Evidence(NamedTuple):
@@ -46,13 +49,20 @@ class Inquiry:
     def answers(self, number: int) -> list[Estimate]:
         """Return a round's runs that gave an answer. The checks share them."""
         if number not in self._rounds:
-            found = self._rounds[number] = []
-            for call in range(ROUNDS[number][0]):
-                try:
-                    found.append(self.run(number, call))
-                except NoAnswer:
-                    continue
+            self._rounds[number] = self._answered(number, range(ROUNDS[number][0]))
         return self._rounds[number]
+
+    def many_answers(self, number: int) -> list[Estimate]:
+        """An interval holds or misses, so a round on coverage needs more runs, not longer ones."""
+        first = sum(MANY_CALLS[:number])
+        return self._answered(0, range(first, first + MANY_CALLS[number]))
+
+    def _answered(self, number: int, calls: range) -> list[Estimate]:
+        found = []
+        for call in calls:
+            with suppress(NoAnswer):
+                found.append(self.run(number, call))
+        return found
 
     def expected_quantities(self, transient: float) -> Expected:
         truth = self.case.truth

@@ -1,7 +1,7 @@
 """Checks on whole runs of a consistent method, over independent calls."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -147,8 +147,9 @@ def _evidence(inquiry: Inquiry) -> Iterator[Evidence]:
 def _coverage(inquiry: Inquiry) -> Iterator[Evidence]:
     case = inquiry.case
 
+    @cache
     def observe(number: int) -> Observed:
-        trusted = [answer for answer in inquiry.answers(number) if answer.reliable]
+        trusted = [answer for answer in inquiry.many_answers(number) if answer.reliable]
         if not trusted:
             return Observed(np.empty((0, 1)), 1.0)
         replicates = Replicates(trusted, case.problem.quantities, case.truth)
@@ -156,6 +157,7 @@ def _coverage(inquiry: Inquiry) -> Iterator[Evidence]:
         return Observed((held[counted > 0] / counted[counted > 0])[:, None], 1.0)
 
     if len(observe(0).means) >= LEAST_CALLS:
-        expected = Expected(np.array([0.95]), np.array([0.01]), only_below=True)
-        result = examine(observe, replace(expected, slack=0.95 - LEAST_COVERAGE), inquiry.rate)
+        slack = 0.95 - LEAST_COVERAGE
+        expected = Expected(np.array([0.95]), np.array([0.01]), slack=slack, only_below=True)
+        result = examine(observe, expected, inquiry.rate)
         yield worded("error bars", result, expected, lambda _: "The coverage of 95% intervals")

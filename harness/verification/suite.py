@@ -74,7 +74,7 @@ def _built_in() -> Iterator[tuple[str, Method, Job]]:
 def _resolved(given: Any) -> Iterator[tuple[Method, Job]]:
     if isinstance(given, Method):
         jobs = [job for job in METHODS if isinstance(given, tuple(method_classes(job)))]
-        yield from ((given, job) for job in jobs or [Job.MARGINALS])
+        yield from ((given, job) for job in jobs or [getattr(given, "job", Job.MARGINALS)])
     elif isinstance(given, str) and not is_reference(given):
         yield from ((make_method(given, job), job) for job in jobs_of(given))
     elif isinstance(given, str) or callable(given):
@@ -165,9 +165,8 @@ def _summarised(found: Sequence[tuple[Case, Evidence]]) -> list[Check]:
         if held := {case: e.sensitivity for case, e in own if not e.note}:
             detail = f"holds on {len(held)} problem{'s' * (len(held) > 1)}."
             if sizes := [size for size in held.values() if size is not None and size < 1]:
-                detail += (
-                    f" It would have caught a bias of about {np.median(sizes):.2g}"
-                    f"{UNITS.get(name, '')} on most, and {max(sizes):.2g} on all."
-                )
+                typical = f"{np.median(sizes):.2g}{UNITS.get(name, '')}"
+                detail += f" It would have caught a bias of about {typical}"
+                detail += f" ({max(sizes):.2g} on the hardest)."
             checks.append(Check(name, True, detail))
     return checks

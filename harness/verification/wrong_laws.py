@@ -7,7 +7,7 @@ import numpy as np
 from harness.estimate import Floats
 from harness.verification.cases import Joint
 
-MATCH = 0.25  # a law matches when it leaves no more than this share of the distance unexplained
+MATCH = 0.35  # a law matches when it leaves no more than this share of the distance unexplained
 
 
 def likely_cause(joint: Joint, seen: Floats) -> str | None:
@@ -68,5 +68,5 @@ def _directed_laws(joint: Joint, seen: Floats) -> Iterator[tuple[str, Floats]]:
     yield "a network whose tables have their parents in the reverse order", np.prod(misread, axis=0)
     away = clamped - joint.law
     share = (seen - joint.law) @ away / max(away @ away, 1e-12)
-    if 0 < share < 1:
+    if 0 < share < 1 - MATCH:
         yield f"the posterior with {share:.1%} of the prior mixed in", joint.law + share * away

@@ -2,6 +2,7 @@
 
 const FONT = { family: "system-ui, Helvetica, Arial, sans-serif", size: 12, color: "#1c2430" };
 const AXIS = { automargin: true, gridcolor: "#e9edf2", zeroline: false, tickfont: { size: 11 } };
+const TITLE = { title: { font: { size: 12 }, standoff: 8 } };
 const PLOT_HEIGHT = 300;
 const LEGEND_ROW = 19;
 
@@ -17,7 +18,7 @@ function logTicks(data, letter) {
   const logs = data.flatMap((trace) => trace[letter] ?? []).filter((v) => v > 0).map(Math.log10);
   const decades = Math.max(...logs) - Math.min(...logs);
   if (decades > 1.7) return { dtick: Math.ceil(decades / 7) };
-  return { dtick: decades > 0.7 ? "D2" : undefined, minorloglabels: "complete", exponentformat: "e" };
+  return { dtick: decades > 0.7 ? "D2" : undefined, minorloglabels: "complete", tickformat: "~g" };
 }
 
 function draw(figure) {
@@ -37,6 +38,7 @@ function draw(figure) {
     {
       ...layout,
       font: FONT,
+      template: { layout: { xaxis: TITLE, yaxis: TITLE } },
       width: plot.clientWidth,
       height: (layout.height ?? PLOT_HEIGHT) + legend,
       margin: { l: 50, r: 12, t: 14, b: 46, ...layout.margin },

@@ -1,5 +1,6 @@
 """Charts that span problems: fits against the number of rows, and the times of overtaking."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from harness.report.charts.figure import Chart, Looks, Spec, View, guide, log_axis, name_axis, plain
@@ -9,6 +10,7 @@ from harness.scoring.ranking import largest_budgets
 from harness.scoring.rows import Row
 from harness.scoring.tables import ScoredProblem
 
+ROWS_IN_NAME = re.compile(r"\(rows=[^,)]*\)|rows=[^,)]*, |, rows=[^,)]*")
 AGAINST_ROWS = {
     "rmse": "Root mean squared error of the parameters. A consistent fit falls as 1/√rows.",
     "bias": "The part of the parameters' error that replicates share. None was found where a "
@@ -25,7 +27,7 @@ def across_charts(problems: Sequence[ScoredProblem], looks: Looks) -> Iterator[C
     families = _families(problems)
     for column, caption in AGAINST_ROWS.items():
         views = {
-            family[0].subject.outline.name: View(lines)
+            ROWS_IN_NAME.sub("", family[0].subject.outline.name): View(lines)
             for family in families
             if (lines := _against_rows(family, column, looks))
         }

@@ -39,20 +39,10 @@ def _progress(rows: list[Row], optimum: float | None, looks: Looks) -> Chart:
             is_before = x < row.number("seconds")
             x, y = np.append(x[is_before], row.number("seconds")), np.append(y[is_before], final)
             is_bound = name == "bound"
-            data.append(
-                look.line(
-                    x,
-                    y,
-                    DIGITS,
-                    showlegend=not is_bound,
-                    line={"shape": "hv"} | ({"dash": "dot"} if is_bound else {}),
-                    marker={
-                        "size": [0] * (len(x) - 1) + [10],
-                        "opacity": 1,
-                        "symbol": look.symbol + ("-open" if is_bound else ""),
-                    },
-                )
-            )
+            line = {"shape": "hv"} | ({"dash": "dot"} if is_bound else {})
+            end = {"symbol": f"{look.symbol}-open", "size": 13} if is_bound else {}
+            data.append(look.line(x, y, DIGITS, mode="lines", line=line, showlegend=False))
+            data.append(look.line(x[-1:], y[-1:], DIGITS, marker=end, showlegend=not is_bound))
             finals.append(final)
             times += [x[0], x[-1]]
     if optimum is not None:

@@ -96,7 +96,7 @@ def _chains(trace: Trace, quantities: Quantities) -> View:
         ]
         return View(lines, {"yaxis": axis(name)})
     states = [quantities.state[i] for i in np.flatnonzero(quantities.variable == variable)]
-    key: Spec = {"thickness": 10, "outlinewidth": 0, "title": {"text": name}}
+    key: Spec = {"thickness": 10, "outlinewidth": 0, "title": {"text": name, "side": "right"}}
     if len(states) <= MOST_STATES_NAMED:
         key |= {"tickvals": list(range(len(states))), "ticktext": [plain(s, 16) for s in states]}
     strips = {

@@ -138,7 +138,11 @@ def _network(quantities: Quantities, edges: np.ndarray, errors: Mapping[str, Flo
             "colorscale": HEAT,
             "cmin": 0,
             "cmax": float(np.nanmax(error)),
-            "colorbar": {"thickness": 10, "outlinewidth": 0, "title": {"text": "error"}},
+            "colorbar": {
+                "thickness": 10,
+                "outlinewidth": 0,
+                "title": {"text": "error", "side": "right"},
+            },
         }
         spots = {"x": numbers(x[scored], 3), "y": numbers(y[scored], 3)}
         views[method] = View([spots | {"mode": "markers", "marker": marker, "hoverinfo": "skip"}])

@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness.estimate import Estimate
+from harness.report.comparison import Comparison
+from harness.report.crossings import crossings
+from harness.report.findings import findings
+from harness.running.method import Guarantee
+from harness.running.trial import Status
+from tests.scoring.studies import cell, counted, scored, subject
+
+LAW = [0.4, 0.6]
+
+
+def sampler(name, samples=10_000, law=LAW, slowness=1.0, overconfidence=1.0):
+    answers = counted(np.random.default_rng(samples), law, samples, 100, overconfidence)
+    return cell([replace(a, seconds=a.seconds * slowness) for a in answers], name, samples=samples)
+
+
+def found(*studies):
+    return {heading: " ".join(lines) for heading, lines in findings(Comparison(studies)).items()}
+
+
+def test_each_planted_failing_is_named_and_the_honest_method_is_not():
+    cells = [
+        sampler("honest"),
+        sampler("biased", law=[0.5, 0.5], slowness=1e-6),
+        sampler("smug", overconfidence=5, slowness=9),
+        cell([Status.TIMEOUT], "late"),
+    ]
+    said = found(scored(subject(cells, LAW), is_complete=False))
+    assert "use honest" in said["Which method to use"]
+    assert said["Disagree with the truth"].startswith("biased disagrees")
+    assert "smug called itself reliable" in said["Too sure of themselves"]
+    assert "honest" not in said["Too sure of themselves"]
+    assert "late ran out of time" in said["Gave no answer"]
+    assert "unfinished" in said["Read with care"]
+
+
+def test_samplers_are_compared_by_time_not_by_samples():
+    cells = [sampler("slow", 100_000, slowness=100), sampler("quick")]
+    assert "use quick" in found(scored(subject(cells, LAW)))["Which method to use"]
+
+
+def test_a_wrong_method_is_not_recommended_for_being_alone():
+    said = found(scored(subject([sampler("biased", law=[0.5, 0.5])], LAW)))
+    assert "no method can be recommended" in said["Which method to use"]
+
+
+def test_with_no_truth_nothing_is_recommended():
+    said = found(scored(subject([sampler("a"), sampler("b", 100)], LAW, has_truth=False)))
+    assert list(said) == ["Which method to use"]
+    assert "no error is claimed" in said["Which method to use"]
+
+
+def test_the_crossing_is_where_theory_puts_it():
+    rough = Estimate(values=np.array([0.41, 0.59]), seconds=1e-5)
+    cells = [cell([rough], "rough", Guarantee.APPROXIMATE), sampler("s", 100), sampler("s", 10**5)]
+    (crossing,) = crossings(scored(subject(cells, LAW)).problems[0])
+    assert crossing.seconds == pytest.approx(0.24 / 0.01**2 * 1e-6, rel=0.3)
+
+
+def test_studies_are_compared_only_on_the_same_question():
+    before = scored(subject([sampler("m")], LAW))
+    after = scored(subject([sampler("m", slowness=0.5)], LAW))
+    assert "1 times the error and 0.5 times the time" in found(before, after)["From study to study"]
+    changed = subject([sampler("m")], LAW)
+    other = scored(replace(changed, outline=replace(changed.outline, digest="other evidence")))
+    assert "From study to study" not in found(before, other)
