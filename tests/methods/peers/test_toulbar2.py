@@ -11,9 +11,9 @@ from tests.support import answer
 pytest.importorskip("pytoulbar2")
 
 
-@pytest.mark.parametrize("budget", [{"samples": 50}, {"seconds": 0.02}], ids=str)
+@pytest.mark.parametrize("budget", [{"samples": 50}, {"seconds": 0.5}], ids=str)
 def test_a_stopped_search_claims_no_proof_and_leaves_no_limit_behind(budget):
-    stopped = answer(Toulbar2(), complete(60), **budget)
+    stopped = answer(Toulbar2(), complete(48), **budget)
     assert not stopped.exact
     assert stopped.upper_bound > stopped.map_log_value
     assert answer(Toulbar2(), complete(20), seconds=60).exact
