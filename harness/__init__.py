@@ -7,6 +7,7 @@ from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputErro
 
 if TYPE_CHECKING:
     from harness.api.answer import Answer
+    from harness.api.fit import Fit, fit
     from harness.api.query import query
     from harness.api.studies import Results, compare, run, write_report
     from harness.api.verify import verify
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that `harness --help` and each worker start quickly.
 _HOMES = {
     "Answer": "answer",
+    "Fit": "fit",
+    "fit": "fit",
     "query": "query",
     "Results": "studies",
     "compare": "studies",
@@ -25,12 +28,14 @@ _HOMES = {
 __all__ = [
     "Answer",
     "Declined",
+    "Fit",
     "HarnessError",
     "ImpossibleEvidence",
     "InputError",
     "NoAnswer",
     "Results",
     "compare",
+    "fit",
     "query",
     "run",
     "verify",

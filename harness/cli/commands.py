@@ -13,6 +13,7 @@ from harness.errors import Declined, NoAnswer
 
 if TYPE_CHECKING:
     from harness.api.studies import Results
+    from harness.estimate import Estimate
 
 app = Typer(
     help="Compare and verify approximate inference methods against exact answers.",
@@ -146,7 +147,7 @@ def query(
     from harness.api.answer import Answer
     from harness.api.query import answer_with, method_for
     from harness.estimate import Estimate
-    from harness.experiment.progress import Progress, tell
+    from harness.experiment.progress import Progress
     from harness.kernels.compiler import on_first_compile
     from harness.problems.load import load_problem
 
@@ -171,9 +172,15 @@ def query(
                 print(json.dumps(nothing.to_dict() | {"samples": None, "seconds": None}))
             raise NoAnswer(f"{chosen.name} has no answer: {error}") from None
     print(json.dumps(answer.to_dict(), allow_nan=False) if as_json else answer, flush=True)
-    for doubt in answer.estimate.doubts:
+    _tell_caveats(answer.estimate)
+
+
+def _tell_caveats(estimate: "Estimate") -> None:
+    from harness.experiment.progress import tell
+
+    for doubt in estimate.doubts:
         tell(f"warning: {doubt}")
-    for note in answer.estimate.notes:
+    for note in estimate.notes:
         tell(f"note: {note}")
 
 
@@ -213,6 +220,32 @@ def verify(
     print(json.dumps(found.to_json()) if as_json else text)
     if not found.passed:
         raise Exit(FAILED)
+
+
+@app.command()
+def fit(
+    structure: Annotated[
+        str, Argument(metavar="STRUCTURE", help="A model, a file of edges, or edges as A-B,B-C.")
+    ],
+    data: Annotated[str, Argument(metavar="DATA.csv", help="A column for each variable.")],
+    out: Annotated[str, option("--out", takes="MODEL", help="The .uai, .bif or .xml to write.")],
+    method: Annotated[
+        str, option("--method", takes="NAME", help="By default, pseudo-likelihood.")
+    ] = "pseudo-likelihood",
+    options: Annotated[
+        list[str] | None, option("--set", takes="OPTION=VALUE", help="Such as penalty=1.")
+    ] = None,
+    seconds: Annotated[
+        float | None, option("--seconds", takes="S", help="The most time to take. By default, 600.")
+    ] = None,
+) -> None:
+    """Fit a Markov network of a given structure to data."""
+    from harness.api.fit import fit
+
+    chosen = settings(options, "--set")
+    fitted = fit(structure, data, out=out, method=method, options=chosen, seconds=seconds)
+    print(fitted, flush=True)
+    _tell_caveats(fitted.estimate)
 
 
 @app.command()

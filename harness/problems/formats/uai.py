@@ -19,6 +19,7 @@ from harness.problems.discrete.model import (
 from harness.problems.formats.decimals import NumberError, parse_numbers
 from harness.problems.formats.scanner import Scanner, pattern
 from harness.problems.formats.text import plain_stem
+from harness.problems.formats.uai_names import with_names
 from harness.problems.limits import MOST_SCOPE, MOST_STATES, MOST_TABLE_ENTRIES, MOST_VARIABLES
 
 _COMMENTS = re.compile(r"()#.*")
@@ -94,7 +95,7 @@ def read_uai(path: Path) -> DiscreteModel:
     )
     try:
         if file.kind == "MARKOV":
-            return markov_network(*names, scopes, tables)
+            return with_names(markov_network(*names, scopes, tables), path)
         return bayesian_network(*names, [scopes[f][:-1] for f in order], [tables[f] for f in order])
     except TableError as error:
         raise file.fault(places[order[error.factor]], str(error)) from None
