@@ -97,7 +97,7 @@ def fit(
     out: str | PathLike[str] | None = None,
     method: str = "pseudo-likelihood",
     options: Mapping[str, Any] | None = None,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float | None = None,
     **more_options: Any,
 ) -> Fit:
     """Fit a Markov network, and write it to `out` if that is given.
@@ -109,7 +109,8 @@ def fit(
     assert isinstance(learner, Learner)
     if out is not None:
         _check_target(Path(out).expanduser(), structure, data)
-    dataset, estimate = fit_model(structure, data, learner, Budget(seconds=seconds))
+    budget = Budget(seconds=DEFAULT_SECONDS if seconds is None else seconds)
+    dataset, estimate = fit_model(structure, data, learner, budget)
     fitted = Fit(learner.name, dataset.rows, dataset.structure, estimate)
     if out is not None:
         fitted.save(out)

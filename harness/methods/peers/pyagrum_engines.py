@@ -16,6 +16,7 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field, NonNegativeFloat
 
+from harness.diagnostics.weights import LEAST_ESS
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats
 from harness.kernels.search import find_states
@@ -55,8 +56,8 @@ class _Network(NamedTuple):
             rows = [engine.posterior(variable).tolist() for variable in self.problem.free.tolist()]
         except pyagrum.GumException as error:
             raise NoAnswer(f"pyAgrum gave up: {' '.join(str(error).split())}") from None
-        values = np.array([value for row in rows for value in row], np.float64)
-        if not all(abs(sum(row) - 1) < 1e-6 for row in rows):
+        values = np.concatenate(rows, axis=None)  # a posterior may keep axes of one state
+        if not (np.abs(np.add.reduceat(values, self.problem.first_state[:-1]) - 1) < 1e-6).all():
             raise NoAnswer(
                 "pyAgrum's marginals do not sum to 1: its products may have underflowed."
             )
@@ -139,8 +140,9 @@ class PyagrumLikelihoodWeighting(_Pyagrum):
             "pyAgrum shows neither draws nor weights, so there are no error bars, and a collapse "
             "would go unseen. It repeats a draw of zero weight without counting it."
         )
-        values = network.marginals(engine)
-        return Estimate(values=values, samples=engine.nbrIterations(), notes=(note,))
+        values, draws = network.marginals(engine), engine.nbrIterations()
+        doubts = (f"{draws} draws are too few. Try a larger budget.",) if draws < LEAST_ESS else ()
+        return Estimate(values=values, samples=draws, doubts=doubts, notes=(note,))
 
 
 class PyagrumGibbs(_Pyagrum):
@@ -158,7 +160,7 @@ class PyagrumGibbs(_Pyagrum):
             _, used = _gibbs_chain(network, 0, None, PILOT_SHARE * budget.seconds)
             sweeps = int(used * (1 - PILOT_SHARE) / PILOT_SHARE)
             seconds = (1 - PILOT_SHARE) * budget.seconds / self.chains
-        if (length := sweeps // self.chains) <= 2 * LEAST_BURN_IN:
+        if (length := sweeps // self.chains) <= 2 * LEAST_BURN_IN and not seconds:
             raise NoAnswer(f"{budget} is too little for {self.chains} chains and a burn-in.")
         burn_in = max(LEAST_BURN_IN, int(BURN_IN_SHARE * length))
         draws = None if seconds else length - burn_in
@@ -217,8 +219,8 @@ class PyagrumBeliefPropagation(_Pyagrum):
         most = min(self.max_iterations, budget.samples or NEVER)
         _limit(engine, most, budget.seconds, 1, self.tolerance)
         values, iterations = network.marginals(engine), engine.nbrIterations()
-        converged = "epsilon" in engine.messageApproximationScheme()
-        doubt = f"It had not converged after {iterations:,} iterations. Try a larger budget."
+        converged = "epsilon" in (ending := engine.messageApproximationScheme())
+        doubt = f"It had not converged after {iterations:,} iterations, when it {ending}."
         return Estimate(
             values=values,
             samples=iterations,

@@ -89,7 +89,7 @@ def _compile(graph: Factors, proposal: str) -> _Compiled:
         steps = [pm.BinaryGibbsMetropolis(priors[:1])] if counts[0] == 2 else []
         if others := priors[len(steps) :]:
             steps.append(pm.CategoricalGibbsMetropolis(others, proposal=proposal))
-    step = pm.CompoundStep(steps)
+    step = pm.step_methods.CompoundStep(steps)
     compiled = _Compiled(step, deepcopy(step.sampling_state), vectors)
     with np.errstate(all="ignore"):  # compiles on first use, from a state that may be impossible
         for each in steps:

@@ -9,6 +9,7 @@ from itertools import islice
 from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -97,7 +98,7 @@ def _find_header(path: Path, text: str, variables: Sequence[str]) -> tuple[str, 
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return normalize("NFKC", name).strip().casefold()
 
 
 def _places(where: str, header: list[str], variables: Sequence[str]) -> list[int]:

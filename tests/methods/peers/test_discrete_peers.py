@@ -1,0 +1,101 @@
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from harness.errors import ImpossibleEvidence
+from harness.methods.peers import pyagrum_engines
+from harness.methods.registry import make_method
+from harness.problems.discrete.problem import pose
+from harness.problems.load import load_model, load_problem
+from harness.problems.problem import Job
+from tests.support import answer, brute_force, random_problem
+
+needs_pyagrum = pytest.mark.skipif(not find_spec("pyagrum"), reason="pyAgrum is not installed")
+SAMPLERS = [
+    "pymc",
+    "pgmpy-likelihood-weighting",
+    pytest.param("pyagrum-likelihood-weighting", marks=needs_pyagrum),
+    pytest.param("pyagrum-gibbs", marks=needs_pyagrum),
+]
+# One problem serves most tests, so that PyMC compiles it once.
+MIXED = random_problem(1, directed=True, soft=1, size=8)
+TRAP = load_problem("asia", evidence={"xray": "yes", "dysp": "yes"})
+
+
+def peer(name, **options):
+    return make_method(name, Job.MARGINALS, options)
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_sampler_is_right_and_uses_exactly_its_samples(name):
+    marginals, log_evidence = brute_force(MIXED)
+    found = answer(peer(name), MIXED, samples=6000)
+    assert set(MIXED.graph.cardinality) == {1, 2, 3}
+    assert (found.samples, found.reliable) == (6000, True)
+    assert_allclose(found.values, marginals, atol=4 * 0.5 / np.sqrt(6000 / 4))
+    if found.log_evidence is not None:
+        assert abs(found.log_evidence - log_evidence) < 4 * found.log_evidence_standard_error
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_the_seed_alone_decides_and_numpys_global_generator_is_left_alone(name):
+    before = np.random.get_state()  # noqa: NPY002
+    first, other, again = (answer(peer(name), MIXED, seed, samples=400) for seed in (0, 1, 0))
+    assert_array_equal(first.values, again.values)
+    assert (first.values != other.values).any()
+    np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_budget_of_seconds_ends(name):
+    found = answer(peer(name), MIXED, seconds=0.3)
+    assert found.samples > 20
+    assert_allclose(np.add.reduceat(found.values, MIXED.first_state[:-1]), 1)
+
+
+def test_pymc_takes_a_markov_network_and_keeps_its_draws():
+    problem = random_problem(4, directed=False, soft=1, most_states=2)
+    found = answer(peer("pymc"), problem, samples=4000)
+    assert_allclose(found.values, brute_force(problem)[0], atol=4 * 0.5 / np.sqrt(4000 / 4))
+    assert found.trace.draws.shape == (4, 800, len(problem.free))
+    assert_allclose(found.trace.draws.mean((0, 1)) + found.values[problem.first_state[:-1]], 1)
+
+
+@needs_pyagrum
+@pytest.mark.parametrize("seed", range(6))
+def test_trapped_chains_are_not_called_reliable(seed):
+    assert not answer(peer("pyagrum-gibbs"), TRAP, seed, samples=4000).reliable
+
+
+@needs_pyagrum
+@pytest.mark.parametrize("seed", range(10))
+def test_pyagrum_gets_our_tables_in_its_own_order(seed):
+    problem = random_problem(seed, directed=True, soft=seed % 3, zeros=0.2)
+    marginals, log_evidence = brute_force(problem)
+    found = answer(peer("pyagrum-exact"), problem, seconds=1)
+    assert_allclose(found.values, marginals, atol=1e-12)
+    assert found.log_evidence == pytest.approx(log_evidence, abs=1e-12)
+
+
+@needs_pyagrum
+def test_pyagrums_propagation_is_right_on_a_tree_and_counts_iterations():
+    tree = load_problem("cancer", evidence={"Xray": "positive"})
+    found = answer(peer("pyagrum-belief-propagation"), tree, seconds=1)
+    assert found.reliable
+    assert_allclose(found.values, brute_force(tree)[0], atol=1e-9)
+    cut_short = answer(peer("pyagrum-belief-propagation"), TRAP, samples=2)
+    assert (cut_short.samples, cut_short.reliable) == (2, False)
+
+
+@needs_pyagrum
+def test_impossible_evidence_never_reaches_pyagrums_endless_loop():
+    problem = pose(load_model("asia")[1], {"either": "yes", "tub": "no", "lung": [0, 1]})
+    with pytest.raises(ImpossibleEvidence):
+        answer(peer("pyagrum-likelihood-weighting"), problem, samples=10)
+
+
+def test_a_missing_library_gets_the_install_hint(monkeypatch):
+    monkeypatch.setattr(pyagrum_engines, "find_spec", lambda _: None)
+    assert "pgm-harness[peers]" in peer("pyagrum-exact").declines(MIXED)
