@@ -41,6 +41,12 @@ class Answer:
         return [*self.estimate.doubts, *self.estimate.notes]
 
     @property
+    def details(self) -> dict[str, Any]:
+        """The method's own findings, such as its chains, or a relaxation's integral variables."""
+        found = self.estimate.details.items()
+        return {key: _finite(value) if isinstance(value, float) else value for key, value in found}
+
+    @property
     def log_evidence(self) -> float | None:
         return _finite(self.estimate.log_evidence)
 
@@ -129,6 +135,7 @@ class Answer:
             "samples": self.samples,
             "seconds": self.seconds,
             "warnings": self.warnings,
+            "details": self.details,
         }
 
     def __repr__(self) -> str:

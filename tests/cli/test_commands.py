@@ -12,7 +12,7 @@ WET = ("sprinkler", "-e", "Sprinkler=true", "-e", "WetGrass=true")
 FIELDS = {
     "method", "exact", "reliable", "marginals", "standard_errors", "log_evidence",
     "log_evidence_standard_error", "map", "map_log_value", "lower_bound", "upper_bound",
-    "samples", "seconds", "warnings",
+    "samples", "seconds", "warnings", "details",
 }  # fmt: skip
 
 
