@@ -35,7 +35,7 @@ def findings(comparison: Comparison) -> dict[str, list[str]]:
         "Read with care": _cautions(comparison),
         "Which method to use": _recommendations(comparison),
         "From study to study": _changes(comparison),
-        "Disagree with the truth": wrong or ["No method was shown to."] * is_judged,
+        "Disagree with the truth": wrong or ["No method was shown to disagree."] * is_judged,
         "Too sure of themselves": sure
         or ["No method's error bars were found too narrow."] * has_claims,
         "Failed their own checks": _by_method(largest, "warned of its own answers on", _doubt),
@@ -124,7 +124,7 @@ def _missing(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:
-    """Set each later study's methods against the first study's, at equal problems and budgets."""
+    """Set later studies against the first: geometric means over equal problems and budgets."""
     ratios = defaultdict(list)
     for problem in comparison.problems:
         error = error_column(problem.subject) or "rmse"
@@ -138,9 +138,10 @@ def _changes(comparison: Comparison) -> Iterator[str]:
         for noun, (after, before) in zip(("error", "time"), np.array(pairs).T, strict=True):
             if (known := (after > 0) & (before > 0)).any():
                 ratio = np.exp(np.log(after[known] / before[known]).mean())
-                parts.append(f"{figure(ratio)} times the {noun}")
+                is_same = figure(ratio) == "1"
+                parts.append(f"the same {noun}" if is_same else f"{figure(ratio)} times the {noun}")
         if parts:
             yield (
-                f"In {comparison.study_names[study]}, {method} has {' and '.join(parts)} that it "
-                f"has in {comparison.study_names[0]} (geometric mean over shared rows)."
+                f"{method} has {' and '.join(parts)} in {comparison.study_names[study]} as in "
+                f"{comparison.study_names[0]}."
             )

@@ -17,6 +17,7 @@ from harness.scoring.study import Cell, Subject
 from harness.scoring.verdict import claim_verdict, sampler_verdict
 
 SAMPLING_JOBS = (Job.MARGINALS, Job.CONTINUOUS, Job.SEQUENTIAL)
+REPORTED_LOGS = ("log_evidence", "map_log_value", "lower_bound", "upper_bound")
 MOST_CURVES = 9  # replicates whose curves are kept for the report
 OPTIMUM_SLACK = 1e-9  # relative: sums of the same logs in another order differ by rounding
 
@@ -48,7 +49,8 @@ def score_cell(
     records = [key | _trial_record(trial, truth) for trial in trials]
     answers = [record for record in records if record["status"] == Status.OK]
     estimates = [t.estimate for t in trials if t.estimate and t.status == Status.OK]
-    summary = key | {"replicates": len(trials), "answered": len(answers)} | _outcome(trials)
+    summary: dict[str, Any] = {**key, "replicates": len(trials), "answered": len(answers)}
+    summary |= _outcome(trials)
     if not estimates:
         return Row(cell=cell, summary=summary, trials=records)
 
@@ -143,7 +145,7 @@ def _over_trials(answers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "reliable": float(np.mean(known("reliable"))),
         "warning": next(filter(None, known("warning")), ""),
     }
-    for column in ("samples", "seconds", "ess", "r_hat", "trace_draws", *_REPORTED_LOGS):
+    for column in ("samples", "seconds", "ess", "r_hat", "trace_draws", *REPORTED_LOGS):
         if values := known(column):
             columns[column] = median(values)
     if errors := known("log_evidence_error"):
@@ -152,9 +154,6 @@ def _over_trials(answers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         columns["map_gap"] = float(np.mean(gaps))
         columns["optimum_reached"] = sum(gap <= 0 for gap in gaps) / len(gaps)
     return columns
-
-
-_REPORTED_LOGS = ("log_evidence", "map_log_value", "lower_bound", "upper_bound")
 
 
 def root_mean_square(numbers: Iterable[float]) -> float:

@@ -71,7 +71,9 @@ class Scores:
                 parts["state"].append(states[moments.index])
                 for column in MOMENT_COLUMNS:
                     parts[column].append(getattr(moments, column))
-        return pd.DataFrame({name: np.concatenate(part or [[]]) for name, part in parts.items()})
+        return pd.DataFrame(
+            {name: np.concatenate(part or [np.empty(0)]) for name, part in parts.items()}
+        )
 
 
 def score(study: Study) -> Scores:

@@ -125,8 +125,11 @@ NETWORKS: Mapping[str, tuple[str, Mapping[str, str], Mapping[str, Node]]] = {
     ),
 }
 
-# The catalog's name, its parameters, and the purpose. The first two are given to users' samplers.
-_CONTINUOUS = [
+# The catalog's name, its parameters, and the purpose.
+type Entries = Sequence[tuple[str, Mapping[str, Any], str]]
+
+# The first two are given to users' samplers.
+_CONTINUOUS: Entries = [
     ("beta-bernoulli", {"successes": 1, "trials": 5}, "a skewed law with bounds"),
     (
         "multivariate-normal",
@@ -136,11 +139,11 @@ _CONTINUOUS = [
     ("normal-mean", {}, "a posterior with a Gaussian site for each reading"),
     ("gaussian-field", {"size": 2}, "a loop"),
 ]
-_SEQUENTIAL = [
+_SEQUENTIAL: Entries = [
     ("linear-gaussian", {"steps": 5, "missing": (2,)}, "a missing observation"),
     ("hidden-markov", {"steps": 5}, "discrete states"),
 ]
-CATALOG_CASES: Mapping[Job, Sequence[tuple[str, Mapping[str, Any], str]]] = {
+CATALOG_CASES: Mapping[Job, Entries] = {
     Job.CONTINUOUS: _CONTINUOUS,
     Job.MODE: _CONTINUOUS,
     Job.SEQUENTIAL: _SEQUENTIAL,

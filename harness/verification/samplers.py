@@ -55,7 +55,7 @@ def seed_checks(inquiry: Inquiry) -> Iterator[Evidence]:
 
 
 def _signature(estimate: Estimate) -> tuple[bytes, ...]:
-    arrays = (estimate.values, estimate.trace and estimate.trace.draws)
+    arrays = (estimate.values, estimate.trace.draws if estimate.trace else None)
     return tuple(array.tobytes() for array in arrays if array is not None)
 
 

@@ -38,9 +38,9 @@ class Expected:
 
 
 class Fault(NamedTuple):
-    index: int
+    quantity: int
     seen: Floats  # (K,) in the last round
-    error: float  # the standard error of seen[index]
+    error: float  # the standard error of seen[quantity]
 
 
 class Result(NamedTuple):
@@ -56,8 +56,8 @@ def examine(observe: Callable[[int], Observed], expected: Expected, rate: float)
     bias, errors = _bias_and_errors(first, expected)
     freedom, count = len(first.means) - 1, max(np.isfinite(bias).sum(), 1)
     critical = stdtrit(freedom, 1 - SCREENING_LEVEL / (2 * count))
-    allowed = expected.slack + expected.transient / (first.draws * ROUNDS[1][1])
-    passed = Result(None, float(np.fmax.reduce((critical + 2) * errors, initial=0) + allowed))
+    forgiven = expected.slack + expected.transient / (first.draws * ROUNDS[1][1])
+    passed = Result(None, float(np.fmax.reduce((critical + 2) * errors, initial=0) + forgiven))
     signs = np.full(len(bias), -1.0) if expected.only_below else np.sign(bias)
     scores = np.nan_to_num((signs * bias - expected.slack) / errors, nan=-np.inf)
     suspects = np.argsort(-scores)[: min(MOST_SUSPECTS, (scores > critical).sum())]

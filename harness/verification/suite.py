@@ -1,5 +1,6 @@
 """Which checks each method gets, on which cases, and what they add up to."""
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,8 +27,8 @@ from harness.verification.steps import step_checks
 
 FALSE_ALARMS = 1e-4  # of a whole verification, over all its methods and checks
 TESTS_A_CASE = 5  # joint law, estimates, evidence, error bars, invariance
-SAMPLES = (250, 1000, 4000)  # of one call; code that is slow gets fewer
-SECONDS_A_CALL = 0.08
+SAMPLES = (250, 500, 1000, 2000, 4000)  # of one call; code that is slow gets fewer
+SECONDS_A_CALL = 0.1
 SLOWEST_CALL = 5.0  # seconds; a case on which one short call takes longer is left out
 UNITS = {"evidence": " of Z", "error bars": " in coverage"}
 
@@ -105,11 +106,16 @@ def _checks(source: Any, method: Method, cases: list[Case], settings: Settings) 
             continue
         except UserFault as fault:
             found.append((case, Evidence("output", fault=str(fault))))
+        except Exception:  # a finding on this method, and the others are still to be verified
+            found.append((case, Evidence("output", fault=traceback.format_exc().rstrip())))
         if found and (last := found[-1][1]).fault:
             samples = samples or SAMPLES[0]
             again = f"\nRepeat with: {settings.repeat(source, samples)}" if settings.repeat else ""
             failure = Check(last.check, False, f"On {case}:\n{last.fault}{again}")
             return [*_summarised([item for item in found if item[1].check != last.check]), failure]
+    sizes = [evidence.sensitivity for _, evidence in found if evidence.sensitivity is not None]
+    if min(sizes, default=0) >= 1:
+        return [Check("output", False, "Its calls return too few draws to judge. Raise `samples`.")]
     return _summarised(found) or [Check("applies", False, "Nothing was checked: it declined.")]
 
 
@@ -150,8 +156,10 @@ def _affordable(inquiry: Inquiry) -> int:
     """The first case has one free variable, and the others cost about three times as much."""
     if not inquiry.method.is_foreign:
         return SAMPLES[-1]
-    short, long = (min(_seconds(inquiry, count) for _ in range(3)) for count in SAMPLES[:2])
-    a_sample = 3 * (long - short) / (SAMPLES[1] - SAMPLES[0])
+    short, long = (
+        min(_seconds(inquiry, count) for _ in range(3)) for count in (SAMPLES[0], SAMPLES[2])
+    )
+    a_sample = 3 * (long - short) / (SAMPLES[2] - SAMPLES[0])
     return max(
         (count for count in SAMPLES if count * a_sample <= SECONDS_A_CALL), default=SAMPLES[0]
     )
@@ -162,9 +170,10 @@ def _summarised(found: Sequence[tuple[Case, Evidence]]) -> list[Check]:
     for name in dict.fromkeys(evidence.check for _, evidence in found):
         own = [(case, evidence) for case, evidence in found if evidence.check == name]
         checks += [note(name, f"on {case}: {e.note}") for case, e in own if e.note]
-        if held := {case: e.sensitivity for case, e in own if not e.note}:
+        # A case with too few draws to show any bias has shown nothing.
+        if held := {c: e.sensitivity for c, e in own if not e.note and (e.sensitivity or 0) < 1}:
             detail = f"holds on {len(held)} problem{'s' * (len(held) > 1)}."
-            if sizes := [size for size in held.values() if size is not None and size < 1]:
+            if sizes := [size for size in held.values() if size is not None]:
                 typical = f"{np.median(sizes):.2g}{UNITS.get(name, '')}"
                 detail += f" It would have caught a bias of about {typical}"
                 detail += f" ({max(sizes):.2g} on the hardest)."

@@ -67,6 +67,6 @@ def _directed_laws(joint: Joint, seen: Floats) -> Iterator[tuple[str, Floats]]:
     ]
     yield "a network whose tables have their parents in the reverse order", np.prod(misread, axis=0)
     away = clamped - joint.law
-    share = (seen - joint.law) @ away / max(away @ away, 1e-12)
+    share = (seen - joint.law) @ away / max(float(away @ away), 1e-12)
     if 0 < share < 1 - MATCH:
         yield f"the posterior with {share:.1%} of the prior mixed in", joint.law + share * away

@@ -65,7 +65,7 @@ def test_the_crossing_is_where_theory_puts_it():
 def test_studies_are_compared_only_on_the_same_question():
     before = scored(subject([sampler("m")], LAW))
     after = scored(subject([sampler("m", slowness=0.5)], LAW))
-    assert "1 times the error and 0.5 times the time" in found(before, after)["From study to study"]
+    assert "the same error and 0.5 times the time" in found(before, after)["From study to study"]
     changed = subject([sampler("m")], LAW)
     other = scored(replace(changed, outline=replace(changed.outline, digest="other evidence")))
     assert "From study to study" not in found(before, other)

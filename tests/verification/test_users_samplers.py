@@ -86,6 +86,15 @@ def test_a_bias_that_shrinks_is_no_fault():
     harness.verify(chains("gibbs_sweep", count=50, burn_in=0), samples=250).assert_passed()
 
 
+def test_too_few_draws_to_judge_are_no_pass():
+    def sampler(model, evidence, samples, rng):
+        return weighting("weights dropped")(model, evidence, 2, rng)
+
+    assert "too few draws" in str(found := harness.verify(sampler, samples=250))
+    assert not found.passed
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
 def test_pgmpy_likelihood_weighting_passes():
     def sampler(model, evidence, samples, rng):
         return BayesianModelSampling(model).likelihood_weighted_sample(

@@ -18,10 +18,18 @@ function logTicks(data, letter) {
   const logs = data.flatMap((trace) => trace[letter] ?? []).filter((v) => v > 0).map(Math.log10);
   const decades = Math.max(...logs) - Math.min(...logs);
   if (decades > 1.7) return { dtick: Math.ceil(decades / 7) };
-  return { dtick: decades > 0.7 ? "D2" : undefined, minorloglabels: "complete", tickformat: "~g" };
+  return { dtick: decades > 0.7 ? "D2" : undefined, minorloglabels: "complete", tickformat: "~g", nticks: 5 };
+}
+
+// Compiling Plotly takes longer than all the rest of the page, so the text and tables come first.
+function startPlotly() {
+  const script = document.createElement("script");
+  script.textContent = document.getElementById("plotly").textContent;
+  document.head.append(script);
 }
 
 function draw(figure) {
+  if (!window.Plotly) startPlotly();
   const spec = JSON.parse(figure.querySelector("script").textContent);
   const view = spec.views[figure.querySelector("select")?.selectedIndex] ?? { data: [] };
   const plot = figure.querySelector(".plot");
@@ -82,6 +90,11 @@ const watcher = new IntersectionObserver(
   },
   { rootMargin: "400px" },
 );
+addEventListener("load", () => {
+  // So that the first scroll does not wait for Plotly.
+  const first = document.querySelector("figure");
+  if (first) setTimeout(refresh, 100, first);
+});
 addEventListener("resize", () => near.forEach(refresh));
 addEventListener("beforeprint", () => document.querySelectorAll("figure").forEach(refresh));
 

@@ -45,7 +45,7 @@ def share_chart(
                 [place] * len(group),
                 mode="markers",
                 marker={"size": np.linspace(13, 6, len(group))[::-1].tolist(), "opacity": 0.8},
-                **hover(group) | {"hoverinfo": "x+text"},
+                **hover(group, "x+text"),
             )
         )
     return Chart(

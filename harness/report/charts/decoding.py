@@ -48,8 +48,11 @@ def _progress(rows: list[Row], optimum: float | None, looks: Looks) -> Chart:
     if optimum is not None:
         data.insert(0, guide("optimum", [min(times) / 2, max(times) * 2], [optimum] * 2, DIGITS))
         finals.append(optimum)
-    margin = 0.15 * np.ptp(finals) or 1.0
-    near = axis("log value", range=[min(finals) - margin, max(finals) + margin])
+    # One loose bound would flatten all the values.
+    values = [row.number("map_log_value") for row in rows] + ([] if optimum is None else [optimum])
+    top = min(max(finals), max(values) + (np.ptp(values) or np.inf))
+    margin = 0.15 * (top - min(values)) or 1.0
+    near = axis("log value", range=[min(values) - margin, top + margin])
     return Chart(
         "Value and bound against time",
         "Solid: the best log value so far. Dotted, with a hollow end: the proven upper bound. "

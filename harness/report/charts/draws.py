@@ -123,7 +123,10 @@ def _densities(
     for name in list(dict.fromkeys([*known, *drawn]))[:DENSITIES_SHOWN]:
         variable = quantities.variables.index(name)
         samples = {
-            method: (trace.draws[..., trace.columns == variable].ravel(), trace.log_weights)
+            method: (
+                trace.draws[..., trace.columns == variable].astype(float).ravel(),
+                trace.log_weights,
+            )
             for method, trace in real.items()
             if variable in trace.columns
         }

@@ -66,9 +66,9 @@ def curves(rows: Sequence[Row], across: str, up: str, looks: Looks) -> list[Spec
     return bands + lines
 
 
-def hover(rows: Sequence[Row]) -> Spec:
+def hover(rows: Sequence[Row], shown: str = "x+y+text") -> Spec:
     texts = [plain(f"{row.cell.method}, {budget_text(row.cell.budget)}") for row in rows]
-    return {"text": texts, "hoverinfo": "x+y+text"}
+    return {"text": texts, "hoverinfo": shown}
 
 
 def _whisker(centre: float, low: float, high: float, look: Look) -> Spec:

@@ -10,6 +10,7 @@ from harness.report.charts.figure import (
     Chart,
     Look,
     Looks,
+    Spec,
     View,
     axis,
     name_axis,
@@ -23,7 +24,7 @@ from harness.scoring.ranking import largest_budgets
 from harness.scoring.tables import ScoredProblem
 
 WORST_SHOWN = 10
-MOST_NODES, MOST_NAMED_NODES = 200, 40
+MOST_NODES, MOST_NAMED_NODES = 200, 16  # among more, only the worst is named
 HEAT = [[0, "#f7f4ea"], [0.35, "#f3b95f"], [0.7, "#c8501e"], [1, "#5c1237"]]
 
 
@@ -97,7 +98,14 @@ def _worst(quantities: Quantities, moments: Moments, look: Look) -> View:
         "xaxis": axis(f"estimate − truth{unit}"),
         "yaxis": name_axis(names),
         "yaxis2": name_axis(values)
-        | axis("estimate / truth", overlaying="y", side="right", automargin=True, showgrid=False),
+        | axis(
+            "estimate / truth",
+            overlaying="y",
+            side="right",
+            automargin=True,
+            showgrid=False,
+            zeroline=False,
+        ),
     }
     return View(data, layout)
 
@@ -110,7 +118,7 @@ def _network(quantities: Quantities, edges: np.ndarray, errors: Mapping[str, Flo
     is_named = len(nodes) <= MOST_NAMED_NODES
     names = [quantities.variables[node] for node in nodes]
     points = {"x": numbers(x, 3), "y": numbers(y, 3)}
-    data = [
+    data: list[Spec] = [
         {
             "x": numbers(np.hstack((x[links], gaps)), 3),
             "y": numbers(np.hstack((y[links], gaps)), 3),
@@ -145,12 +153,18 @@ def _network(quantities: Quantities, edges: np.ndarray, errors: Mapping[str, Flo
             },
         }
         spots = {"x": numbers(x[scored], 3), "y": numbers(y[scored], 3)}
-        views[method] = View([spots | {"mode": "markers", "marker": marker, "hoverinfo": "skip"}])
+        top = int(np.nan_to_num(error[nodes], nan=-1.0).argmax())
+        label = {"x": x[top], "y": y[top], "text": plain(names[top], 26), "bgcolor": "#ffffffcc"}
+        views[method] = View(
+            [spots | {"mode": "markers", "marker": marker, "hoverinfo": "skip"}],
+            {} if is_named else {"annotations": [label]},
+        )
     part = f" These are the {len(nodes)} nearest the worst." if len(nodes) < len(worst) else ""
     hidden = {"visible": False}
     return Chart(
         "The network, coloured by error",
-        f"Each unobserved variable's largest error; grey ones are not scored.{part}",
+        f"Each unobserved variable's largest error; grey ones are not scored.{part} "
+        "Point at one for its name.",
         data,
         {"xaxis": hidden, "yaxis": hidden, "showlegend": False, "margin": {"l": 24, "b": 8}},
         views,

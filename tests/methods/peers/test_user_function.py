@@ -31,8 +31,10 @@ def test_a_discrete_function_is_right_within_its_error(make, budget):
     problem = load_problem("sprinkler", evidence=WET)
     found = answer(user_method(make()), problem, **budget)
     rain = problem.first_state[problem.quantities.variables.index("Rain")]
-    assert abs(found.values[rain] - RAIN) < 5 * found.standard_errors[rain]
-    assert found.standard_errors[rain] < (0.03 if "samples" in budget else 0.5)
+    # Each of these samplers is worth at least a quarter of its samples.
+    most_error = np.sqrt(RAIN * (1 - RAIN) * 4 / found.samples)
+    assert abs(found.values[rain] - RAIN) < 5 * most_error
+    assert "seconds" in budget or most_error / 5 < found.standard_errors[rain] < 2 * most_error
     assert found.log_evidence is None
 
 
