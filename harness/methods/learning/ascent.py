@@ -34,7 +34,7 @@ def ascend(
 
     def penalised(point: Floats) -> tuple[float, Floats]:
         value, gradient = evaluate(point)
-        return value - penalty / 2 * (point @ point), gradient - penalty * point
+        return value - penalty / 2 * float(point @ point), gradient - penalty * point
 
     point, (value, gradient) = start, penalised(start)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=0 if curvature else MEMORY)

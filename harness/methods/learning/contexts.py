@@ -4,6 +4,8 @@ A context is a joint state of a variable's neighbours that occurs in the data, a
 context with a state of the variable. On a grid, any number of rows leaves 32 cells a variable.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -12,6 +14,7 @@ from harness.errors import Declined
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.neighbours import neighbours_of
+from harness.methods.learning.linear import MOST_DENSE
 from harness.problems.discrete.factors import Factors, owners_of, starts_of
 from harness.problems.learning.problem import Columns, Dataset
 
@@ -33,6 +36,8 @@ class Contexts:
         self.starts = starts_of(np.repeat(self._states, found))  # of each context's cells
         self.counts, examples = np.zeros(cells), np.empty(first_context[-1], np.int64)
         _tally(self._layout, first_context, self.counts, examples)
+        self.context = owners_of(self.starts)  # of each cell, and then the rows that it has
+        self.totals = np.add.reduceat(self.counts, self.starts[:-1])[self.context]
 
         first_arc, arcs = terms.arcs_by_variable()
         links = terms, terms.strides(), first_arc, owners_of(terms.first_arc)[arcs]
@@ -48,6 +53,18 @@ class Contexts:
     @property
     def _layout(self) -> tuple[Columns, Codes, Integers, Integers]:
         return self._columns, self._codes, self._states, self._first_cell
+
+    def covariance(self, probabilities: Floats) -> Any:
+        """Return (P, P) the covariance of the features within each context, summed over the rows."""
+        features, size = self.features, self.features.shape[1]
+        if size <= MOST_DENSE:
+            upper = np.zeros((size, size))
+            _add_covariances(self.starts, *self._lists, probabilities, self.totals, upper)
+            return upper + np.triu(upper, 1).T
+        cells = np.arange(len(probabilities))
+        means = sparse.csr_array((probabilities, cells, self.starts)) @ features
+        weights = sparse.diags_array(self.totals * probabilities)
+        return features.T @ (weights @ (features - means[self.context]))
 
     def scores(self, probabilities: Floats, rows: Integers, groups: Integers) -> Floats:
         """Return (P, groups) the features that these rows have, less those that they expect."""
@@ -131,19 +148,45 @@ def _list_features(
     cell = count = 0
     for variable in range(len(columns)):
         for row in examples[first_context[variable] : first_context[variable + 1]]:
-            for state in range(terms.cardinality[variable] + 1):
+            cell += 1
+            ends[cell] = count  # the first state has no parameters
+            for state in range(1, terms.cardinality[variable] + 1):
                 for term in terms_by_variable[first_term[variable] : first_term[variable + 1]]:
                     parameter, is_active = terms.first_entry[term], True
                     for arc in range(terms.first_arc[term], terms.first_arc[term + 1]):
                         other = terms.scope[arc]
                         held = state if other == variable else np.int64(columns[other, row])
                         parameter += (held - 1) * strides[arc]
-                        is_active &= held > 0
+                        is_active &= bool(held > 0)
                     if is_active and count < len(listed):
                         listed[count] = parameter
                     count += is_active
                 cell += 1
                 ends[cell] = count
+
+
+@kernel(_nrt=False)
+def _add_covariances(
+    starts: Integers,
+    ends: Integers,
+    listed: Integers,
+    probabilities: Floats,
+    totals: Floats,
+    upper: Floats,
+) -> None:
+    """Fill the upper triangle. A cell's parameters are listed in rising order."""
+    for context in range(len(starts) - 1):
+        for cell in range(starts[context] + 1, starts[context + 1]):
+            for other in range(starts[context] + 1, starts[context + 1]):
+                weight = totals[cell] * probabilities[cell]
+                weight *= (cell == other) - probabilities[other]
+                first, end = ends[other], ends[other + 1]
+                for parameter in listed[ends[cell] : ends[cell + 1]]:
+                    while first < end and listed[first] < parameter:
+                        first += 1
+                    row = upper[parameter]
+                    for partner in listed[first:end]:
+                        row[np.uint64(partner)] += weight
 
 
 @kernel(_nrt=False)

@@ -1,4 +1,4 @@
-"""Solving with a curvature matrix: directly when it is small, else in linear time and memory."""
+"""Solving with a curvature matrix: directly if dense, in linear time and memory if sparse."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from harness.estimate import Floats
 
-MOST_DENSE = 2000
+MOST_DENSE = 2000  # parameters
 MOST_CONJUGATE_STEPS, RESIDUAL_SHARE = 2000, 1e-5
 
 type Solver = Callable[[Floats], Floats]  # of a vector (P,), or of columns (P, K)
@@ -19,9 +19,9 @@ type Solver = Callable[[Floats], Floats]  # of a vector (P,), or of columns (P, 
 def solver_of(curvature: Any, penalty: float) -> Solver:
     """Invert curvature + penalty × I. This, or the solver, raises LinAlgError if it is singular."""
     size = curvature.shape[0]
-    if size > MOST_DENSE:
+    if sparse.issparse(curvature):
         return partial(_conjugate_gradients, (curvature + penalty * sparse.eye_array(size)).tocsr())
-    matrix = curvature.toarray() if sparse.issparse(curvature) else curvature.copy()
+    matrix = curvature.copy()
     matrix[np.diag_indices(size)] += penalty
     factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
     return partial(cho_solve, factor, check_finite=False)

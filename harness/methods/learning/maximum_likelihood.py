@@ -59,7 +59,8 @@ class Likelihood(Objective):
 
     def evaluate(self, parameters: Floats) -> tuple[float, Floats]:
         rows, (log_partition, expected) = self._data.rows, self._expected(parameters)
-        return self._counts @ parameters - rows * log_partition, self._counts - rows * expected
+        value = float(self._counts @ parameters) - rows * log_partition
+        return value, self._counts - rows * expected
 
     def maximise(self, penalty: float) -> Generator[int, None, Floats]:
         """The pseudo-likelihood gives a start near the top, and a fair guess at the curvature."""

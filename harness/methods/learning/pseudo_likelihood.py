@@ -8,7 +8,6 @@ from collections.abc import Generator
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from harness.estimate import Floats, Integers
 from harness.methods.learning.ascent import ascend
@@ -16,7 +15,6 @@ from harness.methods.learning.contexts import Contexts
 from harness.methods.learning.learner import STRETCH
 from harness.methods.learning.likelihood import LikelihoodLearner, Objective
 from harness.methods.learning.linear import Solver, solver_of
-from harness.problems.discrete.factors import owners_of
 from harness.problems.learning.problem import Dataset
 from harness.running.budget import Budget
 
@@ -32,34 +30,25 @@ class PseudoLikelihood(LikelihoodLearner):
 
 class Conditionals(Objective):
     def __init__(self, data: Dataset, memory: int) -> None:
-        self._contexts = contexts = Contexts(data, memory)
-        self._context = owners_of(contexts.starts)  # of each cell
-        self._totals = np.add.reduceat(contexts.counts, contexts.starts[:-1])[self._context]
+        self._contexts = Contexts(data, memory)
         self._latest: tuple[Floats, Floats, Floats] | None = None
 
     def _conditionals(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Return each cell's probability and its log. One point is asked for several times."""
         if self._latest is None or not np.array_equal(self._latest[0], parameters):
             starts, logits = self._contexts.starts[:-1], self._contexts.features @ parameters
-            logits -= np.maximum.reduceat(logits, starts)[self._context]
-            logits -= np.log(np.add.reduceat(np.exp(logits), starts))[self._context]
+            logits -= np.maximum.reduceat(logits, starts)[self._contexts.context]
+            logits -= np.log(np.add.reduceat(np.exp(logits), starts))[self._contexts.context]
             self._latest = parameters.copy(), np.exp(logits), logits
         return self._latest[1:]
 
     def evaluate(self, parameters: Floats) -> tuple[float, Floats]:
         counts, (probabilities, logs) = self._contexts.counts, self._conditionals(parameters)
-        gradient = (counts - self._totals * probabilities) @ self._contexts.features
+        gradient = (counts - self._contexts.totals * probabilities) @ self._contexts.features
         return float((counts * logs).sum()), gradient
 
     def solver(self, parameters: Floats, penalty: float) -> Solver:
-        """Minus the Hessian sums, over the contexts, the covariance of their cells' features."""
-        features, starts = self._contexts.features, self._contexts.starts
-        probabilities, _ = self._conditionals(parameters)
-        cells = np.arange(len(probabilities))
-        means = sparse.csr_array((probabilities, cells, starts)) @ features
-        weighted = sparse.diags_array(self._totals * probabilities) @ features
-        weighted_means = sparse.diags_array(self._totals[starts[:-1]]) @ means
-        return solver_of(features.T @ weighted - means.T @ weighted_means, penalty)
+        return solver_of(self._contexts.covariance(self._conditionals(parameters)[0]), penalty)
 
     def maximise(self, penalty: float) -> Generator[int, None, Floats]:
         start = np.zeros(self._contexts.features.shape[1])

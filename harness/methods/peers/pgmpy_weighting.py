@@ -12,7 +12,8 @@ from numpy.random import SeedSequence
 
 from harness.diagnostics.marginals import uncertain_states, weighted_estimate
 from harness.diagnostics.weights import RatioSums, WeightSums
-from harness.estimate import Estimate, Floats, Integers
+from harness.estimate import Estimate, Floats
+from harness.kernels.lane_tables import States
 from harness.kernels.lanes import substream
 from harness.kernels.search import possible_states
 from harness.methods.discrete.importance.likelihood_weighting import ADVICE
@@ -73,6 +74,9 @@ def _contained() -> Iterator[None]:
 
 
 class _Batches(Run):
+    _weights: WeightSums  # of all the batches so far
+    _ratios: RatioSums
+
     def __init__(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> None:
         self._problem, self._budget, self._seed = problem, budget, seed
         self._network, self._sampler = _sampler(problem)
@@ -97,7 +101,7 @@ class _Batches(Run):
         self.samples += len(log_weights)
         self.finished = self.samples == self._budget.samples
 
-    def _draw(self, count: int) -> tuple[Integers, Floats]:
+    def _draw(self, count: int) -> tuple[States, Floats]:
         """Return the free variables' states (V, count), and the log weights."""
         import pandas as pd
 
@@ -114,7 +118,7 @@ class _Batches(Run):
             column[:] = np.array(names, np.int64)[codes]
         return columns, log_of(frame["_weight"]) + self._network.log_constant
 
-    def _ratios_of(self, columns: Integers, log_weights: Floats) -> RatioSums:
+    def _ratios_of(self, columns: States, log_weights: Floats) -> RatioSums:
         """Each draw is a group of its own, whose means are indicators."""
         top = float(log_weights.max())
         weights = np.exp(log_weights - top) if top > -np.inf else np.zeros(len(log_weights))

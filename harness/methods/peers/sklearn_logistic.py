@@ -69,8 +69,8 @@ def _regression(data: Dataset, variable: int, own_terms: list[int]) -> tuple[Flo
     features, places = [], []
     for term in own_terms:
         scope = data.structure.terms[term]
-        block = np.arange(terms.first_entry[term], terms.first_entry[term + 1])
-        block = block.reshape(terms.cardinality[scope[0]], -1)
+        numbers = np.arange(terms.first_entry[term], terms.first_entry[term + 1])
+        block = numbers.reshape(terms.cardinality[scope[0]], -1)
         places.append(block if scope[0] == variable else block.T)
         if len(scope) == 1:
             features.append(np.ones((1, data.rows), bool))

@@ -7,7 +7,7 @@ from numpy.random import SeedSequence
 from numpy.testing import assert_allclose, assert_array_equal
 
 from harness.errors import Declined, NoAnswer
-from harness.methods.learning import likelihood, linear
+from harness.methods.learning import contexts, likelihood
 from harness.methods.learning.learner import draw_data
 from harness.methods.learning.maximum_likelihood import MaximumLikelihood
 from harness.methods.learning.pseudo_likelihood import PseudoLikelihood
@@ -83,9 +83,9 @@ def test_the_error_falls_as_the_root_of_the_rows_and_the_intervals_cover():
 
 
 def test_the_paths_for_large_models_agree_with_those_for_small(monkeypatch):
-    problem = grid(size=4, coupling=0.3, rows=3000)
+    problem = grid("potts", size=3, rows=3000)
     small = fitted(PseudoLikelihood(), problem)
-    monkeypatch.setattr(linear, "MOST_DENSE", 0)
+    monkeypatch.setattr(contexts, "MOST_DENSE", 0)
     assert_allclose(fitted(PseudoLikelihood(), problem).intervals, small.intervals, atol=1e-4)
     monkeypatch.setattr(likelihood, "SCORE_CELLS", 1000)
     large = fitted(PseudoLikelihood(), problem)
