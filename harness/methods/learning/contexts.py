@@ -55,7 +55,7 @@ class Contexts:
         return self._columns, self._codes, self._states, self._first_cell
 
     def covariance(self, probabilities: Floats) -> Any:
-        """Return (P, P) the covariance of the features within each context, summed over the rows."""
+        """Return (P, P) the features' covariance within each context, summed over the rows."""
         features, size = self.features, self.features.shape[1]
         if size <= MOST_DENSE:
             upper = np.zeros((size, size))

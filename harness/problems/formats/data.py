@@ -141,7 +141,7 @@ def _coded(
     origin: str, header: Row, rows: Iterable[Row], variables: Sequence[str], states: States | None
 ) -> Table:
     places = _places(*header, variables)
-    coders = list(map(_Coder, variables, states or [None] * len(variables)))
+    coders = [_Coder(name, states[at] if states else None) for at, name in enumerate(variables)]
     width = max(place + 1 for place, name in enumerate(header[1]) if name.strip())
     numbers, empty, ends = array("H"), 0, list[str]()
     for where, cells in rows:
