@@ -43,8 +43,8 @@ def advise(problem: ScoredProblem) -> Advice:
     sentence = f"On {name}, use {best.cell.method}: {reason}."
     if ranked[0].cell.method in refuted:
         sentence += f" {ranked[0].cell.method} has a lower error, but is shown to be biased."
-    if best.summary["verdict"] == "exact":
-        if inexact := [row for row in sound if row.summary["verdict"] != "exact"]:
+    if best.summary.get("verdict") == "exact":
+        if inexact := [row for row in sound if row.summary.get("verdict") != "exact"]:
             second, reason = _choose(inexact, error)
             sentence += f" Among inexact methods, take {second.cell.method}: {reason}."
     elif best.number("reliable") < 0.5:
@@ -54,7 +54,7 @@ def advise(problem: ScoredProblem) -> Advice:
 
 def _choose(ranked: list[Row], error: str | None) -> tuple[Row, str]:
     best = ranked[0]
-    if best.summary["verdict"] == "exact":
+    if best.summary.get("verdict") == "exact":
         return best, f"it is exact in {duration(best.number('seconds'))}"
     if error is None:
         return best, f"it finds the highest value ({_result(best, error)}); the optimum is unknown"
@@ -90,8 +90,7 @@ def _most_accurate(ranked: list[Row], error: str) -> tuple[Row, str]:
                 f"it is the quickest of those within the noise of the lowest error "
                 f"({_result(quickest, error)})"
             )
-    lead = "smallest gap" if error == "map_gap" else "lowest error"
-    return best, f"it has the {lead} ({_result(best, error)})"
+    return best, f"it comes closest ({_result(best, error)})"
 
 
 def _relative_noise(row: Row) -> float:
@@ -118,7 +117,10 @@ def _without_ranks(problem: ScoredProblem) -> str:
     answered = [row for row in largest_budgets(problem.rows) if row.summary["answered"]]
     if not answered:
         return f"On {name}, no method gave an answer."
-    sentence = f"On {name}, there is no truth to compare with, so no error is claimed."
+    lacking = (
+        "no answer can be set against the truth" if problem.subject.truth else "there is no truth"
+    )
+    sentence = f"On {name}, {lacking}, so no error is claimed."
     if apart := [row for row in answered if not isnan(row.number("disagreement"))]:
         odd = max(apart, key=lambda row: row.number("disagreement"))
         distance = figure(odd.number("disagreement"))

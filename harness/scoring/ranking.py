@@ -19,7 +19,10 @@ def error_column(subject: Subject) -> str | None:
         return None
     if subject.outline.job in OPTIMISING_JOBS and truth.map_log_value is not None:
         return "map_gap"
-    if truth.values is not None:
+    if (
+        truth.values is not None
+        and np.isfinite(truth.values[subject.outline.quantities.asked]).any()
+    ):
         return "rmse"
     return None if truth.log_evidence is None else "log_evidence_error"
 

@@ -9,7 +9,7 @@ from harness.report.crossings import crossings
 from harness.report.findings import findings
 from harness.running.method import Guarantee
 from harness.running.trial import Status
-from tests.scoring.studies import cell, counted, scored, subject
+from tests.scoring.studies import cell, counted, quantities_of, scored, subject
 
 LAW = [0.4, 0.6]
 
@@ -53,6 +53,12 @@ def test_with_no_truth_nothing_is_recommended():
     said = found(scored(subject([sampler("a"), sampler("b", 100)], LAW, has_truth=False)))
     assert list(said) == ["Which method to use"]
     assert "no error is claimed" in said["Which method to use"]
+
+
+def test_with_every_variable_observed_the_log_evidence_is_what_is_judged():
+    answers = [Estimate(values=np.empty(0), log_evidence=-1.1, samples=9, seconds=1.0)] * 3
+    problem = subject([cell(answers)], [], quantities=quantities_of({}), log_evidence=-1.0)
+    assert "use sampler: error 0.1" in found(scored(problem))["Which method to use"]
 
 
 def test_the_crossing_is_where_theory_puts_it():

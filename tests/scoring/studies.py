@@ -13,7 +13,7 @@ from harness.scoring.tables import score
 
 def quantities_of(states, statistic=Statistic.PROBABILITY, asked=None):
     """`states` maps each variable to the names of its quantities."""
-    variable = np.repeat(np.arange(len(states)), [len(names) for names in states.values()])
+    variable = np.array([index for index, names in enumerate(states.values()) for _ in names], int)
     return Quantities(
         variables=tuple(states),
         variable=variable,
@@ -54,7 +54,8 @@ def counted(rng, law, samples, replicates, overconfidence=1.0):
 
 def subject(cells, law, name="coin", quantities=None, job=Job.MARGINALS, has_truth=True, **truth):
     law = None if law is None else np.array(law, float)
-    quantities = quantities or quantities_of({"x": [f"s{i}" for i in range(len(law))]})
+    if quantities is None:
+        quantities = quantities_of({"x": [f"s{i}" for i in range(len(law))]})
     outline = Outline(name=name, job=job, description="a toy", digest=name, quantities=quantities)
     return Subject(
         outline=outline,

@@ -21,7 +21,8 @@ from harness.problems.problem import Job
 from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run, SingleCall
 
-PILOT_SAMPLES, PILOT_GROWTH, PILOT_SHARE = 64, 4, 0.03
+PILOT_SAMPLES, PILOT_GROWTH = 64, 4
+LEAST_PILOT_SHARE, MOST_PILOT_SHARE = 0.02, 0.4  # of the time, for all the short calls together
 MOST_CELLS = 20_000_000  # of a call's table, under a budget of seconds
 CHAINS, BURN_IN_SHARE = 4, 0.2
 
@@ -106,13 +107,15 @@ class UserMethod(Method[Any]):
     def _affordable(self, problem: Any, seconds: float, rng: Generator) -> int:
         """Time short calls to size one long one: calls' weights and burn-ins cannot be pooled."""
         most = MOST_CELLS // max(len(problem.quantities.variables), 1)
-        samples, started = PILOT_SAMPLES, perf_counter()
+        samples, started, quickest = PILOT_SAMPLES, perf_counter(), np.inf
         while samples < most:
             before = perf_counter()
             self.draw(problem, samples, rng)
-            took, left = perf_counter() - before, seconds - (perf_counter() - started)
-            if took > PILOT_SHARE * seconds:
-                return int(np.clip(0.9 * samples * left / took, PILOT_SAMPLES, most))
+            took, spent = perf_counter() - before, perf_counter() - started
+            # Until calls get slower as they grow, their time is overhead and tells no rate.
+            if spent > (LEAST_PILOT_SHARE if took > 2 * quickest else MOST_PILOT_SHARE) * seconds:
+                return int(np.clip(samples * (seconds - spent) / took, PILOT_SAMPLES, most))
+            quickest = min(quickest, took)
             samples *= PILOT_GROWTH
         return most
 

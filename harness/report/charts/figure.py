@@ -85,14 +85,14 @@ TRUTH = Look("truth", INK, "line-ns-open")
 
 
 def looks_of(comparison: Comparison) -> Looks:
-    """A method has one colour on the whole page, and a study one kind of line."""
+    """A method has one colour on the whole page. Lines differ by study, and once colours repeat."""
     methods = list(dict.fromkeys(method for method, _ in comparison.origins.values()))
     return {
         label: Look(
             label,
             COLOURS[methods.index(method) % len(COLOURS)],
             SYMBOLS[place % len(SYMBOLS)],
-            DASHES[study % len(DASHES)],
+            DASHES[(study + methods.index(method) // len(COLOURS)) % len(DASHES)],
         )
         for place, (label, (method, study)) in enumerate(comparison.origins.items())
     }
