@@ -13,11 +13,13 @@ from numpy.random import SeedSequence
 from harness.diagnostics.marginals import uncertain_states, weighted_estimate
 from harness.diagnostics.weights import RatioSums, WeightSums
 from harness.estimate import Estimate, Floats
+from harness.kernels.compiler import untimed
 from harness.kernels.lane_tables import States
 from harness.kernels.lanes import substream
 from harness.kernels.search import possible_states
+from harness.methods.discrete.importance.explorer import Explorer
 from harness.methods.discrete.importance.likelihood_weighting import ADVICE
-from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS
+from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS, prior_proposal
 from harness.methods.discrete.importance.run import nothing_drawn
 from harness.methods.discrete.kept import KeptDraws, unsimplified
 from harness.methods.peers.networks import Latest, PeerNetwork
@@ -134,12 +136,16 @@ class _Batches(Run):
         if weights.ess == 0:
             message = f"None of {self.samples:,} draws had a positive weight. {ADVICE}"
             raise nothing_drawn(problem, self._seed, message)
+        with untimed():  # our own check, which is no cost of pgmpy's
+            budget, seed = Budget(samples=self.samples), substream(self._seed, 1)
+            explorer = Explorer(prior_proposal(problem), budget, seed)
+            doubts = weights.doubts(ADVICE) or explorer.doubts(weights, ADVICE)
         estimate = weighted_estimate(
             self._ratios,
             weights,
             weights.ess,
             1 / weights.sums[0],
             uncertain_states(problem.quantities, possible_states(problem.graph)),
-            weights.doubts(ADVICE),
+            doubts,
         )
         return replace(estimate, trace=self._trace)

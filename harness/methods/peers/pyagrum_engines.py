@@ -16,10 +16,12 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field, NonNegativeFloat
 
-from harness.diagnostics.weights import LEAST_ESS
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats
+from harness.kernels.compiler import untimed
+from harness.kernels.lanes import substream
 from harness.kernels.search import find_states
+from harness.methods.discrete.importance.likelihood_weighting import LikelihoodWeighting
 from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS
 from harness.methods.discrete.mcmc.run import BURN_IN_SHARE
 from harness.methods.peers.networks import Latest, PeerNetwork
@@ -27,6 +29,7 @@ from harness.methods.peers.single_site import single_site_estimate
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
+from harness.running.driver import drive
 from harness.running.method import Guarantee, Method, Run, SingleCall
 
 NEVER = 10**15  # iterations, or seconds
@@ -136,13 +139,22 @@ class PyagrumLikelihoodWeighting(_Pyagrum):
         _seed_library(seed)
         engine = network.engine("WeightedSampling")
         _limit(engine, budget.samples, budget.seconds, budget.samples or NEVER)
-        note = (
-            "pyAgrum shows neither draws nor weights, so there are no error bars, and a collapse "
-            "would go unseen. It repeats a draw of zero weight without counting it."
-        )
         values, draws = network.marginals(engine), engine.nbrIterations()
-        doubts = (f"{draws} draws are too few. Try a larger budget.",) if draws < LEAST_ESS else ()
+        note = "pyAgrum gives no error bars, and repeats a draw of zero weight without counting it."
+        doubts = _doubts_of_weighting(network.problem, draws, substream(seed, 0))
         return Estimate(values=values, samples=draws, doubts=doubts, notes=(note,))
+
+
+def _doubts_of_weighting(
+    problem: DiscreteProblem, draws: int, seed: SeedSequence
+) -> tuple[str, ...]:
+    """pyAgrum shows no weights. As many of our draws, from the same proposal, stand in for them."""
+    try:
+        with untimed():
+            doubts = drive(LikelihoodWeighting(), problem, Budget(samples=draws), seed).doubts
+    except NoAnswer as error:
+        doubts = (str(error),)
+    return tuple(f"Judged by as many of our own draws: {doubt}" for doubt in doubts)
 
 
 class PyagrumGibbs(_Pyagrum):

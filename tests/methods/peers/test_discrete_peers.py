@@ -1,4 +1,5 @@
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,6 +54,15 @@ def test_a_budget_of_seconds_ends(name):
     found = answer(peer(name), MIXED, seconds=0.3)
     assert found.samples > 20
     assert_allclose(np.add.reduceat(found.values, MIXED.first_state[:-1]), 1)
+
+
+@pytest.mark.parametrize("name", SAMPLERS[1:3])
+def test_weighting_that_missed_a_rare_cause_is_not_called_reliable(name):
+    model = Path(__file__).parents[2] / "cases/rare_evidence/model.bif"
+    problem = load_problem(model, evidence={f"Gauge{letter}": "red" for letter in "ABC"})
+    found = answer(peer(name), problem, samples=2000)
+    assert np.abs(found.values - brute_force(problem)[0]).max() > 0.1
+    assert not found.reliable
 
 
 def test_pymc_takes_a_markov_network_and_keeps_its_draws():
