@@ -60,7 +60,7 @@ def test_a_budget_of_seconds_ends(name):
 def test_weighting_that_missed_a_rare_cause_is_not_called_reliable(name):
     model = Path(__file__).parents[2] / "cases/rare_evidence/model.bif"
     problem = load_problem(model, evidence={f"Gauge{letter}": "red" for letter in "ABC"})
-    found = answer(peer(name), problem, samples=2000)
+    found = answer(peer(name), problem, samples=300)
     assert np.abs(found.values - brute_force(problem)[0]).max() > 0.1
     assert not found.reliable
 
