@@ -121,8 +121,8 @@ class _AnnealedRun(Run):
         )
         draws = WeightSums.of(log_weights)
         log_mean = np.array([draws.log_mean])
-        shares = np.exp(log_weights[is_live] - draws.log_total)
-        ratios = RatioSums.of(log_mean, (tally[:, is_live] @ shares / self._final)[None])
+        shares = np.exp(log_weights - draws.log_total) if draws.ess else np.zeros(width)
+        ratios = RatioSums.of(log_mean, (tally @ shares / self._final)[None])
         states = lanes.states[self._kept.variables][:, is_live].T
         return _Populations(WeightSums.of(log_mean), draws, ratios), states, log_weights[is_live]
 

@@ -22,6 +22,7 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 
 MOST_ELIMINATIONS = 2**22  # of single tables, in one sweep
+SET_UP_OPERATIONS_PER_ARC = 2000
 LEAST_SWEEPS = 200  # that a budget of seconds must buy
 
 
@@ -32,6 +33,7 @@ class CollapsedGibbs(DiscreteChain):
 
     def transition(self, problem: DiscreteProblem, view: Simplified, budget: Budget) -> Transition:
         graph, operations = view.graph, budget_operations(budget, view.graph)
+        budget.require_set_up(SET_UP_OPERATIONS_PER_ARC * len(graph.scope))
         most_entries = table_limit(graph, operations, self.max_table)
         cutset = find_cutset(graph, most_entries, operations)
         rest, steps = cutset.rest, blanket_steps(cutset.inner, 0, cutset.variables)

@@ -214,30 +214,39 @@ class ChainRun(Run):
     def _shares(self) -> Floats:
         """Return each segment's marginals (segments, chains, Q), in the problem's own states."""
         view, first_state = self._view, starts_of(self._view.graph.cardinality)
-        shares = np.empty((len(self._done), self._width, len(view.settled)))
-        shares[:] = view.settled
+        shares = np.empty((len(self._done), len(view.settled), self._width))
+        is_settled = np.ones(len(view.settled), bool)
+        is_settled[view.quantities] = False
+        shares[:, is_settled] = view.settled[is_settled, None]
         for index, group in enumerate(self._groups):
-            for tally, out in zip(
-                group.tallies, shares[:, index * self._group_lanes :], strict=True
-            ):
-                _normalise(tally, group.lanes.states, first_state, view.quantities, out)
-        return shares
+            for tally, out in zip(group.tallies, shares, strict=True):
+                first_lane = index * self._group_lanes
+                _normalise(tally, group.lanes, first_state, view.quantities, out, first_lane)
+        return shares.swapaxes(1, 2)
 
 
 @kernel(_nrt=False)
 def _normalise(
-    tally: Floats, states: States, first_state: Integers, quantities: Integers, shares: Floats
+    tally: Floats,
+    lanes: Lanes,
+    first_state: Integers,
+    quantities: Integers,
+    shares: Floats,
+    first_lane: int,
 ) -> None:
     """A short run can leave a variable with no tally. The state that it has then stands in."""
-    for variable in range(len(states)):
-        first, end = first_state[variable], first_state[variable + 1]
-        for lane in range(states.shape[1]):
-            total = 0.0
-            for state in range(first, end):
-                total += tally[state, lane]
-            for state in range(first, end):
-                is_held = 1.0 if state - first == states[variable, lane] else 0.0
-                shares[lane, quantities[state]] = tally[state, lane] / total if total else is_held
+    totals = lanes.log_sums
+    for variable in range(len(first_state) - 1):
+        first, end, held = first_state[variable], first_state[variable + 1], lanes.states[variable]
+        for i in range(len(totals)):
+            totals[i] = 0.0
+        for row in tally[first:end]:
+            for i in range(len(totals)):
+                totals[i] += row[i]
+        for state in range(end - first):
+            row, out = tally[first + state], shares[quantities[first + state], first_lane:]
+            for i in range(len(totals)):
+                out[i] = row[i] / totals[i] if totals[i] > 0 else 1.0 * (held[i] == state)
 
 
 def _chain_counts(
