@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from pydantic import ValidationError
@@ -101,9 +100,7 @@ def method_class(name: str, job: Job) -> type[Method]:
 
 def method_classes(job: Job) -> Iterator[type[Method]]:
     """Yield each method once: a name that only stands for another method is left out."""
-    for name, place in METHODS[job].items():
-        if find_spec(f"harness.methods.{place.split(':')[0]}") is None:
-            continue
+    for name in METHODS[job]:
         if (found := method_class(name, job)).name == name:
             yield found
 
