@@ -74,9 +74,7 @@ class ClusterPool(Pool):
             from distributed import Client
             from distributed.comm.addressing import get_address_host_port
         except ImportError:
-            raise InputError(
-                "--scheduler needs Dask: pip install 'pgm-harness[cluster]'."
-            ) from None
+            raise InputError("--scheduler needs Dask: pip install distributed.") from None
         try:
             get_address_host_port(address, strict=False)
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -3,7 +3,6 @@
 import time
 import warnings
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from harness.kernels.simplify import simplify
 from harness.kernels.spins import as_ising, is_binary_pairwise
 from harness.methods.discrete.decoding.decoder import Decoder
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
+from harness.methods.peers.packages import missing
 from harness.problems.discrete.factors import Factors, owners_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
@@ -35,8 +35,8 @@ class DwaveSimulatedAnnealing(Decoder[DecodingRun]):
     schedule: Schedule = "geometric"  # of the inverse temperature
 
     def declines(self, problem: DiscreteProblem) -> str | None:
-        if find_spec("dwave") is None or find_spec("dwave.samplers") is None:
-            return "needs dwave-samplers: pip install 'pgm-harness[peers]'"
+        if reason := missing("dwave-samplers"):
+            return reason
         if not is_binary_pairwise(problem.graph) or has_zeros(problem.graph):
             return "needs a binary pairwise model with no zeros"
         return None

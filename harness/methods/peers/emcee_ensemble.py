@@ -1,6 +1,5 @@
 """emcee's ensemble sampler, given our vectorised density and started where our chains are."""
 
-from importlib.util import find_spec
 from typing import Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from harness.methods.continuous.base import ContinuousMethod, quietly, survey
 from harness.methods.continuous.bumps import checked
 from harness.methods.continuous.chains import ChainCount, ChainRun, Chains
 from harness.methods.continuous.moves import possible_starts
+from harness.methods.peers.packages import missing
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.numbers import Whole
@@ -35,8 +35,8 @@ class Emcee(ContinuousMethod):
     burn_in: Whole | None = None  # steps of each walker
 
     def declines(self, problem: ContinuousProblem) -> str | None:
-        if find_spec("emcee") is None:
-            return "needs emcee: pip install 'pgm-harness[peers]'"
+        if reason := missing("emcee"):
+            return reason
         if problem.model.dimension > MOST_DIMENSION:
             return f"does not suit more than {MOST_DIMENSION} dimensions"
         return super().declines(problem)

@@ -7,7 +7,6 @@ switched off, so that they use their budget.
 from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from math import log
 from sys import float_info
 from typing import Annotated, Any, NamedTuple
@@ -25,6 +24,7 @@ from harness.methods.discrete.importance.likelihood_weighting import LikelihoodW
 from harness.methods.discrete.importance.proposal import NEEDS_DIRECTIONS
 from harness.methods.discrete.mcmc.run import BURN_IN_SHARE
 from harness.methods.peers.networks import Latest, PeerNetwork
+from harness.methods.peers.packages import missing
 from harness.methods.peers.single_site import single_site_estimate
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
@@ -112,8 +112,8 @@ class _Pyagrum(Method[DiscreteProblem]):
     is_foreign = True
 
     def declines(self, problem: DiscreteProblem) -> str | None:
-        if find_spec("pyagrum") is None:
-            return "needs pyAgrum: pip install 'pgm-harness[peers]'"
+        if reason := missing("pyagrum"):
+            return reason
         if not problem.is_directed:
             return NEEDS_DIRECTIONS
         return None if len(problem.free) else "needs a variable that is not observed"

@@ -3,7 +3,6 @@
 Each edge is estimated from both its ends, and the two estimates are averaged.
 """
 
-from importlib.util import find_spec
 from typing import Literal
 from warnings import catch_warnings
 
@@ -12,6 +11,7 @@ import numpy as np
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats, Integers
 from harness.methods.learning.learner import STRETCH, Fitting, Learner, unseen_configurations
+from harness.methods.peers.packages import missing
 from harness.problems.discrete.factors import owners_of
 from harness.problems.learning.problem import Dataset, LearningProblem
 from harness.running.budget import Budget
@@ -27,8 +27,8 @@ class SklearnLogisticRegression(Learner):
     solver: Literal["newton-cholesky", "lbfgs"] = "newton-cholesky"
 
     def declines(self, problem: LearningProblem) -> str | None:
-        if find_spec("sklearn") is None:
-            return "needs scikit-learn: pip install 'pgm-harness[peers]'"
+        if reason := missing("scikit-learn"):
+            return reason
         return None if len(problem.structure.terms[-1]) <= 2 else "needs a pairwise model"
 
     def prepare(self, problem: LearningProblem) -> None:

@@ -1,7 +1,6 @@
 """toulbar2's branch and bound, through pytoulbar2, with its default search."""
 
 import signal
-from importlib.util import find_spec
 from math import inf
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from harness.estimate import Estimate, Floats
 from harness.methods.discrete.decoding.decoder import Decoder
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
+from harness.methods.peers.packages import missing
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
@@ -27,9 +27,7 @@ class Toulbar2(Decoder[DecodingRun]):
     is_foreign = True
 
     def declines(self, problem: DiscreteProblem) -> str | None:
-        if find_spec("pytoulbar2") is None:
-            return "needs pytoulbar2: pip install 'pgm-harness[peers]'"
-        return None
+        return missing("pytoulbar2")
 
     def prepare(self, problem: DiscreteProblem) -> None:
         import pytoulbar2  # noqa: F401

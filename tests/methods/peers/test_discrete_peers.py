@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from harness.errors import ImpossibleEvidence
-from harness.methods.peers import pyagrum_engines
+from harness.methods.peers import packages
 from harness.methods.registry import make_method
 from harness.problems.discrete.problem import pose
 from harness.problems.load import load_model, load_problem
@@ -107,5 +107,8 @@ def test_impossible_evidence_never_reaches_pyagrums_endless_loop():
 
 
 def test_a_missing_library_gets_the_install_hint(monkeypatch):
-    monkeypatch.setattr(pyagrum_engines, "find_spec", lambda _: None)
-    assert "pgm-harness[peers]" in peer("pyagrum-exact").declines(MIXED)
+    def absent(package):
+        raise packages.PackageNotFoundError(package)
+
+    monkeypatch.setattr(packages, "distribution", absent)
+    assert "pip install pyagrum" in peer("pyagrum-exact").declines(MIXED)
