@@ -15,6 +15,7 @@ from harness.verification.sequential import LEAST_CALLS, ROUNDS, Expected, Obser
 TRANSIENT = 10.0  # draws' worth of bias that a start or self-normalising may cost
 LEAST_COVERAGE = 0.9
 TRAPPED = 50.0  # times the variance of independent draws
+STEADIER = 10.0  # calls are worth at least what their spread shows, over this
 LEAST_EXPECTED_HITS, LEAST_TRUSTED_ESS = 30, 200
 
 
@@ -104,6 +105,11 @@ def _joint(inquiry: Inquiry) -> Evidence:
             draws = trace.draws[..., np.argsort(trace.columns)]
             shares.append(inquiry.events(joint.shares(draws, np.exp(logs - logs.max()).ravel())))
             worth = min(worth, WeightSums.of(logs.ravel()).ess)
+        if len(shares) >= LEAST_CALLS:
+            # Equal rows may be merged into one, which the calls' steadiness then shows.
+            spread = STEADIER * np.var(shares, axis=0, ddof=1).sum()
+            shown = expected.draw_variances.sum() / max(spread, 1e-300)
+            worth = max(worth, min(shown, inquiry.samples * ROUNDS[number][1]))
         return Observed(np.array(shares), worth)
 
     expected = inquiry.expected_events(TRANSIENT)

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -27,9 +28,12 @@ from harness.verification.steps import step_checks
 
 FALSE_ALARMS = 1e-4  # of a whole verification, over all its methods and checks
 TESTS_A_CASE = 5  # joint law, estimates, evidence, error bars, invariance
-SAMPLES = (250, 500, 1000, 2000, 4000)  # of one call; code that is slow gets fewer
+SAMPLES = (250, 500, 1000, 2000, 4000, 8000, 16_000)  # of one call; code that is slow gets fewer
+BUILT_IN_SAMPLES = 4000
 SECONDS_A_CALL = 0.1
-SLOWEST_CALL = 5.0  # seconds; a case on which one short call takes longer is left out
+# Where evidence is rare, code that counts accepted draws would take hours, and is left out.
+RARE_EVIDENCE, PROBED_SAMPLES, SLOWEST_RARE_CALL = 0.01, 25, 0.3
+LARGEST_MISSED_BIAS = 0.3  # on a typical case; checks that are blinder than this are no pass
 UNITS = {"evidence": " of Z", "error bars": " in coverage"}
 
 
@@ -79,7 +83,7 @@ def _resolved(given: Any) -> Iterator[tuple[Method, Job]]:
     elif isinstance(given, str) and not is_reference(given):
         yield from ((make_method(given, job), job) for job in jobs_of(given))
     elif isinstance(given, str) or callable(given):
-        method = user_method(given, folder=Path())
+        method = user_method(given, folder=Path()).keeping_all_draws()
         yield method, method.job
     else:
         raise InputError(f"a method is a name, FILE.py:NAME or a function, not {given!r}.")
@@ -114,7 +118,7 @@ def _checks(source: Any, method: Method, cases: list[Case], settings: Settings) 
             failure = Check(last.check, False, f"On {case}:\n{last.fault}{again}")
             return [*_summarised([item for item in found if item[1].check != last.check]), failure]
     sizes = [evidence.sensitivity for _, evidence in found if evidence.sensitivity is not None]
-    if min(sizes, default=0) >= 1:
+    if isinstance(method, UserMethod) and np.median(sizes or np.inf) > LARGEST_MISSED_BIAS:
         return [Check("output", False, "Its calls return too few draws to judge. Raise `samples`.")]
     return _summarised(found) or [Check("applies", False, "Nothing was checked: it declined.")]
 
@@ -122,8 +126,8 @@ def _checks(source: Any, method: Method, cases: list[Case], settings: Settings) 
 def _examined(inquiry: Inquiry) -> Iterator[Evidence]:
     method, job = inquiry.method, inquiry.case.problem.job
     is_users = isinstance(method, UserMethod)
-    if is_users and (seconds := _seconds(inquiry, SAMPLES[0] // 10)) > SLOWEST_CALL / 10:
-        text = f"{SAMPLES[0] // 10} samples took {seconds:.1f} s, so this problem is left out."
+    if is_users and _counts_accepted_draws(inquiry):
+        text = "Its time grows with the rarity of the evidence, so this problem is left out."
         yield Evidence("output", note=f"{text} `samples` counts attempts, not accepted draws.")
         return
     if isinstance(method, ChainMethod):
@@ -152,17 +156,32 @@ def _seconds(inquiry: Inquiry, samples: int) -> float:
     return process_time() - started
 
 
+def _counts_accepted_draws(inquiry: Inquiry) -> bool:
+    """Tell a sampler that would take far longer on rare evidence than on the first case."""
+    case = inquiry.case
+    if case.problem.job != Job.MARGINALS or (case.truth.log_evidence or 0) > np.log(RARE_EVIDENCE):
+        return False
+    plain = replace(inquiry, case=battery(Job.MARGINALS, is_for_user=True)[0])
+    size = len(case.problem.quantities.variables)
+    return any(
+        _seconds(inquiry, count) > max(SLOWEST_RARE_CALL, 20 * size * _seconds(plain, count))
+        for count in (PROBED_SAMPLES, *(count for count in SAMPLES[::2] if count < inquiry.samples))
+    )
+
+
 def _affordable(inquiry: Inquiry) -> int:
     """The first case has one free variable, and the others cost about three times as much."""
     if not inquiry.method.is_foreign:
-        return SAMPLES[-1]
-    short, long = (
-        min(_seconds(inquiry, count) for _ in range(3)) for count in (SAMPLES[0], SAMPLES[2])
-    )
-    a_sample = 3 * (long - short) / (SAMPLES[2] - SAMPLES[0])
-    return max(
-        (count for count in SAMPLES if count * a_sample <= SECONDS_A_CALL), default=SAMPLES[0]
-    )
+        return BUILT_IN_SAMPLES
+
+    def quickest(count: int) -> float:
+        return min(_seconds(inquiry, count) for _ in range(2))
+
+    overhead = quickest(SAMPLES[0])
+    for count, more in pairwise(SAMPLES):
+        if 3 * (quickest(more) - overhead) > SECONDS_A_CALL:
+            return count
+    return SAMPLES[-1]
 
 
 def _summarised(found: Sequence[tuple[Case, Evidence]]) -> list[Check]:

@@ -8,10 +8,11 @@ from harness.estimate import Floats
 from harness.verification.cases import Joint
 
 MATCH = 0.35  # a law matches when it leaves no more than this share of the distance unexplained
+MOST_UNEXPLAINED = 0.05  # and no more than this in all, which is a short run's noise
 
 
 def likely_cause(joint: Joint, seen: Floats) -> str | None:
-    limit = MATCH * np.abs(seen - joint.law).sum()
+    limit = min(MATCH * np.abs(seen - joint.law).sum(), MOST_UNEXPLAINED)
     laws = {cause: law / law.sum() for cause, law in _wrong_laws(joint, seen) if law.sum() > 0}
     distances = {cause: np.abs(seen - law).sum() for cause, law in laws.items()}
     # Causes may share a law, and the simpler stand first.
@@ -69,4 +70,8 @@ def _directed_laws(joint: Joint, seen: Floats) -> Iterator[tuple[str, Floats]]:
     away = clamped - joint.law
     share = (seen - joint.law) @ away / max(float(away @ away), 1e-12)
     if 0 < share < 1 - MATCH:
-        yield f"the posterior with {share:.1%} of the prior mixed in", joint.law + share * away
+        yield (
+            f"the posterior with {share:.1%} of the prior mixed in, as when weights or an "
+            "acceptance ratio are too flat",
+            joint.law + share * away,
+        )

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 from pgmpy.factors.discrete import State
 from pgmpy.sampling import BayesianModelSampling
@@ -143,3 +144,52 @@ def test_the_command_fails_with_json_and_says_how_to_repeat(tmp_path):
     assert (done.returncode, outcome["method"], outcome["passed"]) == (1, "mine.py:sampler", False)
     assert 'mine.py", line 3' in outcome["checks"][0]["detail"]
     assert "harness verify mine.py:sampler --seed 3" in outcome["checks"][0]["detail"]
+
+
+def reshaped(change, fault=None):
+    return lambda *arguments: change(weighting(fault)(*arguments))
+
+
+def merged(draws):
+    variables = list(draws.columns.drop("_weight"))
+    return draws.groupby(variables, as_index=False, observed=True)["_weight"].sum()
+
+
+def test_rows_merged_into_totals_are_judged_by_what_they_are_worth():
+    harness.verify(reshaped(merged), samples=1000).assert_passed()
+    assert "should be" in str(harness.verify(reshaped(merged, "weights squared"), samples=1000))
+
+
+def test_sorted_rows_pass_when_they_are_more_than_a_study_keeps(monkeypatch):
+    monkeypatch.setattr("harness.methods.peers.user_discrete.MOST_CELLS", 500)
+    in_order = reshaped(lambda draws: draws.sort_values(list(draws.columns)))
+    harness.verify(in_order, samples=1000).assert_passed()
+
+
+def test_slow_code_is_judged_and_not_passed_unseen(monkeypatch):
+    monkeypatch.setattr("harness.verification.suite._seconds", lambda *_: 1.0)
+    assert "weights are dropped" in str(harness.verify(weighting("weights dropped"), samples=250))
+
+
+def test_only_rare_evidence_is_left_out_for_a_sampler_that_counts_accepted_draws(monkeypatch):
+    def seconds(inquiry, samples):
+        return 1e-6 * samples / np.exp(inquiry.case.truth.log_evidence)
+
+    monkeypatch.setattr("harness.verification.suite._seconds", seconds)
+    (outcome,) = harness.verify(weighting(), samples=1000).outcomes
+    (left_out,) = (check for check in outcome.checks if "left out" in check.detail)
+    assert outcome.passed
+    assert "on rare" in left_out.detail
+
+
+def test_quick_code_gets_the_samples_to_show_a_slight_fault(monkeypatch):
+    monkeypatch.setattr("harness.verification.suite._seconds", lambda *_: 0.0)
+    flattened = reshaped(lambda draws: draws.assign(_weight=draws["_weight"] ** 0.97))
+    assert "should be" in str(harness.verify(flattened))
+
+
+def test_parameters_may_have_other_usual_names():
+    def sampler(logp, x0, n, rng):
+        return importance()(logp, x0, n, rng)
+
+    harness.verify(sampler, samples=1000).assert_passed()

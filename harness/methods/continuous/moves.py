@@ -15,6 +15,7 @@ from harness.estimate import Flags, Floats
 from harness.kernels.normals import LaneNoise
 from harness.methods.continuous.bumps import Bump, Bumps, checked
 from harness.methods.continuous.chains import Chains
+from harness.methods.continuous.far_tails import far_tail_doubts
 from harness.problems.continuous.model import ContinuousModel
 
 type Move = Literal["random-walk", "independence", "langevin", "hamiltonian"]
@@ -206,7 +207,7 @@ class MetropolisChains(Chains):
             )
         divergent, paths = self._counts["divergent"], self._counts["paths"]
         if divergent <= max(MOST_DIVERGENT_SHARE * paths, 1):
-            return ()
+            return far_tail_doubts(self.model, self.fit.parts[0], self._points[:, 0])
         return (
             f"{divergent:,} of {paths:,} Hamiltonian paths diverged, so the chains may miss a "
             "narrow region, such as a funnel's neck. Reparametrise the model (non-centred).",

@@ -52,6 +52,8 @@ def within_range(
     values[is_cdf] = np.where(np.abs(values[is_cdf] - 1) < 1e-12, 1.0, values[is_cdf])
     draws = np.broadcast_to(np.maximum(ess, 1.0), values.shape)
     is_rare = is_cdf & (np.minimum(values, 1 - values) * draws < RARE_COUNT)
+    # An expectation that was 0 in every draw, or 1, is taken for an event.
+    is_rare |= (statistic == Statistic.EXPECTATION) & (errors == 0) & np.isin(values, (0, 1))
     low, high = wilson_intervals(np.minimum(values[is_rare], 1), draws[is_rare])
     intervals[:, is_rare] = (
         np.fmin(low, intervals[0, is_rare]),

@@ -67,11 +67,18 @@ class UserMethod(Method[Any]):
     job: ClassVar[Job]
 
     _code: UserCode = PrivateAttr()
+    _keeps_all_draws: bool = PrivateAttr(False)
 
     @classmethod
     def of(cls, code: UserCode) -> Self:
         method = cls()
         method._code = code
+        return method
+
+    def keeping_all_draws(self) -> Self:
+        """Rows may come in any order, sorted too, so the first of them do not show their law."""
+        method = self.of(self._code)
+        method._keeps_all_draws = True
         return method
 
     def __str__(self) -> str:

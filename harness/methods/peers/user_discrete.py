@@ -20,6 +20,7 @@ from harness.problems.problem import Job
 from harness.running.method import ChainMethod
 
 BATCHES = 20  # of consecutive rows, which may depend on each other
+LEAST_ROWS = 4  # two halves of two batches
 WEIGHT = "_weight"
 ADVICE = "Try more samples."
 ONE_CALL = "The error bars come from batches of one call, and cannot show a mode that it missed."
@@ -50,9 +51,10 @@ class _DiscreteUser(UserMethod):
     def summarise(self, problem: DiscreteProblem, trace: Trace) -> Estimate:
         chains, length, width = trace.draws.shape
         is_uncertain = uncertain_states(problem.quantities, possible_states(problem.graph))
-        if length < 2:
-            raise NoAnswer(f"One draw is too few for error bars. {ADVICE}")
-        kept = np.s_[:, : max(MOST_CELLS // max(chains * width, 1), 1)]
+        if length < (LEAST_ROWS if trace.log_weights is None else 2):
+            raise NoAnswer(f"Too few draws for error bars: {length}. {ADVICE}")
+        most = max(MOST_CELLS // max(chains * width, 1), 1)
+        kept = np.s_[:, : length if self._keeps_all_draws else most]
         if trace.log_weights is None:
             groups = chains if chains > 1 else min(BATCHES, length // 2)
             totals, sums = _batch_sums(problem, trace, np.ones(chains * length), 2 * groups)

@@ -42,8 +42,9 @@ def _kind_of(code: UserCode) -> type[UserMethod]:
     try:
         signature = inspect.signature(code.function)
         names = list(signature.parameters)
-        kind: type[UserMethod] = UserStep if names[2:3] == ["state"] else UserSampler
-        if names[:1] == ["log_density"]:
+        is_step = any("state" in name for name in names[2:3])
+        kind: type[UserMethod] = UserStep if is_step else UserSampler
+        if any(name.startswith("log") for name in names[:1]):
             kind = UserContinuousStep if names[2:3] == ["rng"] else UserContinuousSampler
         signature.bind(*range(3 if kind is UserContinuousStep else 4))
     except (TypeError, ValueError):

@@ -16,7 +16,7 @@ from harness.kernels.moments import add_batches
 from harness.kernels.normals import LaneNoise
 from harness.kernels.particles import children_of, reweigh
 from harness.methods.continuous.base import quietly
-from harness.methods.sequential.record import Record
+from harness.methods.sequential.record import LEAST_ESS, Record
 from harness.methods.sequential.resampling import Scheme, running_children
 from harness.problems.sequential.problem import SequentialProblem
 from harness.running.budget import OPERATIONS_PER_SECOND, Budget
@@ -79,6 +79,7 @@ class FilterRun(Run):
         self._shifts = np.zeros((model.steps, rows))
         self._record: Record | None = None
         self._resamplings = self._filters = 0
+        self._variety = np.zeros(len(model.components))
         self._work = self._all_filters()
 
     @quietly
@@ -112,6 +113,7 @@ class FilterRun(Run):
         was_resampled = np.zeros(steps, bool)
         log_weights, weights, log_scale = np.zeros(count), np.empty(count), 0.0
         states = model.first(self._noise, count)
+        is_continuous = [len(set(row)) == len(row) for row in states[:, :LEAST_PARTICLES].tolist()]
         for step, is_seen in enumerate(model.is_seen.tolist()):
             yield step
             states, gains = self._moved(states, step, is_seen)
@@ -132,6 +134,8 @@ class FilterRun(Run):
                 log_scale += log(total / count)
                 log_weights[:], was_resampled[step] = 0.0, True
         self._add(count, sums, shares, moments, was_resampled)
+        # Independent filters add to each other's variety.
+        self._variety += np.where(is_continuous, [_variety(row, weights) for row in states], inf)
         self._trace = self._final_particles(states, log_weights)
 
     def _moved(self, states: Floats, step: int, is_seen: bool) -> tuple[Floats, Floats]:
@@ -186,4 +190,19 @@ class FilterRun(Run):
             next(self._work, None)
         estimate = self._record.estimate(self._problem, self._shifts, self._trace, self._advice)
         details = {"filters": self._filters, "resamplings": self._resamplings}
-        return replace(estimate, details=details)
+        return replace(estimate, details=details, doubts=estimate.doubts or self._impoverished())
+
+    def _impoverished(self) -> tuple[str, ...]:
+        if self._variety[worst := int(self._variety.argmin())] >= LEAST_ESS:
+            return ()
+        return (
+            f"Resampling left only about {self._variety[worst]:.0f} different values of "
+            f"{self._problem.model.components[worst]}, which the transition does not renew. "
+            "Use more particles, or give that component some noise.",
+        )
+
+
+def _variety(values: Floats, weights: Floats) -> float:
+    """Return the ESS with each particle's copies, which are its neighbours, counted as one."""
+    merged = np.add.reduceat(weights, np.flatnonzero(np.diff(values, prepend=np.nan) != 0))
+    return float(merged.sum() ** 2 / (merged @ merged))

@@ -14,7 +14,7 @@ from harness.problems.continuous.model import ContinuousModel, finite_array
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.continuous.summaries import asked_among
-from harness.problems.continuous.users_code import UserDensity, call, member
+from harness.problems.continuous.users_code import UserDensity, call, member, refuse_other_keys
 from harness.problems.problem import Job
 
 CATALOG: Mapping[str, Callable[..., ContinuousModel]] = {
@@ -66,12 +66,17 @@ def adopt(given: Any, name: str) -> ContinuousModel | None:
     if ("scipy", "rv_generic") in kinds and given.numargs:
         raise InputError(f"{name}: call the distribution with its shapes ({given.shapes}) first.")
     if callable(member(given, "cdf")):
+        refuse_other_keys(given, name, "cdf", "ppf", "icdf", "logpdf", "support")
         return laws.Law(name, given)
-    if member(given, "covariance") is not None:
+    # Other objects have a covariance too, such as a kernel density estimate, and are not normal.
+    if isinstance(given, Mapping) and given.get("covariance") is not None:
+        refuse_other_keys(given, name, "mean", "covariance")
         return normal_law(name, member(given, "mean"), member(given, "covariance"))
-    if member(given, "precision") is not None:
+    if isinstance(given, Mapping) and given.get("precision") is not None:
+        refuse_other_keys(given, name, "precision", "potential", "mean")
         return _checked_field(name, given)
     if callable(function := member(given, "log_density")):
+        refuse_other_keys(given, name, "log_density", "start")
         return UserDensity(name, function, member(given, "start"))
     return None
 

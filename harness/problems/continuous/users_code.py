@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import InputError, did_you_mean
 from harness.estimate import Floats
 from harness.problems.continuous.model import ContinuousModel, finite_array, indexed
 
@@ -14,6 +14,13 @@ from harness.problems.continuous.model import ContinuousModel, finite_array, ind
 def member(given: Any, name: str) -> Any:
     """Return an entry of a mapping or an attribute of anything else; None if there is none."""
     return given.get(name) if isinstance(given, Mapping) else getattr(given, name, None)
+
+
+def refuse_other_keys(given: Any, name: str, *known: str) -> None:
+    """A misspelt key would otherwise leave its default in force, such as a mean of zero."""
+    for key in given if isinstance(given, Mapping) else ():
+        if key not in known:
+            raise InputError(f"{name} has an unknown key {key!r}. {did_you_mean(str(key), known)}")
 
 
 def call(what: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

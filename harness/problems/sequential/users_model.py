@@ -6,7 +6,13 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.estimate import Floats
-from harness.problems.continuous.users_code import as_numbers, call, member, one_each
+from harness.problems.continuous.users_code import (
+    as_numbers,
+    call,
+    member,
+    one_each,
+    refuse_other_keys,
+)
 from harness.problems.sequential.linear import component_names
 from harness.problems.sequential.model import Noise, StateSpaceModel, checked_observations
 
@@ -21,7 +27,7 @@ OPTIONAL = {
     "proposal": "(rng, previous, observation, step)",
 }
 SIGNATURES = REQUIRED | OPTIONAL
-PROBED_PARTICLES = 101
+PROBED_PARTICLES, PROBES = 101, 8
 
 
 class UserModel(StateSpaceModel):
@@ -32,6 +38,7 @@ class UserModel(StateSpaceModel):
 
     def __init__(self, name: str, given: Any) -> None:
         self.name = name
+        refuse_other_keys(given, name, *SIGNATURES, "observations", "components")
         self.functions = {key: member(given, key) for key in SIGNATURES if member(given, key)}
         for key in REQUIRED:
             if not callable(self.functions.get(key)):
@@ -53,6 +60,24 @@ class UserModel(StateSpaceModel):
         if len(self.components) != size or len(set(self.components)) != size:
             raise InputError(f"{name}: `components` must be {size} different names, not {named}.")
         self.has_densities &= size == 1 and self._dtype.kind == "f"
+        self._refuse_shared_noise(probe)
+
+    def _refuse_shared_noise(self, probe: Any) -> None:
+        """`rng.normal()` without a size broadcasts, and would give a wrong answer in silence."""
+        count = PROBED_PARTICLES
+        alike = self._ours("first_state", probe, count, 0)[:, :1].repeat(count, axis=1)
+        for step, key in enumerate(("first_state", "transition")[: self.steps]):
+            draws = np.empty((PROBES, *alike.shape))
+            for seed in range(PROBES):
+                arguments = (self._theirs(alike), step) if step else (count,)
+                result = self._call(key, np.random.default_rng(seed), *arguments)
+                draws[seed] = self._ours(key, result, count, step)
+            is_shared = ~np.ptp(draws, axis=2).any(axis=0) & (np.ptp(draws[..., 0], axis=0) > 0)
+            for component in np.flatnonzero(is_shared):
+                raise InputError(
+                    f"{self.name}: {self._what(key)} gives all particles the same noise in "
+                    f"{self.components[component]}. Draw a number for each, with `size=`."
+                )
 
     @staticmethod
     def _what(key: str) -> str:

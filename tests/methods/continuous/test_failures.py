@@ -107,3 +107,40 @@ def test_the_priors_bound_is_the_likelihood_at_its_maximum():
 def test_none_accepted_is_no_answer():
     with pytest.raises(NoAnswer, match="accepted"):
         run("rejection", load_problem("logistic"), 100, proposal="prior")
+
+
+@pytest.mark.parametrize(("freedom", "has_variance"), [(1, False), (2, False), (8, True)])
+@pytest.mark.parametrize("size", [1, 3])
+def test_chains_doubt_a_tail_with_no_variance_that_they_never_reach(freedom, has_variance, size):
+    def log_density(x):
+        return stats.t.logpdf(x[:, -1], freedom) - (x[:, :-1] ** 2).sum(axis=1)
+
+    problem = density(log_density, np.zeros(size))
+    for seed in range(2):
+        assert run("metropolis-hastings", problem, 6000, seed).reliable == has_variance
+
+
+def test_an_event_that_was_never_drawn_has_an_error_bar():
+    problem = load_problem("gaussian", expectations=lambda x: x["x"] > 4.5)
+    estimate = run("inverse-cdf", problem, 1000)
+    assert estimate.values[-1] == 0
+    assert estimate.intervals[1, -1] > stats.norm.sf(4.5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"means": [5.0], "covariance": [[1.0]]},
+        {"precision": [[1.0]], "potentials": [5.0]},
+        {"cdf": stats.expon.cdf, "suport": (0, np.inf)},
+        {"log_density": lambda x: -(x**2), "start": 1.0, "bounds": (0, 1)},
+    ],
+)
+def test_a_misspelt_key_is_refused(model):
+    with pytest.raises(InputError, match="unknown key"):
+        load_problem(model)
+
+
+def test_a_covariance_does_not_make_an_object_normal():
+    with pytest.raises(InputError, match="gaussian_kde"):
+        load_problem(stats.gaussian_kde([1.0, 2.0, 4.0]))
