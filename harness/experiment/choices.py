@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.errors import InputError
 from harness.experiment.paths import rebased, with_variables
-from harness.methods.registry import make_method
+from harness.methods.registry import jobs_of, make_method
 from harness.problems.problem import Job
 from harness.problems.python_files import is_reference
 from harness.running.method import Method
@@ -19,6 +19,10 @@ def is_users(method: object) -> bool:
 def check_form(method: object) -> None:
     if not isinstance(method, str) and not callable(method):
         raise InputError(f"a method is a name, FILE.py:NAME or a function, not {method!r}.")
+
+
+def jobs_served(method: Any) -> list[Job]:
+    return [Job.MARGINALS, Job.CONTINUOUS] if is_users(method) else jobs_of(method)
 
 
 def choose_method(method: Any, job: Job, options: Mapping[str, Any], folder: Path) -> Method:

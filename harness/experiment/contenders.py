@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, did_you_mean
-from harness.experiment.choices import check_form, choose_method, is_users
+from harness.experiment.choices import check_form, choose_method, is_users, jobs_served
 from harness.experiment.config import Budgets, Config, MethodEntry, Source
 from harness.experiment.grids import axes_of, points_of, qualified
 from harness.experiment.questions import Question
-from harness.methods.registry import jobs_of
 from harness.problems.problem import Job
 from harness.running.method import Method
 
@@ -49,9 +48,8 @@ def _variants(
     check_form(entry.method)
     only = _chosen_names(entry.problems, questions) if entry.problems else None
     jobs = list(dict.fromkeys(q.problem.job for q in questions if only is None or q.name in only))
-    if not is_users(entry.method):
-        served = jobs_of(entry.method)
-        jobs = [job for job in jobs if job in served] or served[:1]
+    served = jobs_served(entry.method)
+    jobs = [job for job in jobs if job in served] or served[:1]
     settings, thread_counts = entry.model_extra or {}, entry.threads or [config.threads]
     for point in points_of({**axes_of(settings), "threads": thread_counts}):
         threads = point.pop("threads")

@@ -21,7 +21,7 @@ def keys(plan):
     [
         ({"replicats": 2}, "no key 'replicats'. Did you mean 'replicates'?"),
         ({"replicates": "0"}, "replicates: should be greater than or equal to 1"),
-        ({"replicates": "2.5"}, "replicates: should be a valid integer"),
+        ({"replicates": "2.5"}, "replicates: must be a whole number"),
         ({"replicates": "1e9"}, "1,000,000,000 trials"),
         ({"budget": {"samples": 10, "seconds": 1}}, "budget: give either samples or seconds"),
         ({"budget": {"samples": ["1e3", "1000"]}}, "budget.samples: lists the same value twice"),
@@ -90,6 +90,24 @@ def test_a_method_that_does_not_apply_is_skipped_with_its_reason():
     with_evidence, other_job = plan_of(config_with(problems=problems, methods=["ancestral"])).rows
     assert "evidence" in with_evidence.skip_reason
     assert "not a method for map problems" in other_job.skip_reason
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"model": "ising", "size": 3, "task": "map"},
+        {"model": "ising", "size": 3, "task": "learning", "rows": 10},
+        {"model": "gaussian", "task": "map"},
+        {"model": "nile"},
+    ],
+)
+def test_a_users_sampler_is_skipped_on_the_jobs_that_it_cannot_do(other):
+    def sampler(model, evidence, samples, rng):
+        raise NotImplementedError
+
+    served, unserved = plan_of(config_with(problems=[SPRINKLER, other], methods=[sampler])).rows
+    assert served.skip_reason is None
+    assert "is not a method for" in unserved.skip_reason
 
 
 def test_the_saved_config_gives_the_same_trials_from_another_folder(tmp_path, monkeypatch):
