@@ -13,6 +13,7 @@ from harness.experiment.plan import Plan, make_plan
 from harness.experiment.progress import Progress
 from harness.experiment.publishing import REPORT_NAME, rebuild
 from harness.experiment.runner import Placement, run_study
+from harness.problems.load import as_evidence, as_variables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,10 +95,10 @@ def compare(
     entry = {
         **(parameters or {}),
         "model": model,
-        "evidence": evidence,
+        "evidence": as_evidence(evidence),
         "evidence_file": evidence_file,
         "task": task,
-        "variables": [variables] if isinstance(variables, str) else list(variables or ()) or None,
+        "variables": [str(variable) for variable in as_variables(variables)] or None,
         "expectations": expectations,
     }
     listed = methods if isinstance(methods, list | tuple) else [methods]

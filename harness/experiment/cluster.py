@@ -11,9 +11,10 @@ from typing import Any
 from uuid import uuid4
 
 from harness.errors import HarnessError, InputError
-from harness.experiment.environment import cores, software
+from harness.experiment.environment import software
 from harness.experiment.pools import Pool
 from harness.experiment.progress import Progress
+from harness.running.threads import cores
 from harness.running.workers import Cancelled, Watch
 
 CONNECT_SECONDS = 10

@@ -15,12 +15,13 @@ import yaml
 from harness.experiment.choices import is_users
 from harness.experiment.config import Config
 from harness.experiment.contenders import Contender
-from harness.experiment.environment import cores, processor, software
+from harness.experiment.environment import processor, software
 from harness.experiment.paths import rebased
 from harness.experiment.plan import Plan
 from harness.experiment.questions import Question
 from harness.experiment.records import Contents, StoredProblem, StoredRow
 from harness.experiment.store import FORMAT
+from harness.running.threads import cores
 from harness.truth.finding import Finding
 
 

@@ -71,10 +71,3 @@ def processor() -> str:
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             return found[1].strip()
     return platform.processor() or platform.machine()
-
-
-def cores(*, physical: bool = False) -> int:
-    """Return the cores that this process may use, within its affinity and container quota."""
-    from joblib import cpu_count
-
-    return cpu_count(only_physical_cores=physical)

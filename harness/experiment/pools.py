@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from harness.experiment.environment import cores
+from harness.running.threads import cores
 from harness.running.workers import Watch
 
 

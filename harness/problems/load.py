@@ -48,7 +48,7 @@ def load_problem(
     parameters = dict(parameters or {})
     rows = parameters.pop("rows", None) if task == Job.LEARNING else None
     kind, loaded = load_model(model, parameters, folder)
-    variables = [variables] if isinstance(variables, str) else list(variables or ())
+    evidence, variables = as_evidence(evidence), as_variables(variables)
     if kind != "discrete" and (random_evidence or task == Job.LEARNING):
         what = "random_evidence" if random_evidence else "learning"
         raise InputError(f"{what} needs a discrete model, and this one is {kind}.")
@@ -81,6 +81,23 @@ def load_problem(
         spared = [loaded.names.find(variable) for variable in variables]
         seen = draw_evidence(loaded, random_evidence, seed, spared)
     return pose(loaded, seen, task=Job(task), variables=variables, name=name)
+
+
+def as_evidence(given: Any) -> dict[Any, Any] | None:
+    """Take a mapping, its items, or a row of a DataFrame."""
+    try:
+        return None if given is None else dict(given)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"evidence maps variables to states, as in {{'Rain': 'true'}}, and {given!r} does not."
+        ) from None
+
+
+def as_variables(given: object) -> list[Any]:
+    """Take one name, or any collection of names, such as a DataFrame's columns."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def load_model(

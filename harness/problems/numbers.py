@@ -1,18 +1,25 @@
 """Field types for numbers as users type them in configs and options."""
 
-from contextlib import suppress
+from math import inf
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 
-def _allow_exponent(typed: object) -> object:
-    if isinstance(typed, str) and "e" in typed.lower():
-        with suppress(ValueError):
-            return float(typed)
-    return typed
+def _whole(typed: object) -> object:
+    """1e6 is as good as 1000000."""
+    if not isinstance(typed, str | float) or str(typed).strip().isdecimal():
+        return typed
+    try:
+        number = float(typed)
+    except ValueError:
+        number = inf
+    if not number.is_integer():
+        raise ValueError(f"must be a whole number, such as 20 or 1e6, not {typed!r}")
+    if abs(number) >= 2**63:
+        raise ValueError("is too large")
+    return int(number)
 
 
-# 1e6 is as good as 1000000.
-Whole = Annotated[int, BeforeValidator(_allow_exponent), Field(ge=0)]
+Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]

@@ -14,6 +14,7 @@ from harness.problems.digest import digest_of
 from harness.problems.problem import Job, Problem
 from harness.running.budget import Budget
 from harness.running.method import Method
+from harness.running.threads import cores
 
 MOST_SERIES_POINTS = 200
 
@@ -54,6 +55,9 @@ def stretches(
         raise Declined(reason)
     with untimed():
         method.prepare(problem)
+        if budget.seconds and budget.threads > 1:
+            # Each thread gets a stretch of work, so those without a core would overrun the time.
+            budget = replace(budget, threads=min(budget.threads, cores()))
     started = working_seconds()
     run = method.start(problem, budget, seed)
     levels: dict[str, list[tuple[float, float]]] = defaultdict(list)

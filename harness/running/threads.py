@@ -5,6 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 
+def cores(*, physical: bool = False) -> int:
+    """Return the cores that this process may use, within its affinity and container quota."""
+    from joblib import cpu_count
+
+    return cpu_count(only_physical_cores=physical)
+
+
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="harness-kernel")

@@ -1,5 +1,7 @@
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import harness
@@ -14,6 +16,29 @@ def test_marginals_and_draws_come_by_the_models_own_names():
     draws = answer.to_arviz().posterior["Rain"].sel({"Rain state": "true"})
     assert draws.sizes["chain"] == 4
     assert float(draws.mean()) == pytest.approx(0.32, abs=0.05)
+
+
+def test_a_question_may_be_put_in_pandas_and_numpy_objects():
+    soft = {"xray": {"yes": 0.8, "no": 0.1}}
+    plain = harness.query("asia", soft, variables=["lung", "tub"]).marginals
+    for likelihoods in (pd.Series({"no": 0.1, "yes": 0.8}), np.array([0.8, 0.1])):
+        for variables in (pd.Index(["lung", "tub"]), np.array(["tub", "lung"])):
+            found = harness.query("asia", {"xray": likelihoods}, variables=variables)
+            assert found.marginals.equals(plain)
+    row = pd.DataFrame([WET]).iloc[0]
+    assert harness.query("sprinkler", row).log_evidence == pytest.approx(np.log(0.2781))
+    for wrong in ("Rain=true", ["Rain"], 3):
+        with pytest.raises(harness.InputError, match="evidence maps variables to states"):
+            harness.query("sprinkler", wrong)
+
+
+@pytest.mark.parametrize("method", ["likelihood-weighting", "annealed-importance"])
+def test_threads_beyond_the_cores_do_not_multiply_the_work_of_a_timed_run(method, monkeypatch):
+    monkeypatch.setattr("harness.running.driver.cores", lambda: 1)
+    one, many = (
+        harness.query("asia", method=method, seconds=1e-9, threads=threads) for threads in (1, 1000)
+    )
+    assert many.samples == one.samples
 
 
 def test_an_exact_answer_says_that_it_has_no_draws():

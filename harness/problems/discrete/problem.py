@@ -163,7 +163,7 @@ def _numbered_evidence(
         variable = model.names.find(name)
         if variable in hard or variable in soft:
             raise InputError(f"the evidence names variable {model.variables[variable]!r} twice.")
-        if isinstance(seen, Mapping | list | np.ndarray):
+        if hasattr(seen, "items") or isinstance(seen, list) or getattr(seen, "ndim", 0):
             soft[variable] = _likelihoods(model, variable, seen)
         else:
             hard[variable] = model.state_names(variable).find(seen)
@@ -173,7 +173,8 @@ def _numbered_evidence(
 def _likelihoods(model: DiscreteModel, variable: int, given: Any) -> Floats:
     states = model.states[variable]
     where = f"the soft evidence on {model.variables[variable]!r}"
-    if isinstance(given, Mapping):
+    if hasattr(given, "items"):  # a pandas Series too, by its labels
+        given = dict(given)
         names = model.state_names(variable)
         places, numbers = [names.find(state) for state in given], list(given.values())
     else:

@@ -7,10 +7,11 @@ Zeros do not temper: very small entries stand in for them, and a draw that ends 
 from dataclasses import replace
 from math import ceil, sqrt
 from operator import add
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
+from pydantic import Field
 
 from harness.diagnostics.marginals import uncertain_states, weighted_estimate
 from harness.diagnostics.weights import LEAST_ESS, RatioSums, WeightSums
@@ -39,6 +40,7 @@ PILOT_SHARE, PILOT_LANES, MOST_PILOT_STAGES = 0.04, 32, 100
 STAGES_PER_SQUARED_LENGTH = 20  # the log weights' variance is about length² / stages
 FINAL_SHARE = 0.15  # of a population's sweeps, which are tallied at the model itself
 ZERO_PENALTY = 12.0
+MOST_TEMPERATURES = 10**6
 PILOT, ANNEALING = range(2)
 
 
@@ -48,7 +50,7 @@ class AnnealedImportance(Method[DiscreteProblem]):
     name = "annealed-importance"
     guarantee = Guarantee.CONSISTENT
 
-    temperatures: Count | None = None
+    temperatures: Annotated[Count, Field(le=MOST_TEMPERATURES)] | None = None
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         return _AnnealedRun(problem, self.temperatures, budget, seed)

@@ -8,11 +8,11 @@ takes a quasi-Newton step that lowers the bound, so the bound always holds and i
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from harness.estimate import Estimate, Floats
 from harness.kernels import propagation
@@ -29,6 +29,8 @@ SUFFICIENT_DECREASE = 1e-4
 LONGEST_SHIFT = 20.0  # in nats, in one step
 LEAST_CURVATURE = 1e-6
 
+MOST_FORESTS = 1000
+
 
 class TreeReweighted(Variational):
     """Convex message passing over spanning forests, with an upper bound on the log evidence."""
@@ -36,7 +38,8 @@ class TreeReweighted(Variational):
     name = "tree-reweighted"
 
     tolerance: NonNegativeFloat = 1e-4  # on how far the forests' marginals are from their mean
-    forests: Count = 4  # at least; more are added until every factor is in one
+    # At least: more are added until every factor is in one.
+    forests: Annotated[Count, Field(le=MOST_FORESTS)] = 4
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         return _TreeReweightedRun(self, problem, budget)
