@@ -24,6 +24,7 @@ from harness.methods.discrete.decoding.simulated_annealing import SimulatedAnnea
 from harness.methods.discrete.exact import Exact
 from harness.methods.discrete.exact_planning import DEFAULT_SECONDS, TABLE_SHARE
 from harness.methods.discrete.variational.belief_propagation import BeliefPropagation
+from harness.problems.numbers import Count
 from harness.running.budget import Budget
 from harness.running.driver import stretches
 from harness.running.method import Guarantee, Method
@@ -56,13 +57,16 @@ class AutoDecoding(Decoder[DecodingRun]):
     guarantee = Guarantee.CONSISTENT
     default_seconds = DEFAULT_SECONDS
 
+    max_table: Count | None = None  # caps the junction trees, of the whole model and of its blocks
+
     def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
-        return _Portfolio(best, budget)
+        return _Portfolio(best, budget, self.max_table)
 
 
 class _Portfolio(DecodingRun):
-    def __init__(self, best: Incumbent, budget: Budget) -> None:
+    def __init__(self, best: Incumbent, budget: Budget, max_table: int | None) -> None:
         super().__init__(best, budget)
+        self._max_table = max_table
         self._sweep = OPERATIONS_PER_ARC * len(best.graph.scope)
         self._operations = budget.expected_samples(self._sweep) * self._sweep
         self._memory = TABLE_SHARE * budget.memory
@@ -103,7 +107,9 @@ class _Portfolio(DecodingRun):
             share = PROPAGATION if best.value > -inf else FIRST_PROPAGATION
             yield from self._consult(BeliefPropagation(max_iterations=PROPAGATIONS), share)
         self._working, operations = method.name, min(SPLIT, 1 - self._spent) * self._operations
-        yield from self._count(bound_by_splitting(best, dual, operations, self._memory))
+        yield from self._count(
+            bound_by_splitting(best, dual, operations, self._memory, self._max_table or inf)
+        )
         with closing(self._search(is_promising)) as search:
             until = self._spent + FIRST_SEARCH
             for _ in search:
@@ -116,7 +122,7 @@ class _Portfolio(DecodingRun):
     def _exact(self, share: float) -> Steps[None]:
         planning = PLANNING_OPERATIONS_PER_ARC * len(self.best.graph.scope)
         if self.budget.samples or planning <= max(share * self._operations, LEAST_PLANNING):
-            yield from self._consult(Exact(), share)
+            yield from self._consult(Exact(max_table=self._max_table), share)
 
     def _consult(self, method: Method, share: float) -> Steps[None]:
         """Run a method that keeps no incumbent, and take its answer."""
@@ -143,7 +149,7 @@ class _Portfolio(DecodingRun):
     def _search(self, is_promising: bool) -> Steps[None]:
         """Anneal for ever longer. Refine each result, and cross it with the best so far."""
         best, method, self._working = self.best, SimulatedAnnealing(), AutoDecoding.name
-        blocks = BlockSearch(best, BLOCK * self._operations, self._memory)
+        blocks = BlockSearch(best, BLOCK * self._operations, self._memory, self._max_table or inf)
         if is_promising:
             yield from self._count(blocks.descend(best.states.copy(), is_thorough=False))
         share, refined = max(FIRST_COOLING, LEAST_SWEEPS * self._sweep / self._operations), -inf

@@ -31,7 +31,9 @@ TIE_BREAK = 1e-9  # noise on the tables, so that the search can cross a plateau
 class BlockSearch:
     """Its generators yield the operations that they have spent, and move `states` in place."""
 
-    def __init__(self, best: Incumbent, block_operations: float, memory: float) -> None:
+    def __init__(
+        self, best: Incumbent, block_operations: float, memory: float, max_table: float = inf
+    ) -> None:
         self._best, self._neighbours, self._memory = best, neighbours_of(best.graph), memory
         graph = best.graph
         per_variable = OPERATIONS_PER_ARC * len(graph.scope) / graph.variable_count
@@ -39,8 +41,9 @@ class BlockSearch:
             block_operations / per_variable, LEAST_REGION_VARIABLES, MOST_REGION_VARIABLES
         )
         self._size = min(int(size), graph.variable_count)
-        self._first_table = max(FIRST_TABLE, int(np.diff(graph.first_entry).max()))
-        self._most_table = max(self._first_table, min(block_operations / self._size, MOST_TABLE))
+        self._first_table = max(min(FIRST_TABLE, max_table), np.diff(graph.first_entry).max())
+        most_table = min(block_operations / self._size, MOST_TABLE, max_table)
+        self._most_table = max(self._first_table, most_table)
         self._visits = np.zeros(graph.variable_count)
 
     def descend(self, states: Integers, *, is_thorough: bool) -> Iterator[float]:
@@ -139,7 +142,7 @@ def _fill_ball(
 
 
 def bound_by_splitting(
-    best: Incumbent, dual: Dual, operations: float, memory: float
+    best: Incumbent, dual: Dual, operations: float, memory: float, max_table: float = inf
 ) -> Iterator[float]:
     """Give the variables that make the graph wide a copy in each factor, and solve what is left.
 
@@ -149,6 +152,7 @@ def bound_by_splitting(
     table = min(operations / count, MOST_TABLE)
     if table < FIRST_TABLE or operations < OPERATIONS_PER_ARC * arcs:
         return
+    table = min(table, max(max_table, np.diff(best.graph.first_entry).max()))
     graph, costs = shifted_tables(best.graph, dual), np.ones(count)
     order = narrow_order(
         neighbours_of(graph), graph.cardinality, log(table), costs, best.new_seed()

@@ -12,7 +12,9 @@ from scipy.stats import chisquare
 
 from harness.errors import Declined, InputError
 from harness.kernels import spins
+from harness.kernels.bucket_plan import plan_buckets
 from harness.kernels.dual_ascent import new_dual
+from harness.methods.discrete.decoding import blocks
 from harness.methods.discrete.decoding.annealers import LaneAnnealer, SpinAnnealer
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.decoding.blocks import BlockSearch, bound_by_splitting
@@ -138,6 +140,23 @@ def test_splitting_bounds_the_optimum_from_above():
     dual.shifts[:] = 0.1 * best.rng.normal(size=len(dual.shifts))
     list(bound_by_splitting(best, dual, 1e6, 1e9))
     assert best.value <= exact_value(problem) + 1e-9 < best.bound < np.inf
+
+
+@pytest.mark.parametrize("max_table", [1, 16, 256])
+def test_auto_keeps_every_junction_tree_under_max_table(max_table, monkeypatch):
+    largest = []
+
+    def plan_and_note(graph, order, *limits):
+        largest.append(np.exp(order.log_largest))
+        return plan_buckets(graph, order, *limits)
+
+    monkeypatch.setattr(blocks, "plan_buckets", plan_and_note)
+    problem = complete(18)
+    found = answer(AutoDecoding(max_table=max_table), problem, samples=30_000)
+    assert found.answered_by != "exact"
+    assert max(largest) <= max(max_table, 4) + 1e-6
+    assert found.map_log_value == approx(exact_value(problem))
+    assert found.upper_bound >= found.map_log_value
 
 
 def test_auto_searches_when_the_junction_tree_does_not_fit(monkeypatch):
