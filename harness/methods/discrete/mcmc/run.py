@@ -100,8 +100,8 @@ class ChainRun(Run):
                 self._burn_in = int(BURN_IN_SHARE * self._length)
             if self._length <= self._burn_in:
                 raise NoAnswer(
-                    f"{budget} leave no draws after a burn-in of {self._burn_in} sweeps in each of "
-                    f"{self._width} chains. Try a larger budget, or a shorter burn-in."
+                    f"{budget} leave no draws after a burn-in of {self._burn_in} sweeps a "
+                    f"chain, with {self._width} running. Try a larger budget, or a shorter burn-in."
                 )
         starts = self._starts(schedule, scouts, seed)
         fits_cache = transition.workspace * GROUP_LANES < CACHE_BYTES
@@ -207,6 +207,12 @@ class ChainRun(Run):
         )
         if self._transition.is_exact:
             estimate = as_exact(estimate)
+        elif self._width == self._chains < LEAST_CHAINS:
+            doubt = (
+                "The burn-in leaves too few chains to tell whether they are stuck. "
+                "Try a larger budget, or a shorter burn-in."
+            )
+            estimate = replace(estimate, doubts=(doubt, *estimate.doubts))
         details = {"chains": self._chains, "burn_in": self._burnt} | self._transition.details
         trace = self._kept.trace(self._groups[0].kept[:, :draws])
         return replace(estimate, trace=trace, details=details)
@@ -256,15 +262,18 @@ def _chain_counts(
 
     More chains give better error bars, but each pays for a burn-in, so both grow with the budget.
     """
-    sweeps = budget.expected_samples(transition.operations)
+    sweeps, burn_in = budget.expected_samples(transition.operations), schedule.burn_in or 0
     most = MOST_CHAINS if budget.samples else max(MOST_CHAINS, GROUP_LANES * budget.threads)
     most = min(most, budget.memory // 2 // max(transition.workspace, 1))
     lanes = min(sqrt(sweeps) / 3, most, MOST_TALLY_CELLS / max(len(view.settled), 1))
-    lanes = min(lanes, sweeps / max(2 * (schedule.burn_in or 0), 1))
+    lanes = min(lanes, sweeps / max(2 * burn_in, 1))
     if budget.seconds:  # fewer lanes than a vector has would take no less time
         lanes = max(lanes, min(VECTOR_LANES, most))
     width = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
     is_scattered = isinstance(schedule.start, str) and schedule.start == "random"
     scouts = 0 if is_scattered and schedule.chains is None else min(max(2, width // 8), MOST_SCOUTS)
     chains = schedule.chains or max(LEAST_CHAINS, width - scouts)
+    is_all_burnt = budget.samples and budget.samples // (chains + scouts) <= (burn_in or -1)
+    if is_all_burnt and schedule.chains is None:
+        return max(1, int(sweeps / (2 * burn_in))), 0
     return chains, scouts

@@ -92,7 +92,17 @@ def test_rao_blackwellising_lowers_the_error():
 
 def test_a_burn_in_that_takes_the_whole_budget_is_no_answer():
     with pytest.raises(NoAnswer, match="burn-in of 500"):
-        answer(method("gibbs", burn_in=500), wet_grass(), samples=1000)
+        answer(method("gibbs", burn_in=500), wet_grass(), samples=500)
+    with pytest.raises(NoAnswer, match="burn-in of 500"):
+        answer(method("gibbs", burn_in=500, chains=2), wet_grass(), samples=1000)
+
+
+@pytest.mark.parametrize("start", ["random", "importance"])
+@pytest.mark.parametrize("samples", [501, 1000, 2000])
+def test_a_long_burn_in_gets_fewer_chains_and_says_so(start, samples):
+    estimate = answer(method("gibbs", burn_in=500, start=start), wet_grass(), samples=samples)
+    assert (estimate.samples, estimate.details["burn_in"]) == (samples, 500)
+    assert "too few chains" in estimate.doubts[0]
 
 
 @pytest.mark.parametrize(
