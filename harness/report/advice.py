@@ -65,11 +65,15 @@ def _choose(ranked: list[Row], error: str | None) -> tuple[Row, str]:
     first, second, *_ = sorted(rates, key=lambda row: -row.number("ess_true_per_second"))
     ratio = first.number("ess_true_per_second") / second.number("ess_true_per_second")
     noise = np.hypot(_relative_noise(first), _relative_noise(second))
-    margin = (
-        f"{figure(ratio)} times as fast as {second.cell.method}"
-        if np.log(ratio) > NOISE_DEVIATIONS * noise
-        else f"though its lead over {second.cell.method} is within the noise"
-    )
+    if np.log(ratio) > NOISE_DEVIATIONS * noise:
+        margin = f"{figure(ratio)} times as fast as {second.cell.method}"
+    elif first.number("reliable") < 0.5 <= second.number("reliable"):
+        return second, (
+            f"it passes its own checks ({_result(second, error)}), and {first.cell.method}, "
+            "whose lead is within the noise, does not"
+        )
+    else:
+        margin = f"though its lead over {second.cell.method} is within the noise"
     return first, f"it gains accuracy fastest ({_result(first, error)}), {margin}"
 
 

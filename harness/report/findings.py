@@ -86,7 +86,8 @@ def _wrongness(row: Row) -> str:
         return ""
     if not row.is_sampler:
         return "though it claims to be exact"
-    warned = "it warned of this" if row.number("reliable") < 0.5 else "with no warning"
+    share = 1 - row.number("reliable")
+    warned = f"it warned of this in {percent(share)} of runs" if share else "with no warning"
     return f"worst error {figure(row.number('max_error'))}; {warned}"
 
 

@@ -1,5 +1,7 @@
 """What ends a run: each method at its largest budget, best first, and then the findings."""
 
+from collections import defaultdict
+
 from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -49,7 +51,7 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
     for column in columns.values():
         table.add_column(column.title, justify="right", no_wrap=True)
     table.add_column("verdict", no_wrap=True)
-    notes = []
+    methods_by_reason = defaultdict(list)
     for row in rows:
         method = printable(row.cell.method)
         table.add_row(
@@ -59,5 +61,9 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
         )
         if reason := " ".join(row.summary["reason"].split()):
             cut = "…" if len(reason) > LONGEST_REASON else ""
-            notes.append(Text(f"{method}: {printable(reason[:LONGEST_REASON])}{cut}", "dim"))
+            methods_by_reason[f"{printable(reason[:LONGEST_REASON])}{cut}"].append(method)
+    notes = [
+        Text(f"{', '.join(methods)}: {reason}", "dim")
+        for reason, methods in methods_by_reason.items()
+    ]
     return [heading, table, *notes, Text()]

@@ -44,6 +44,30 @@ def test_samplers_are_compared_by_time_not_by_samples():
     assert "use quick" in found(scored(subject(cells, LAW)))["Which method to use"]
 
 
+def doubting(name, count, law=LAW, slowness=1.0):
+    answers = counted(np.random.default_rng(10_000), law, 10_000, 100)
+    return cell(
+        [
+            replace(a, seconds=a.seconds * slowness, doubts=("stuck",) * (index < count))
+            for index, a in enumerate(answers)
+        ],
+        name,
+        samples=10_000,
+    )
+
+
+@pytest.mark.parametrize(("slowness", "chosen"), [(0.95, "steady"), (0.01, "shaky")])
+def test_a_lead_within_the_noise_does_not_outweigh_failed_diagnostics(slowness, chosen):
+    cells = [doubting("shaky", 100, slowness=slowness), doubting("steady", 0)]
+    assert f"use {chosen}" in found(scored(subject(cells, LAW)))["Which method to use"]
+
+
+@pytest.mark.parametrize(("count", "words"), [(0, "no warning"), (40, "40%"), (100, "100%")])
+def test_a_wrong_method_is_credited_with_the_warnings_that_it_gave(count, words):
+    said = found(scored(subject([doubting("biased", count, law=[0.5, 0.5])], LAW)))
+    assert words in said["Disagree with the truth"]
+
+
 def test_a_wrong_method_is_not_recommended_for_being_alone():
     said = found(scored(subject([sampler("biased", law=[0.5, 0.5])], LAW)))
     assert "no method can be recommended" in said["Which method to use"]
