@@ -22,7 +22,9 @@ from harness.running.budget import STRETCH_OPERATIONS, Budget
 from harness.running.method import Guarantee, Method, Run
 
 PACE_SHARE = 0.1  # of the time, after which the pace is believed
-HOPELESS_OVERRUN = 1.3  # the pace varies, so a near miss is given its chance
+# The pace varies, so a near miss is given its chance; but not for so long that `auto` has no
+# time left for a sampler. The allowance falls to nothing at this share of the time.
+EARLY_ALLOWANCE, ALLOWANCE_END = 0.3, 0.5
 
 
 class Exact(Method[DiscreteProblem]):
@@ -108,7 +110,7 @@ class _ExactRun(Run):
             self._spent_planning = spent
         elif self._budget.seconds and (passing := spent - self._spent_planning) > PACE_SHARE:
             needed = self._spent_planning + passing * self._operations / self._done
-            if needed > HOPELESS_OVERRUN:
+            if needed > 1 + EARLY_ALLOWANCE * max(1 - spent / ALLOWANCE_END, 0):
                 seconds = needed * self._budget.seconds
                 raise Declined(f"needs about {seconds:.2g} s on this machine, not {self._budget}")
         pause = self._done + STRETCH_OPERATIONS

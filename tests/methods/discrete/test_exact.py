@@ -1,6 +1,7 @@
 import csv
 import json
 import tracemalloc
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from numpy.random import SeedSequence
 from numpy.testing import assert_allclose
 
 from harness.errors import Declined, ImpossibleEvidence, InputError, NoAnswer
-from harness.methods.discrete.exact import Exact, exact_draws
+from harness.methods.discrete.exact import Exact, _ExactRun, exact_draws
 from harness.problems.discrete.model import bayesian_network
 from harness.problems.discrete.problem import pose
 from harness.problems.formats.published import read_published
 from harness.problems.load import load_problem
 from harness.problems.problem import Job
-from harness.running.budget import Budget
+from harness.running.budget import STRETCH_OPERATIONS, Budget
 from tests.graphs import grid, odd_ring, problem_of
 from tests.support import (
     answer,
@@ -178,3 +179,14 @@ def test_exact_draws_are_possible_and_follow_the_marginals():
     assert all(problem.log_value(row) > -np.inf for row in np.unique(draws, axis=0))
     seen = np.bincount((draws + problem.first_state[:-1]).ravel(), minlength=len(marginals)) / count
     assert (np.abs(seen - marginals) <= 4 * np.sqrt(marginals / count)).all()
+
+
+@pytest.mark.parametrize("overrun", [0.9, 1.02, 1.15, 1.29, 3.0])
+def test_a_tree_that_would_overrun_is_given_up_by_half_time(overrun):
+    steps = 200
+    work = (STRETCH_OPERATIONS for _ in range(steps))
+    run = _ExactRun(work, steps * STRETCH_OPERATIONS, Budget(seconds=1))
+    with suppress(Declined):
+        for spent in np.arange(steps + 1) * overrun / steps:
+            run.advance(spent)
+    assert run.finished if overrun < 1 else spent <= 0.5

@@ -94,7 +94,7 @@ def test_memory_does_not_grow_with_samples(name):
         return most
 
     peak(1000)
-    assert peak(3 * 10**7) < 1.2 * peak(10**6)
+    assert peak(3 * 10**7) < peak(10**6) + 2**18
 
 
 @every_default
