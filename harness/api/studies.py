@@ -13,6 +13,7 @@ from harness.experiment.plan import Plan, make_plan
 from harness.experiment.progress import Progress
 from harness.experiment.publishing import REPORT_NAME, rebuild
 from harness.experiment.runner import Placement, run_study
+from harness.problems.formats.text import typed_path
 from harness.problems.load import as_evidence, as_variables
 
 if TYPE_CHECKING:
@@ -116,5 +117,5 @@ def write_report(*folders: Location, out: Location | None = None) -> Path:
     """Rebuild a study's page and tables, or set several studies side by side. Return the page."""
     if not folders:
         raise InputError("name at least one folder of results.")
-    page = None if out is None else Path(out).expanduser()
-    return rebuild([Path(folder).expanduser() for folder in folders], page)
+    page = None if out is None else typed_path(out)
+    return rebuild([typed_path(folder) for folder in folders], page)

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from harness.errors import InputError, did_you_mean
+from harness.problems.formats.text import typed_path
 from harness.problems.numbers import Count, Whole
 
 LEAST_MEMORY = 16 * 10**6
@@ -211,7 +212,7 @@ def read_config(config: str | PathLike[str] | Mapping[str, Any]) -> tuple[Config
         return checked(Config, config, source), source
     from harness.problems.formats.yaml_text import read_yaml
 
-    path = Path(config).expanduser()
+    path = typed_path(config)
     source = Source(str(path), path.parent)
     parsed = checked(Config, read_yaml(path), source)
     return parsed.model_copy(update={"name": parsed.name or path.stem}), source

@@ -21,6 +21,7 @@ from harness.experiment.plan import Plan
 from harness.experiment.questions import Question
 from harness.experiment.records import Contents, StoredProblem, StoredRow
 from harness.experiment.store import FORMAT
+from harness.problems.digest import digest_of
 from harness.running.threads import cores
 from harness.truth.finding import Finding
 
@@ -47,10 +48,11 @@ def describe(plan: Plan, findings: Sequence[Finding], folder: Path) -> Contents:
         )
         for question, finding in zip(plan.questions, findings, strict=True)
     )
+    text = config_text(plan, folder)
     return Contents(
         name=plan.name,
-        config_text=config_text(plan, folder),
-        manifest=_manifest(plan, findings),
+        config_text=text,
+        manifest=_manifest(plan, findings) | {"config_hash": digest_of(text)},
         tolerance=plan.config.tolerance,
         problems=problems,
     )

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.problems.formats.text import typed_path
 from harness.problems.python_files import is_reference
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -21,11 +22,11 @@ def with_variables(path: str, *, for_glob: bool = False) -> str:
                 f"Set it, as in {found[1]}=/some/folder harness run ..."
             )
         # A folder that is typed in a shell is relative to that shell, not to the config.
-        text = str(Path(text).expanduser().absolute()) if found.start() == 0 else text
+        text = str(typed_path(text).absolute()) if found.start() == 0 else text
         return glob.escape(text) if for_glob else text
 
     expanded = _VARIABLE.sub(setting, path)
-    return str(Path(expanded).expanduser()) if expanded.startswith("~/") else expanded
+    return str(typed_path(expanded)) if expanded.startswith("~/") else expanded
 
 
 def matching(pattern: str, folder: Path) -> list[str] | None:

@@ -1,8 +1,10 @@
 """The files that users read, written from what the store holds."""
 
 import json
+import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +12,14 @@ from harness.errors import InputError
 from harness.experiment.folder import claimed, staged, stored_in
 from harness.experiment.records import Contents
 from harness.experiment.store import Store, open_store
+from harness.problems.digest import digest_of
 from harness.scoring.study import Study
 
 if TYPE_CHECKING:
     from harness.scoring.tables import Scores
 
 REPORT_NAME = "report.html"
+CONFIG_NAME, MANIFEST_NAME = "config.yaml", "manifest.json"
 COMPARISON_NAME = "comparison.html"
 
 
@@ -24,13 +28,27 @@ def begin(store: Store, contents: Contents, folder: Path) -> None:
     # An earlier config.yaml stays with the tables that it describes, until both are replaced.
     if not (folder / "summary.csv").exists():
         with staged(folder) as stage:
-            _write_description(contents, stage)
+            _write_description(contents, folder, stage)
 
 
-def _write_description(study: Study | Contents, folder: Path) -> None:
-    manifest = json.dumps(study.manifest, indent=2)
-    (folder / "config.yaml").write_text(study.config_text, "utf-8")
-    (folder / "manifest.json").write_text(manifest + "\n", "utf-8")
+def _write_description(study: Study | Contents, folder: Path, stage: Path) -> None:
+    if _holds_edited_config(folder, study.config_text):
+        names = (f"config.edited-{number}.yaml" for number in count(1))
+        kept = folder / next(name for name in names if not (folder / name).exists())
+        (folder / CONFIG_NAME).rename(kept)
+        logging.getLogger(__name__).warning("Your edited %s is kept as %s.", CONFIG_NAME, kept)
+    (stage / CONFIG_NAME).write_text(study.config_text, "utf-8")
+    (stage / MANIFEST_NAME).write_text(json.dumps(study.manifest, indent=2) + "\n", "utf-8")
+
+
+def _holds_edited_config(folder: Path, new_text: str) -> bool:
+    """The manifest has the hash of the config that was written with it."""
+    if not (folder / CONFIG_NAME).is_file():
+        return False
+    text, written = (folder / CONFIG_NAME).read_text("utf-8", "replace"), None
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        written = json.loads((folder / MANIFEST_NAME).read_bytes())["config_hash"]
+    return text != new_text and digest_of(text) != written
 
 
 def publish(study: Study, folder: Path) -> "Scores":
@@ -41,7 +59,7 @@ def publish(study: Study, folder: Path) -> "Scores":
     scores = score(study)
     with staged(folder) as stage:
         write_tables(scores, stage)
-        _write_description(study, stage)
+        _write_description(study, folder, stage)
         # The tables do not wait for the page, and an old page must not stand beside them.
         (folder / REPORT_NAME).unlink(missing_ok=True)
     with staged(folder) as stage:

@@ -21,6 +21,7 @@ from harness.experiment.progress import Progress
 from harness.experiment.publishing import REPORT_NAME, begin, publish
 from harness.experiment.schedule import Schedule
 from harness.experiment.truths import find_truths
+from harness.problems.formats.text import typed_path
 
 if TYPE_CHECKING:
     from harness.scoring.tables import Scores
@@ -44,7 +45,7 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
     """Run what is not yet stored, and write the files. On Ctrl-C, write them and raise it again."""
     allowed = plan.config.limits.study_seconds
     deadline = time.monotonic() + allowed if allowed else None
-    folder = Path(placement.out).expanduser() if placement.out else default_folder(plan.name)
+    folder = typed_path(placement.out) if placement.out else default_folder(plan.name)
     check_vacant(folder)
     with ExitStack() as held:
         # A new folder is made only once the evidence is known to be possible.

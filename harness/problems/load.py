@@ -17,7 +17,7 @@ from harness.problems.discrete.problem import pose
 from harness.problems.discrete.random_evidence import draw_evidence
 from harness.problems.formats.evidence import file_beside, read_evidence
 from harness.problems.formats.models import read_model
-from harness.problems.formats.text import format_suffix, read_text
+from harness.problems.formats.text import format_suffix, read_text, typed_path
 from harness.problems.problem import Job, Problem
 from harness.problems.python_files import failure_in, is_reference, load_object
 
@@ -63,7 +63,7 @@ def load_problem(
     elif evidence_file is None or str(evidence_file) == NO_EVIDENCE_FILE:
         seen = dict(evidence or {})
     else:
-        seen = _joined(evidence or {}, folder / Path(evidence_file).expanduser(), loaded)
+        seen = _joined(evidence or {}, folder / typed_path(evidence_file), loaded)
     if kind != "discrete":
         if isinstance(expectations, str):
             expectations = load_object(expectations, folder).value
@@ -133,7 +133,7 @@ def _from_file(reference: str, folder: Path) -> tuple[str, Any]:
             except Exception as error:
                 raise failure_in(folder / file, error) from None
         return _adopted(value, name)
-    path = folder / Path(reference).expanduser()
+    path = folder / typed_path(reference)
     if not path.suffix and not path.is_file():
         advice = did_you_mean(reference, [entry.name for entry in catalog.entries()])
         raise InputError(f"{reference!r} is neither in the catalog nor a file. {advice}")

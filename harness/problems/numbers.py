@@ -22,4 +22,4 @@ def _whole(typed: object) -> object:
 
 
 Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0)]
-Count = Annotated[Whole, Field(ge=1)]
+Count = Annotated[Whole, Field(ge=1, lt=2**63)]  # a kernel can take it; a seed may be larger

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from harness.errors import InputError, did_you_mean
 from harness.problems.digest import digest_of
-from harness.problems.formats.text import read_bytes
+from harness.problems.formats.text import read_bytes, typed_path
 
 _REFERENCE = re.compile(r"(.+\.py)(?::(.*))?", re.IGNORECASE)
 
@@ -29,7 +29,7 @@ def load_object(reference: str, folder: Path = Path()) -> UserObject:
     found = _REFERENCE.fullmatch(reference)
     if not found or not found[2]:
         raise InputError(f"{reference}: name an object in a Python file, as FILE.py:NAME.")
-    path, name = folder / Path(found[1]).expanduser(), found[2].strip()
+    path, name = folder / typed_path(found[1]), found[2].strip()
     source = read_bytes(path)
     module, neighbours = _run(path, source)
     if not hasattr(module, name):

@@ -39,6 +39,24 @@ def test_a_study_is_scored_against_the_truth_and_its_config_repeats_it(run, tmp_
     assert_same_numbers(tmp_path / "out", tmp_path / "again")
 
 
+def test_edits_to_the_saved_config_are_never_overwritten(run):
+    folder = run(config_with())[0].folder
+    run(config_with(replicates=2))
+    harness.write_report(folder)
+    assert not list(folder.glob("*edited*"))
+    config = folder / "config.yaml"
+    rewrites = (
+        lambda: harness.write_report(folder),
+        lambda: run(config),
+        lambda: run(config_with()),
+    )
+    for number, rewrite in enumerate(rewrites, 1):
+        config.write_text(edited := f"# note {number}\n{config.read_text()}")
+        rewrite()
+        assert (folder / f"config.edited-{number}.yaml").read_text() == edited
+        assert "# note" not in config.read_text()
+
+
 def test_only_what_is_new_runs_and_the_tables_show_the_current_config(run):
     assert run(config_with())[1] == 3
     assert run(config_with(replicates=4, methods=["rejection", "likelihood-weighting"]))[1] == 5

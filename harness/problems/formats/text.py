@@ -1,6 +1,7 @@
 """Reading the files that users give, and saying where in them a fault lies."""
 
 import gzip
+import os
 import zlib
 from pathlib import Path
 
@@ -49,3 +50,8 @@ def fault_at(path: Path | str, line: int, message: str) -> InputError:
 def shown(text: str) -> str:
     """Quote a piece of a file for a message."""
     return repr(text[:MOST_CHARACTERS_SHOWN]) + ("..." if len(text) > MOST_CHARACTERS_SHOWN else "")
+
+
+def typed_path(given: str | os.PathLike[str]) -> Path:
+    """Expand a leading ~. Path.expanduser would crash on a file that is named ~draft.bif."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111
