@@ -49,7 +49,10 @@ def seed_checks(inquiry: Inquiry) -> Iterator[Evidence]:
         return
     fault = None
     if _signature(inquiry.run(0, 0)) != _signature(answers[0]):
-        fault = "The same seed gave other draws. Take all randomness from the `rng` that is passed."
+        fault = (
+            "The same seed gave other draws. Take all randomness from the `rng` that is passed; "
+            "give a library `seed=int(rng.integers(2**32))`."
+        )
     elif len(set(map(_signature, answers))) == 1:
         fault = f"{len(answers)} different seeds gave the same draws: a seed is fixed."
     yield Evidence("seeds", fault)

@@ -33,7 +33,8 @@ BUILT_IN_SAMPLES = 4000
 SECONDS_A_CALL = 0.1
 # Where evidence is rare, code that counts accepted draws would take hours, and is left out.
 RARE_EVIDENCE, PROBED_SAMPLES, SLOWEST_RARE_CALL = 0.01, 25, 0.3
-LARGEST_MISSED_BIAS = 0.3  # on a typical case; checks that are blinder than this are no pass
+# On a typical case, in probability or in deviations. Checks that are blinder are no pass.
+LARGEST_MISSED_BIAS = {Job.MARGINALS: 0.3, Job.CONTINUOUS: 1.0}
 UNITS = {"evidence": " of Z", "error bars": " in coverage"}
 
 
@@ -118,8 +119,10 @@ def _checks(source: Any, method: Method, cases: list[Case], settings: Settings) 
             failure = Check(last.check, False, f"On {case}:\n{last.fault}{again}")
             return [*_summarised([item for item in found if item[1].check != last.check]), failure]
     sizes = [evidence.sensitivity for _, evidence in found if evidence.sensitivity is not None]
-    if isinstance(method, UserMethod) and np.median(sizes or np.inf) > LARGEST_MISSED_BIAS:
-        return [Check("output", False, "Its calls return too few draws to judge. Raise `samples`.")]
+    typical = np.median(sizes or np.inf)
+    if isinstance(method, UserMethod) and typical > LARGEST_MISSED_BIAS[method.job]:
+        text = "Its calls are worth too few draws to judge. Raise `samples`."
+        return [Check("output", False, text)]
     return _summarised(found) or [Check("applies", False, "Nothing was checked: it declined.")]
 
 

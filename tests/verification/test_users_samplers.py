@@ -193,3 +193,15 @@ def test_parameters_may_have_other_usual_names():
         return importance()(logp, x0, n, rng)
 
     harness.verify(sampler, samples=1000).assert_passed()
+
+
+def test_a_right_walk_with_short_steps_passes():
+    def sampler(log_density, start, samples, rng):
+        points = [start]
+        for _ in range(samples):
+            offer = points[-1] + 0.3 * rng.normal(size=len(start))
+            old, new = log_density([points[-1], offer])
+            points.append(offer if np.log(rng.random()) < new - old else points[-1])
+        return points
+
+    harness.verify(sampler, samples=500).assert_passed()

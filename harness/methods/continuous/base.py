@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from harness.methods.continuous.bumps import Bumps
-from harness.methods.continuous.peaks import MOST_CLIMBS, laplace_fit
+from harness.methods.continuous.peaks import MOST_CLIMBS, MOST_STARTS, SCATTERED_POINTS, laplace_fit
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import OPERATIONS_PER_SECOND, Budget
@@ -19,7 +19,7 @@ quietly = np.errstate(all="ignore")
 
 TIMED_POINTS = 16
 CALL_OPERATIONS = 3e4  # what a few NumPy calls cost, however small their arrays
-SAMPLES_A_CLIMB = 2000
+SAMPLES_A_CLIMB, SAMPLES_A_START = 2000, 800
 
 
 class ContinuousMethod(Method[ContinuousProblem]):
@@ -46,5 +46,8 @@ def survey(model: ContinuousModel, budget: Budget, rng: Generator) -> tuple[Bump
         model.log_density(points)
         spent = (thread_time() - started) * OPERATIONS_PER_SECOND
         operations = max(operations, (spent - 5 * CALL_OPERATIONS) / TIMED_POINTS)
-    climbs = np.clip(budget.expected_samples(operations) / SAMPLES_A_CLIMB, 4, MOST_CLIMBS)
-    return laplace_fit(model, rng, int(climbs)), operations
+    samples = budget.expected_samples(operations)
+    climbs = np.clip(samples / SAMPLES_A_CLIMB, 4, MOST_CLIMBS)
+    # A narrow mode beside a wide one draws few starts, so a larger budget scatters more.
+    starts = np.clip(samples / SAMPLES_A_START, SCATTERED_POINTS, MOST_STARTS)
+    return laplace_fit(model, rng, int(climbs), int(starts)), operations

@@ -127,10 +127,11 @@ class ChainRun(Run):
         halves = np.stack((means - change / 2, means + change / 2))
         variances = self._draw_variances(draws)
         summary = summarise_chains(halves, variances, draws, summaries.quantities, chains.advice)
+        estimate = within_range(summaries, *summary[:3], ess=draws)
         if not np.isfinite(summary.standard_errors).all():
             raise NoAnswer("The chains ran off to infinity. Check that the posterior is proper.")
         return replace(
-            within_range(summaries, *summary[:3], ess=draws),
+            estimate,
             doubts=(self._stuck(variances) or summary.doubts) + chains.doubts()
             or self._watch.doubts(),
             trace=self._watch.trace(self._traced),

@@ -21,11 +21,12 @@ def far_tail_doubts(model: ContinuousModel, shape: Bump, draw: Floats) -> tuple[
     offsets[axes, axes] = FAR * np.linalg.norm(shape.root[axes], axis=1)
     for side in (offsets, -offsets):
         try:
-            near, far = (model.log_density(draw[:, None] + times * side) for times in (1, 2))
+            heights = [model.log_density(draw[:, None] + times * side) for times in (1, 2, 4)]
         except InputError:  # users' code need not work that far out
             return ()
-        powers = (near - far) / np.log(2)
-        for axis in np.flatnonzero((powers > 0) & (powers < LEAST_POWER)):
+        powers, further = -np.diff(heights, axis=0) / np.log(2)
+        is_power_law = (powers > 0) & (np.abs(further - powers) < 0.01)
+        for axis in np.flatnonzero(is_power_law & (powers < LEAST_POWER)):
             name = model.variables[axis] if model.is_elementwise else "A variable"
             return (
                 f"{name} has a heavy tail (the density falls with the power {powers[axis]:.1f}): "

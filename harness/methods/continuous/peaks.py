@@ -12,7 +12,7 @@ from harness.methods.continuous.bumps import Bump, Bumps, checked
 from harness.problems.continuous.model import ContinuousModel, differences
 
 MOST_DENSE_DIMENSION = 400
-SCATTERED_POINTS, SCATTERED_NUMBERS = 128, 2**16
+SCATTERED_POINTS, MOST_STARTS, SCATTERED_NUMBERS = 128, 8192, 2**16
 MOST_CLIMBS, MOST_FRUITLESS_CLIMBS = 12, 4
 LEAST_LOG_MASS = -16.0  # of a mode that is kept, beside the heaviest
 PATH_POINTS, MOST_ROUNDS = 12, 8
@@ -38,9 +38,11 @@ class Surface(NamedTuple):
         return np.where(np.isfinite(slopes), slopes, 0.0)
 
 
-def scattered_starts(model: ContinuousModel, rng: Generator) -> Floats:
+def scattered_starts(
+    model: ContinuousModel, rng: Generator, most: int = SCATTERED_POINTS
+) -> Floats:
     """Return points of positive density, best first."""
-    count = int(np.clip(SCATTERED_NUMBERS // model.dimension, 8, SCATTERED_POINTS))
+    count = int(np.clip(SCATTERED_NUMBERS // model.dimension, 8, most))
     for more in (1, 32):
         points = model.scatter(rng, more * count)
         heights = model.log_density(points)
@@ -163,8 +165,14 @@ def find_peaks(surface: Surface, starts: Floats, most_climbs: int = MOST_CLIMBS)
     return peaks
 
 
-def laplace_fit(model: ContinuousModel, rng: Generator, most_climbs: int = MOST_CLIMBS) -> Bumps:
-    surface, starts = Surface(model.log_density, model.gradient), scattered_starts(model, rng)
+def laplace_fit(
+    model: ContinuousModel,
+    rng: Generator,
+    most_climbs: int = MOST_CLIMBS,
+    most_starts: int = SCATTERED_POINTS,
+) -> Bumps:
+    surface = Surface(model.log_density, model.gradient)
+    starts = scattered_starts(model, rng, most_starts)
     peaks = sorted(find_peaks(surface, starts, most_climbs), key=lambda peak: -peak.log_mass)
     # In a funnel the climb ends in a neck that holds no mass; the best start is then better.
     if model.dimension <= MOST_DENSE_DIMENSION:

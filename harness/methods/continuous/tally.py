@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.diagnostics.intervals import NORMAL_QUANTILE, student_intervals, wilson_intervals
 from harness.diagnostics.pareto import MOST_PARETO_K, largest, pareto_k
+from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats, Integers, Statistic, Trace
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.summaries import Summaries
@@ -46,7 +47,13 @@ def within_range(
     summaries: Summaries, values: Floats, errors: Floats, intervals: Floats, ess: Floats | float
 ) -> Estimate:
     """Undo rounding past a quantity's range. Groups say little of rare events; counts say more."""
-    statistic = summaries.quantities.statistic
+    quantities, statistic = summaries.quantities, summaries.quantities.statistic
+    for index in np.flatnonzero(~np.isfinite(values)):
+        raise NoAnswer(
+            f"{quantities.variables[quantities.variable[index]]} is NaN or infinite in some draws. "
+            "Check that it is defined wherever the density is positive, and that the posterior "
+            "is proper."
+        )
     is_cdf = statistic == Statistic.CDF
     values = np.where(is_cdf | (statistic == Statistic.VARIANCE), np.maximum(values, 0), values)
     values[is_cdf] = np.where(np.abs(values[is_cdf] - 1) < 1e-12, 1.0, values[is_cdf])

@@ -55,7 +55,9 @@ class UserCode:
         except (TypeError, ValueError):
             raise self.fault("returned a `_weight` that is not a number.") from None
         for bad in checked[~(np.isfinite(checked) & (checked >= 0))][:1]:
-            raise self.fault(f"returned the weight {bad}: weights are finite and not negative.")
+            raise self.fault(
+                f"returned the weight {bad}: weights are finite, not negative, and not logs."
+            )
         with np.errstate(divide="ignore"):
             return np.log(checked)
 

@@ -39,6 +39,7 @@ class PymcModel(ContinuousModel):
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         # A copy, so that later changes to the user's data cannot reach this problem.
         model = call(f"{name}: copying the model", freeze_dims_and_data, given)
+        model = call(f"{name}: bounding its angles", _with_bounded_angles, model)
         declared = list(given.named_vars)
         for listed in (model.free_RVs, model.deterministics):
             listed.sort(key=lambda variable: declared.index(variable.name))
@@ -236,6 +237,29 @@ class PymcModel(ContinuousModel):
             points[:, -(count // 4) :] = self._draw("scatter", rng, count // 4)
         points[:, 0] = self.start
         return points
+
+
+def _with_bounded_angles(model: Any) -> Any:
+    """PyMC's circular transform repeats the density for ever, which leaves it no integral."""
+    from pymc.distributions.transforms import CircularTransform, Interval
+    from pymc.model.transform.conditioning import change_value_transforms
+
+    angles = {
+        variable: Interval(-np.pi, np.pi)
+        for variable, transform in model.rvs_to_transforms.items()
+        if isinstance(transform, CircularTransform)
+    }
+    if not angles:
+        return model
+    # PyMC cannot copy a model that has initial values.
+    starts = {variable.name: start for variable, start in model.rvs_to_initial_values.items()}
+    # An angle's usual start may be π, which is now an edge.
+    starts |= {variable.name: "prior" for variable in angles}
+    model.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
+    bounded = change_value_transforms(model, angles)
+    for name, start in starts.items():
+        bounded.set_initval(bounded[name], start)
+    return bounded
 
 
 def _split(vector: Floats, shapes: list[tuple[int, ...]]) -> list[Floats]:

@@ -5,7 +5,13 @@ import numpy as np
 from harness.errors import NoAnswer
 from harness.estimate import Floats, Truth
 from harness.kernels.normals import LaneNoise
-from harness.methods.continuous.peaks import climb, has_pole_at, laplace_fit, original_scale
+from harness.methods.continuous.peaks import (
+    MOST_STARTS,
+    climb,
+    has_pole_at,
+    laplace_fit,
+    original_scale,
+)
 from harness.problems.continuous.gaussians import Gaussian
 from harness.problems.continuous.laws import Dirichlet
 from harness.problems.continuous.model import ContinuousModel
@@ -27,7 +33,7 @@ def true_mode(model: ContinuousModel) -> Truth:
     if model.dimension > 1 and not isinstance(model, Regression):
         raise NoAnswer("no search proves a mode of this model to be the highest")
     noise = LaneNoise(np.random.SeedSequence(0))
-    fit = laplace_fit(model, noise.rng)
+    fit = laplace_fit(model, noise.rng, most_starts=MOST_STARTS)
     deviations = model.constrain(fit.widened(1.0, np.inf).draw(noise, 4000)[0]).std(axis=1)
     if model.dimension > 1:
         point = climb(surface, fit.parts[0].centre)

@@ -9,7 +9,7 @@ from harness.estimate import Floats
 from harness.kernels.compiler import working_seconds
 from harness.methods.continuous.base import quietly
 from harness.methods.continuous.bumps import Bumps, checked
-from harness.methods.continuous.peaks import laplace_fit
+from harness.methods.continuous.peaks import MOST_STARTS, laplace_fit
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.continuous.model import ContinuousModel, log_normal
 from harness.problems.continuous.regression import EightSchools
@@ -35,7 +35,7 @@ def by_quadrature(model: ContinuousModel, seconds: float = np.inf) -> Solution |
         return _eight_schools(model)
     if model.dimension > 1 and not (model.dimension in ORDERS and model.is_elementwise):
         return None
-    fit = laplace_fit(model, np.random.default_rng(0))
+    fit = laplace_fit(model, np.random.default_rng(0), most_starts=MOST_STARTS)
     if model.dimension == 1:
         return _on_a_line(model, fit)
     return _nested(model, fit, seconds) if len(fit.parts) == 1 else None

@@ -5,8 +5,10 @@ import pytest
 from scipy import stats
 
 from harness.errors import InputError, NoAnswer
+from harness.methods.continuous.base import survey
 from harness.problems.load import load_problem
-from tests.real_support import run
+from harness.running.budget import Budget
+from tests.real_support import find, run
 
 SEEDS = range(4)
 
@@ -144,3 +146,24 @@ def test_a_misspelt_key_is_refused(model):
 def test_a_covariance_does_not_make_an_object_normal():
     with pytest.raises(InputError, match="gaussian_kde"):
         load_problem(stats.gaussian_kde([1.0, 2.0, 4.0]))
+
+
+def narrow_beside_wide(size):
+    def log_density(x):
+        parts = [stats.norm.logpdf(x, *law).sum(axis=1) for law in [(-3, 0.5), (3, 1)]]
+        return np.logaddexp(*parts)
+
+    return density(log_density, np.zeros(size))
+
+
+@pytest.mark.parametrize("size", [2, 5, 10])
+def test_an_ample_budget_finds_a_narrow_mode_beside_a_wide_one(size):
+    model, budget = narrow_beside_wide(size).model, Budget(samples=5_000_000)
+    for seed in SEEDS:
+        fit, _ = survey(model, budget, np.random.default_rng(seed))
+        assert len(fit.parts) == 2
+
+
+def test_no_truth_rests_on_the_wide_mode_alone():
+    truth = find(narrow_beside_wide(4)).truth
+    assert truth is None or abs(truth.values[0]) < 0.01
