@@ -1,11 +1,13 @@
 """`harness.fit`: a Markov network of a given structure, fitted to the user's data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from math import isnan
 from os import PathLike
 from pathlib import Path
+from shutil import copy2
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from harness.methods.learning.fit import fit_model, writer_for
 from harness.methods.learning.learner import Learner
 from harness.methods.registry import make_method
 from harness.problems.discrete.model import DiscreteModel
+from harness.problems.formats.text import typed_path
 from harness.problems.learning.structure import Structure
 from harness.problems.problem import Job
 from harness.report.text import duration
@@ -67,14 +70,22 @@ class Fit:
 
         return to_pgmpy(self.model)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write .uai or, as a Bayesian network of the same distribution, .bif or .xml."""
+    def save(self, path: str | PathLike[str]) -> Path | None:
+        """Write .uai or, as a Bayesian network of the same distribution, .bif or .xml.
+
+        A different file that stood there is kept beside it, and its new path returned.
+        """
         from harness.report.files import write_whole
 
-        target = Path(path).expanduser()
+        target = typed_path(path)
         text = writer_for(target)(self.model)
         target.parent.mkdir(parents=True, exist_ok=True)
+        kept = None
+        if target.is_file() and target.read_bytes() not in (b"", text.encode(errors="replace")):
+            names = (target.with_name(f"{target.name}.{number}.bak") for number in count(1))
+            copy2(target, kept := next(name for name in names if not name.exists()))
         write_whole(target, text)
+        return kept
 
     def __repr__(self) -> str:
         standing = "" if self.reliable else ", NOT RELIABLE"
@@ -108,17 +119,18 @@ def fit(
     learner = make_method(method, Job.LEARNING, {**(options or {}), **more_options})
     assert isinstance(learner, Learner)
     if out is not None:
-        _check_target(Path(out).expanduser(), structure, data)
+        _check_target(typed_path(out), structure, data)
     budget = Budget(seconds=DEFAULT_SECONDS if seconds is None else seconds)
     dataset, estimate = fit_model(structure, data, learner, budget)
     fitted = Fit(learner.name, dataset.rows, dataset.structure, estimate)
-    if out is not None:
-        fitted.save(out)
+    if out is not None and (kept := fitted.save(out)):
+        notes = (*estimate.notes, f"The earlier {out} is kept as {kept}.")
+        return replace(fitted, estimate=replace(estimate, notes=notes))
     return fitted
 
 
 def _check_target(target: Path, *inputs: Any) -> None:
     writer_for(target)
-    paths = [Path(given).expanduser() for given in inputs if isinstance(given, str | PathLike)]
+    paths = [typed_path(given) for given in inputs if isinstance(given, str | PathLike)]
     if target.exists() and any(path.exists() and target.samefile(path) for path in paths):
         raise InputError(f"{target} is an input of this fit. Write the model to another file.")

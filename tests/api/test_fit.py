@@ -121,3 +121,12 @@ def test_the_commands_and_pgmpy_give_one_answer_from_a_fitted_file(frame, tmp_pa
     for network in (XMLBIFReader(str(tmp_path / "m.xml")).get_model(), fit(LOOP, frame).to_pgmpy()):
         theirs = VariableElimination(network).query(["a"], {"b": "NA"}).normalize(inplace=False)
         assert ours == pytest.approx(dict(zip(theirs.state_names["a"], theirs.values, strict=True)))
+
+
+def test_no_file_that_stood_at_the_target_is_lost(frame, tmp_path):
+    (path := tmp_path / "model.uai").write_text("by hand")
+    assert "model.uai.1.bak" in fit(LOOP, frame, out=path).warnings[-1]
+    first = path.read_text()
+    for _ in range(2):
+        fit(LOOP, frame, out=path, penalty=5)
+    assert [old.read_text() for old in sorted(tmp_path.glob("*.bak"))] == ["by hand", first]

@@ -17,7 +17,7 @@ from harness.problems.discrete.model import DiscreteModel
 from harness.problems.formats.data import States, frame_data, read_data
 from harness.problems.formats.edges import checked_edges, read_edges
 from harness.problems.formats.models import FORMATS
-from harness.problems.formats.text import format_suffix
+from harness.problems.formats.text import format_suffix, typed_path
 from harness.problems.formats.writing import bif_text, uai_text, xmlbif_text
 from harness.problems.learning.problem import Dataset
 from harness.problems.learning.structure import Structure, scopes_of
@@ -48,7 +48,7 @@ def fit_model(structure: object, data: Any, method: Learner, budget: Budget) -> 
     """`structure` is a model or a list of edges, or a file of either; `data`, a CSV or a frame."""
     variables, states, scopes = _outline_of(structure)
     if isinstance(data, str | PathLike):
-        table = read_data(Path(data).expanduser(), variables, states)
+        table = read_data(typed_path(data), variables, states)
     elif hasattr(data, "itertuples"):
         table = frame_data(data, variables, states)
     else:
@@ -76,7 +76,7 @@ def _outline_of(given: Any) -> _Outline:
             raise InputError(f"the structure must be a discrete model, and this one is {kind}.")
         return _Outline(model.variables, model.states, scopes_of(model.factors))
     if isinstance(given, str | PathLike):
-        path = Path(given).expanduser()
+        path = typed_path(given)
         is_typed = "-" in str(given) and not set("./\\") & set(str(given)) and not path.exists()
         typed = [edge.split("-") for edge in str(given).split(",")]
         edges = checked_edges(typed, repr(str(given))) if is_typed else read_edges(path)

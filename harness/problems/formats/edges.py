@@ -11,6 +11,9 @@ from harness.problems.formats.yaml_text import read_yaml
 
 HEADERS = ({"from", "to"}, {"source", "target"}, {"node1", "node2"}, {"parent", "child"})
 LINKS = {"-", "--", "->"}
+DELIMITERS = "\t;,"
+_QUOTED = re.compile(r'"[^"]*"')
+_LINK = re.compile(r' +(--|->|-) +(?=[^"]*(?:"[^"]*"[^"]*)*$)')  # outside quotation marks
 _ATTRIBUTES = re.compile(r"\s\{.*\}$")  # NetworkX writes them after each edge
 
 
@@ -20,25 +23,43 @@ def read_edges(path: Path) -> list[list[str]]:
         if isinstance(listed, dict) and listed.keys() == {"edges"}:
             listed = listed["edges"]
         return checked_edges(listed, str(path))
-    edges = []
+    rows, edges, parents = [], [], dict[str, list[str]]()
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.lstrip().startswith("#"):
+        if (line := _ATTRIBUTES.sub("", line.strip())).startswith("#"):
+            continue
+        statement = line.removesuffix(";")
+        parts = [part.strip().strip('"') for part in _LINK.split(statement)]
+        if len(parts) == 1 or set(_QUOTED.sub("", statement)) & set(DELIMITERS):
             try:
-                edges.append(_names_on(_ATTRIBUTES.sub("", line.strip())))
+                rows.append(_cells_on(line))
             except csv.Error as error:
                 raise fault_at(path, number, f"{error}.") from None
-    edges = list(filter(None, edges))
-    is_header = bool(edges) and set(map(str.casefold, edges[0])) in HEADERS
-    if is_header and not set(edges[0]).intersection(name for edge in edges[1:] for name in edge):
-        del edges[0]
-    return checked_edges(edges, str(path))
+            continue
+        for first, link, second in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            if link == "->":
+                parents.setdefault(second, []).append(first)
+            else:
+                edges.append([first, second])
+    # Two causes of one effect interact, which edges to the effect alone would lose.
+    edges += [[*dict.fromkeys(causes), child] for child, causes in parents.items()]
+    return checked_edges([*_under_header(list(filter(any, rows))), *edges], str(path))
 
 
-def _names_on(line: str) -> list[str]:
-    unquoted = re.sub(r'"[^"]*"', "", line)
-    delimiter = next((mark for mark in "\t;," if mark in unquoted), " ")
+def _cells_on(line: str) -> list[str]:
+    unquoted = _QUOTED.sub("", line)
+    delimiter = next((mark for mark in DELIMITERS if mark in unquoted), " ")
     cells = map(str.strip, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-    return [cell for cell in cells if cell and cell not in LINKS]
+    return [cell for cell in cells if cell not in LINKS]
+
+
+def _under_header(rows: list[list[str]]) -> list[list[str]]:
+    """Under a header that names the two ends, other columns hold such things as weights."""
+    header = [cell.casefold() for cell in rows[0]] if rows else []
+    ends = next((ends for ends in HEADERS if ends <= set(header)), None)
+    if ends and not ends.intersection(cell.casefold() for row in rows[1:] for cell in row):
+        others = {place for place, title in enumerate(header) if title not in ends}
+        rows = [[cell for at, cell in enumerate(row) if at not in others] for row in rows[1:]]
+    return [names for row in rows if (names := list(filter(None, row)))]
 
 
 def checked_edges(listed: object, origin: str) -> list[list[str]]:
