@@ -9,9 +9,11 @@ from numpy.testing import assert_allclose
 
 import harness
 from harness import fit
+from harness.methods.discrete.exact import exact_draws
 from harness.problems.discrete.pgmpy_models import from_pgmpy
 from harness.problems.discrete.problem import pose
 from harness.problems.formats.models import read_model
+from harness.problems.load import load_problem
 from tests.support import enumerate_model
 
 STATES = {"a": ["01", "1"], "b": ["NA", "None", "x"], "c": ["no", "yes"], "d": ["lo", "up"]}
@@ -130,3 +132,15 @@ def test_no_file_that_stood_at_the_target_is_lost(frame, tmp_path):
     for _ in range(2):
         fit(LOOP, frame, out=path, penalty=5)
     assert [old.read_text() for old in sorted(tmp_path.glob("*.bak"))] == ["by hand", first]
+
+
+def test_maximum_likelihood_converges_on_nearly_deterministic_tables():
+    problem = load_problem("alarm")
+    model, draws = problem.model, exact_draws(problem, 5000, np.random.SeedSequence(0))
+    columns = zip(model.variables, model.states, draws.T, strict=True)
+    data = pd.DataFrame({name: np.take(states, column) for name, states, column in columns})
+    fitted = fit(model, data, method="maximum-likelihood", standard_errors=False)
+    marginals = harness.query(fitted.model).to_dict()["marginals"]
+    for name in data:
+        for state, share in data[name].value_counts(normalize=True).items():
+            assert marginals[name][state] == pytest.approx(share, abs=1e-3)

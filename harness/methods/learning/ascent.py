@@ -9,7 +9,7 @@ from harness.estimate import Floats
 from harness.methods.learning.learner import ITERATION, STRETCH
 from harness.methods.learning.linear import Solver
 
-MOST_ITERATIONS, MOST_HALVINGS, MEMORY = 2000, 40, 30
+MOST_ITERATIONS, MOST_HALVINGS, MEMORY, PATIENCE = 2000, 40, 30, 100
 LEAST_STEP, LONGEST_STEP = 1e-7, 5.0
 SUFFICIENT_SHARE, ROUNDING = 1e-4, 1e-13
 # Where the curvature along a step is below this, the standard error would be above 100.
@@ -26,10 +26,12 @@ def ascend(
     penalty: float,
     curvature: Callable[[Floats], Solver] | None = None,
     guess: Solver | None = None,
+    renew: Callable[[Floats, float], Generator[int, None, Solver | None]] | None = None,
 ) -> Generator[int, None, Floats]:
     """Maximise evaluate's value less penalty / 2 × the squared norm.
 
-    By Newton's method given the `curvature`, else by L-BFGS from a `guess` at it.
+    By Newton's method given the `curvature`, else by L-BFGS from a `guess` at it. Where that
+    is slow, `renew(point, penalty)` may give a better guess.
     """
 
     def penalised(point: Floats) -> tuple[float, Floats]:
@@ -38,8 +40,12 @@ def ascend(
 
     point, (value, gradient) = start, penalised(start)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=0 if curvature else MEMORY)
-    for _ in range(MOST_ITERATIONS):
+    for iteration in range(1, MOST_ITERATIONS + 1):
         try:
+            is_slow = iteration % PATIENCE == 0
+            if is_slow and renew and (better := (yield from renew(point, penalty))):
+                guess = better
+                history.clear()
             solve = curvature(point) if curvature else guess
             assert solve is not None
             step = _quasi_newton_step(gradient, solve, history)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -47,6 +48,8 @@ class LikelihoodLearner(Learner):
     penalty: NonNegativeFloat = 0.0  # L2: this, halved, times the sum of the squared parameters
     standard_errors: bool = True
 
+    advice: ClassVar[str] = "Try more rows, or fewer states or edges."
+
     @abstractmethod
     def objective(self, data: Dataset, budget: Budget) -> Objective: ...
 
@@ -62,7 +65,7 @@ class LikelihoodLearner(Learner):
             if parameters is None:
                 penalty = max(penalty, WEAK_PENALTY)
                 parameters = yield from objective.maximise(penalty)
-            estimate = _described(parameters, penalty, fault)
+            estimate = _described(parameters, penalty, fault, self.advice)
             if not self.standard_errors:
                 return estimate
             lacking = (*estimate.notes, "The budget left no room for standard errors.")
@@ -74,12 +77,12 @@ class LikelihoodLearner(Learner):
             raise NoAnswer("The fit is too ill-conditioned. Try a larger `penalty`.") from None
 
 
-def _described(parameters: Floats, penalty: float, fault: str | None) -> Estimate:
+def _described(parameters: Floats, penalty: float, fault: str | None, advice: str) -> Estimate:
     estimate = Estimate(values=parameters, details={"penalty": penalty})
     if fault:
         remedy = (
             f"An L2 penalty of {penalty:g} keeps the fit finite. The parameters that it decides "
-            "have no standard errors. Try more rows, or fewer states or edges."
+            f"have no standard errors. {advice}"
         )
         return replace(estimate, doubts=(f"{fault} {remedy}",))
     note = "The penalty pulls the parameters towards 0, and the standard errors omit that bias."

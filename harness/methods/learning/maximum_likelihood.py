@@ -63,11 +63,14 @@ class Likelihood(Objective):
         return value, self._counts - rows * expected
 
     def maximise(self, penalty: float) -> Generator[int, None, Floats]:
-        """The pseudo-likelihood gives a start near the top, and a fair guess at the curvature."""
+        """The pseudo-likelihood gives a start near the top, and a fair guess at the curvature.
+
+        That guess is poor where tables are nearly deterministic, and the true curvature takes over.
+        """
         weak = max(penalty, WEAK_PENALTY)
         start = yield from self._conditionals.maximise(weak)
         guess = self._conditionals.solver(start, weak)
-        return (yield from ascend(self.evaluate, start, penalty, guess=guess))
+        return (yield from ascend(self.evaluate, start, penalty, guess=guess, renew=self.curvature))
 
     def curvature(self, parameters: Floats, penalty: float) -> Generator[int, None, Solver | None]:
         if len(parameters) > min(MOST_DENSE, self._most_passes - USUAL_PASSES):

@@ -23,6 +23,10 @@ class PseudoLikelihood(LikelihoodLearner):
     """The product of the variables' conditionals, by Newton's method, with sandwich errors."""
 
     name = "pseudo-likelihood"
+    advice = (
+        "The fitted marginals can then be far from the data's; `maximum-likelihood` matches them. "
+        f"{LikelihoodLearner.advice}"
+    )
 
     def objective(self, data: Dataset, budget: Budget) -> Objective:
         return Conditionals(data, budget.memory)
