@@ -163,7 +163,7 @@ def _numbered_evidence(
         variable = model.names.find(name)
         if variable in hard or variable in soft:
             raise InputError(f"the evidence names variable {model.variables[variable]!r} twice.")
-        if hasattr(seen, "items") or isinstance(seen, list) or getattr(seen, "ndim", 0):
+        if hasattr(seen, "items") or isinstance(seen, list) or getattr(seen, "shape", None):
             soft[variable] = _likelihoods(model, variable, seen)
         else:
             hard[variable] = model.state_names(variable).find(seen)

@@ -31,14 +31,16 @@ class Explorer:
         self._samples = budget.expected_samples(step_operations(proposal.steps))
         self._most = self._samples * (MOST_TIMED_SHARE if budget.seconds else MOST_SHARE)
 
-    def doubts(self, weights: WeightSums, advice: str) -> tuple[str, ...]:
-        heavy, log_bound = weights.log_largest + log(2), self._proposal.log_bound
-        tolerated = max(LEAST_HIDDEN_MASS, 1 / sqrt(weights.ess))
+    def may_hide_mass(self, weights: WeightSums) -> bool:
+        (heavy, tolerated), log_bound = _limits(weights), self._proposal.log_bound
         # What was never drawn has a probability of at most 10 / samples.
         log_most = log_bound + log(10) - weights.log_total
-        if self._proposal.rejects or log_bound < heavy or log_most < log(tolerated):
+        return not (self._proposal.rejects or log_bound < heavy or log_most < log(tolerated))
+
+    def doubts(self, weights: WeightSums, advice: str) -> tuple[str, ...]:
+        if not self.may_hide_mass(weights):
             return ()
-        log_weights, log_ratios = self._explored
+        (heavy, tolerated), (log_weights, log_ratios) = _limits(weights), self._explored
         log_shares = (log_weights + log_ratios)[log_weights > heavy] - weights.log_mean
         mass = np.exp(np.minimum(log_shares, 100)).sum() / log_weights.size
         if mass <= tolerated:
@@ -66,6 +68,11 @@ class Explorer:
             explore_block(steps, lanes, darings, log_ratios[block])
             log_weights[block] = lanes.log_weights + self._proposal.log_constant
         return log_weights, log_ratios
+
+
+def _limits(weights: WeightSums) -> tuple[float, float]:
+    """Return the log weight from which a draw is heavy, and the mass that such draws may hold."""
+    return weights.log_largest + log(2), max(LEAST_HIDDEN_MASS, 1 / sqrt(weights.ess))
 
 
 def _darings(steps: Steps) -> Floats:

@@ -21,6 +21,7 @@ from harness.kernels.summed import Summed, nothing_summed
 from harness.kernels.weighting import Tallies, tally_blocks
 from harness.methods.discrete.importance.explorer import Explorer
 from harness.methods.discrete.importance.proposal import Proposal
+from harness.methods.discrete.importance.witness import missed_mode
 from harness.methods.discrete.kept import KeptDraws
 from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
@@ -32,7 +33,7 @@ MOST_LANES, LEAST_TIMED_LANES = 256, 32
 # Standard errors come from the spread between blocks. Under seconds, the samples are a guess.
 BLOCKS_OF_SAMPLES, BLOCKS_OF_SECONDS, LEAST_BLOCKS = 100, 500, 20
 KEPT_DRAWS = 4000
-CHUNKS, EXPLORING, SEARCHING = range(3)
+CHUNKS, EXPLORING, SEARCHING, DECODING = range(4)
 
 
 class Chunk(NamedTuple):
@@ -152,7 +153,7 @@ class ImportanceRun(Run):
         if len(self._summed.keys):
             log_evidence = ratios.log_total - log(self.samples)
             error = exp(left.log_mean - log_evidence) * left.log_mean_error if left.ess else 0.0
-        return replace(
+        estimate = replace(
             estimate,
             log_evidence=log_evidence,
             # Equal weights so far do not show that the next would be equal too.
@@ -160,6 +161,19 @@ class ImportanceRun(Run):
             trace=self._kept.trace(draws[None], log_weights[None] if is_weighted else None),
             details=self._proposal.details,
         )
+        is_suspect = self._problem.is_directed and self._explorer.may_hide_mass(weights)
+        return self._witnessed(estimate) if is_suspect and not doubts else estimate
+
+    def _witnessed(self, estimate: Estimate) -> Estimate:
+        problem, proposal = self._problem, self._proposal
+        operations = self.samples * step_operations(proposal.steps)
+        if state := missed_mode(problem, estimate, operations, substream(self._seed, DECODING)):
+            doubt = (
+                "The draws missed a mode: one assignment alone outweighs their estimate of "
+                f"{state}. {self._advice}"
+            )
+            return replace(estimate, doubts=(doubt,))
+        return estimate
 
 
 def nothing_drawn(problem: DiscreteProblem, seed: SeedSequence, message: str) -> NoAnswer:

@@ -63,6 +63,25 @@ def test_equal_weights_that_miss_a_heavy_draw_are_doubted():
     assert "missed rare states" in estimate.doubts[0]
 
 
+@pytest.mark.parametrize("name", ["likelihood-weighting", "guided-importance"])
+@pytest.mark.parametrize("turns", [1, 4, 8, 12])
+def test_a_mode_behind_many_rare_turns_is_found_or_doubted(name, turns):
+    """A chain that seldom stays on, and an alarm that is far likelier when it has."""
+    rare = 1e-3
+    tables = [[1 - rare, rare], *[[[1, 0], [1 - rare, rare]]] * (turns - 1)]
+    tables.append([[1 - rare**turns / 9, rare**turns / 9], [0, 1]])
+    names = [f"x{index}" for index in range(turns + 1)]
+    parents = [[], *([index] for index in range(turns))]
+    model = bayesian_network("chain", names, [["off", "on"]] * len(names), parents, tables)
+    problem = pose(model, {names[-1]: "on"})
+    estimate = answer(method(name), problem, samples=200_000)
+    if name == "likelihood-weighting" and turns > 1:
+        assert "missed" in estimate.doubts[0]
+    else:
+        assert not any("missed a mode" in doubt for doubt in estimate.doubts)
+        assert_within_errors(estimate, exact(problem).values, 6)
+
+
 @given(small_problems(), st.sampled_from([3, 6, 12]))
 def test_no_mini_bucket_weight_passes_the_bound(problem, max_table):
     sampler = method("mini-bucket-importance", max_table=max_table, tally="count")

@@ -1,0 +1,70 @@
+"""A check of a weighted estimate against probable assignments, found by short searches.
+
+No state can be less probable than a whole assignment that contains it. Where tables are nearly
+deterministic, this shows modes that take several rare turns at once, which no draw reaches.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from math import log
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import Declined, NoAnswer
+from harness.estimate import Estimate, Flags, Integers
+from harness.kernels.compiler import untimed
+from harness.methods.discrete.importance.proposal import log_maxima
+from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.problem import Job
+from harness.running.budget import Budget
+from harness.running.driver import drive
+
+PASSES, OPERATIONS_PER_ENTRY = 20, 20
+MOST_SHARE, LEAST_OPERATIONS = 0.05, 2e6  # of the sampler's work; what is always spared
+LEAST_MASS, DEVIATIONS = 0.01, 5
+RARE = 0.005  # with no probability below this, the draws and the explorer find what there is
+UNSEEN, LOG_LURE = 1e-3, 3.0
+
+
+def missed_mode(
+    problem: DiscreteProblem, estimate: Estimate, operations: float, seed: SeedSequence
+) -> str | None:
+    """Name a state whose estimate an assignment refutes. `operations` are the sampler's."""
+    graph, log_evidence = problem.graph, estimate.log_evidence
+    assert estimate.values is not None and estimate.standard_errors is not None
+    cost = PASSES * OPERATIONS_PER_ENTRY * len(graph.log_table)
+    if (
+        log_evidence is None
+        or cost > max(MOST_SHARE * operations, LEAST_OPERATIONS)
+        or not (np.isfinite(graph.log_table) & (graph.log_table < log(RARE))).any()
+        or log_maxima(graph).sum() + problem.log_constant < log_evidence + log(LEAST_MASS)
+    ):
+        return None
+    log_most = np.log(estimate.values + DEVIATIONS * estimate.standard_errors + LEAST_MASS)
+    log_most += log_evidence + DEVIATIONS * (estimate.log_evidence_standard_error or 0.0)
+    for assignment in _modes(problem, estimate.values < UNSEEN, seed):
+        states = problem.first_state[:-1] + assignment
+        if (log_most[states] < problem.log_value(assignment)).any():
+            return problem.quantities.describe(int(states[np.nanargmin(log_most[states])]))
+    return None
+
+
+def _modes(problem: DiscreteProblem, is_unseen: Flags, seed: SeedSequence) -> Iterator[Integers]:
+    """Search the model itself, and then a copy that favours the states that were hardly drawn."""
+    with untimed():  # imported late, as most runs never come here
+        from harness.kernels.local_moves import climb, uses_of
+        from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
+
+    graph, each = problem.graph, np.arange(problem.graph.variable_count + 1)
+    log_lures = np.where(is_unseen, LOG_LURE, 0.0)
+    lures = Factors(graph.cardinality, each, each[:-1], problem.first_state, log_lures)
+    for searched in (graph, graph.joined(lures)):
+        decoding = replace(problem, task=Job.MAP, graph=searched)
+        with suppress(Declined, NoAnswer):
+            found = drive(DualDecomposition(), decoding, Budget(samples=PASSES), seed).assignment
+            assert found is not None
+            climb(graph, uses_of(graph), found, PASSES)
+            yield found
