@@ -15,7 +15,7 @@ from harness.verification.sequential import LEAST_CALLS, ROUNDS, Expected, Obser
 TRANSIENT = 10.0  # draws' worth of bias that a start or self-normalising may cost
 LEAST_COVERAGE = 0.9
 TRAPPED = 50.0  # times the variance of independent draws
-STEADIER = 10.0  # calls are worth at least what their spread shows, over this
+STEADIER = 4.0  # calls are worth at least what their spread shows, over this
 LEAST_EXPECTED_HITS, LEAST_TRUSTED_ESS = 30, 200
 
 
