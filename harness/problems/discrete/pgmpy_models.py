@@ -90,7 +90,7 @@ def to_pgmpy(model: DiscreteModel) -> Any:
     # In pgmpy, a variable has states only through a factor.
     alone = np.setdiff1d(np.arange(factors.variable_count), factors.scope)
     tables = [(factors.scope_of(f), factors.log_table_of(f)) for f in range(factors.factor_count)]
-    tables += [([variable], np.zeros(factors.cardinality[variable])) for variable in alone]
+    tables += [(scope, np.zeros(factors.cardinality[scope])) for scope in alone[:, None]]
     for scope, log_table in tables:
         names = {model.variables[variable]: list(model.states[variable]) for variable in scope}
         members, table = list(names), np.exp(log_table)

@@ -161,8 +161,8 @@ class ImportanceRun(Run):
             trace=self._kept.trace(draws[None], log_weights[None] if is_weighted else None),
             details=self._proposal.details,
         )
-        is_suspect = self._problem.is_directed and self._explorer.may_hide_mass(weights)
-        return self._witnessed(estimate) if is_suspect and not doubts else estimate
+        is_suspect = not doubts and self._explorer.may_hide_mass(weights)
+        return self._witnessed(estimate) if is_suspect else estimate
 
     def _witnessed(self, estimate: Estimate) -> Estimate:
         problem, proposal = self._problem, self._proposal

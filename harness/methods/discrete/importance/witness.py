@@ -25,7 +25,7 @@ from harness.running.driver import drive
 PASSES, OPERATIONS_PER_ENTRY = 20, 20
 MOST_SHARE, LEAST_OPERATIONS = 0.05, 2e6  # of the sampler's work; what is always spared
 LEAST_MASS, DEVIATIONS = 0.01, 5
-RARE = 0.005  # with no probability below this, the draws and the explorer find what there is
+RARE = 0.005  # of a table's largest entry: with none smaller, the explorer finds what there is
 UNSEEN, LOG_LURE = 1e-3, 3.0
 
 
@@ -36,12 +36,12 @@ def missed_mode(
     graph, log_evidence = problem.graph, estimate.log_evidence
     assert estimate.values is not None and estimate.standard_errors is not None
     cost = PASSES * OPERATIONS_PER_ENTRY * len(graph.log_table)
-    if (
-        log_evidence is None
-        or cost > max(MOST_SHARE * operations, LEAST_OPERATIONS)
-        or not (np.isfinite(graph.log_table) & (graph.log_table < log(RARE))).any()
-        or log_maxima(graph).sum() + problem.log_constant < log_evidence + log(LEAST_MASS)
-    ):
+    if log_evidence is None or cost > max(MOST_SHARE * operations, LEAST_OPERATIONS):
+        return None
+    maxima = log_maxima(graph)
+    depths = graph.log_table - np.repeat(maxima, np.diff(graph.first_entry))
+    is_sharp = (np.isfinite(depths) & (depths < log(RARE))).any()
+    if not is_sharp or maxima.sum() + problem.log_constant < log_evidence + log(LEAST_MASS):
         return None
     log_most = np.log(estimate.values + DEVIATIONS * estimate.standard_errors + LEAST_MASS)
     log_most += log_evidence + DEVIATIONS * (estimate.log_evidence_standard_error or 0.0)
