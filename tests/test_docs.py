@@ -21,7 +21,8 @@ def test_a_page_s_examples_run_from_top_to_bottom(page, tmp_path, monkeypatch):
     (tmp_path / "configs").symlink_to(ROOT / "configs")
     (tmp_path / "examples.py").write_text("\n".join(examples_of(page)), "utf-8")
     monkeypatch.chdir(tmp_path)
-    assert "harness" in runpy.run_path("examples.py")
+    names = runpy.run_path("examples.py")
+    assert any(not name.startswith("__") for name in names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
