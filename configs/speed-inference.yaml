@@ -1,6 +1,6 @@
 # Exact inference and belief propagation beside pyAgrum's, on all 24 bnlearn networks. Needs the
 # `peers` extra. Compare `seconds` for the exact methods, and `seconds` over `samples` (iterations)
-# for propagation.
+# for propagation, which a tolerance of 0 keeps from stopping early.
 name: speed-inference
 seed: 1
 replicates: 3
@@ -13,4 +13,4 @@ methods:
   - exact
   - pyagrum-exact
   - {method: belief-propagation, tolerance: 0, budget: {samples: 1000}}
-  - {method: pyagrum-belief-propagation, budget: {samples: 10}}
+  - {method: pyagrum-belief-propagation, tolerance: 0, budget: {samples: 50}}

@@ -1,7 +1,8 @@
 """Threads for kernels, which release the GIL."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 
 
@@ -22,3 +23,22 @@ def map_threaded[T, R](work: Callable[[T], R], items: Sequence[T], threads: int)
     if threads == 1 or len(items) <= 1:
         return [work(item) for item in items]
     return list(_pool(threads).map(work, items))
+
+
+def stream_threaded[T, R](
+    work: Callable[[T], R], items: Iterable[T], threads: int
+) -> Generator[R, None, None]:
+    """Yield the results in order while later items are at work, so that no thread waits."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(threads).submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])

@@ -12,6 +12,7 @@ from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate
 from harness.kernels.compiler import untimed
 from harness.kernels.lanes import substream
+from harness.kernels.search import has_zeros
 from harness.methods.discrete.exact import Exact
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
@@ -123,7 +124,9 @@ class _AutoRun(Run):
         ]
         sweeps = budget_sweeps(self._budget, self._problem.graph)
         shares = [(method, max(PILOT_SHARE, cost / sweeps)) for method, cost in costs]
-        if affordable := [entry for entry in shares if entry[1] <= MOST_PILOT_SHARE]:
+        # Zeros trap single changes, and many trapped chains can look better than a few free ones.
+        tried = shares[:-1] if has_zeros(self._problem.graph) else shares
+        if affordable := [entry for entry in tried if entry[1] <= MOST_PILOT_SHARE]:
             return affordable
         return [shares[1 if self._problem.is_directed else -1]]
 

@@ -19,9 +19,9 @@ WEIGHTED = [
     method("likelihood-weighting"),
     method("guided-importance"),
     method("mini-bucket-importance", max_table=4, tally="count"),
-    method("mini-bucket-importance", max_table=4),
     method("annealed-importance"),
 ]
+SUMMING = [method(name, max_table=4) for name in ("mini-bucket-importance", "guided-importance")]
 CHAINS = [
     method("gibbs"),
     method("gibbs", scan="random", tally="count", start="random"),
@@ -31,7 +31,7 @@ CHAINS = [
     method("block-gibbs", max_block=2, tally="count"),
     method("collapsed-gibbs", max_table=4),
 ]
-SAMPLERS = WEIGHTED + CHAINS
+SAMPLERS = WEIGHTED + SUMMING + CHAINS
 DEFAULTS = [method(name) for name in dict.fromkeys(sampler.name for sampler in SAMPLERS)]
 
 

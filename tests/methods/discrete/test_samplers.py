@@ -12,8 +12,10 @@ from harness.problems.discrete.model import bayesian_network
 from harness.problems.discrete.problem import pose
 from harness.problems.load import load_problem
 from tests.methods.discrete.samplers import (
+    CHAINS,
     DEFAULTS,
     SAMPLERS,
+    WEIGHTED,
     assert_within_errors,
     exact,
     hidden_cause,
@@ -57,7 +59,7 @@ def test_generated_networks_against_brute_force(sampler):
     assert answered >= 12
 
 
-@pytest.mark.parametrize("sampler", [s for s in SAMPLERS if s != SAMPLERS[4]], ids=str)
+@pytest.mark.parametrize("sampler", WEIGHTED + CHAINS, ids=str)
 def test_intervals_cover(sampler):
     """Summing is left out: it is all but exact on small models, so its intervals always cover."""
     is_covered = []

@@ -9,6 +9,7 @@ from numpy.random import SeedSequence
 
 from harness.estimate import Floats, Integers
 from harness.kernels.propagation import propagate
+from harness.kernels.simplify import simplify
 from harness.kernels.steps import WEIGH, forward_steps
 from harness.methods.discrete.importance.proposal import (
     NEEDS_DIRECTIONS,
@@ -16,8 +17,8 @@ from harness.methods.discrete.importance.proposal import (
     evidence_first_order,
 )
 from harness.methods.discrete.importance.run import ImportanceRun
-from harness.methods.discrete.kept import unsimplified
-from harness.problems.discrete.factors import Factors, gather_runs, owners_of
+from harness.methods.discrete.importance.summing import SummingRun
+from harness.problems.discrete.factors import Factors, gather_runs, owners_of, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
@@ -37,38 +38,40 @@ class GuidedImportance(Method[DiscreteProblem]):
     guarantee = Guarantee.CONSISTENT
 
     iterations: Count = 10
-    max_table: Count | None = None
+    max_table: Count | None = None  # with one, it also sums out what tables of that size can
 
     def declines(self, problem: DiscreteProblem) -> str | None:
         return None if problem.is_directed else NEEDS_DIRECTIONS
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         proposal = guided_proposal(problem, self.iterations, self.max_table or np.inf)
-        return ImportanceRun(problem, proposal, budget, seed, ADVICE)
+        if self.max_table is None:
+            return ImportanceRun(problem, proposal, budget, seed, ADVICE)
+        return SummingRun(problem, proposal, budget, seed, ADVICE, self.max_table)
 
 
 def guided_proposal(problem: DiscreteProblem, iterations: int, most_entries: float) -> Proposal:
-    graph, first_state, order = problem.graph, problem.first_state, evidence_first_order(problem)
+    view = simplify(problem)
+    graph, rank = view.graph, np.argsort(evidence_first_order(problem))[view.variables]
+    order, each = np.argsort(rank), np.arange(graph.variable_count + 1)
     # Every factor serves to draw the last of its variables.
     drawn = order[np.maximum.reduceat(np.argsort(order)[graph.scope], graph.first_arc[:-1])]
-    log_tilts, each = _log_tilts(problem, drawn, iterations), np.arange(graph.variable_count + 1)
+    log_tilts, first_state = _log_tilts(graph, drawn, iterations), starts_of(graph.cardinality)
     is_tilted = np.logical_or.reduceat(np.abs(log_tilts) > NO_TILT, first_state[:-1])
     tilts = Factors(graph.cardinality, each, each[:-1], first_state, log_tilts).subset(is_tilted)
-    undone = tilts._replace(log_table=np.where(tilts.log_table > -np.inf, -tilts.log_table, 0.0))
+    undone = tilts._replace(log_table=-tilts.log_table)
     drawn = np.concatenate((drawn, tilts.scope, np.full(tilts.factor_count, WEIGH)))
     steps = forward_steps(graph.joined(tilts).joined(undone), drawn, order, most_entries)
-    return Proposal(unsimplified(problem), steps, problem.log_constant)
+    return Proposal(view, steps, view.log_constant)
 
 
-def _log_tilts(problem: DiscreteProblem, drawn: Integers, iterations: int) -> Floats:
+def _log_tilts(graph: Factors, drawn: Integers, iterations: int) -> Floats:
     """Return (Q,) each variable's messages from the factors that later variables complete."""
-    graph, first_state = problem.graph, problem.first_state
-    messages, variable = propagate(graph, iterations), owners_of(first_state)
-    if len(variable) and not (messages.log_beliefs > -np.inf).any():
-        raise problem.impossible()
+    messages, first_state = propagate(graph, iterations), starts_of(graph.cardinality)
+    variable = owners_of(first_state)
 
-    def normalised(logs: Floats) -> Floats:
-        return logs - np.logaddexp.reduceat(logs, first_state[:-1])[variable]
+    def log_totals(logs: Floats) -> Floats:
+        return np.logaddexp.reduceat(logs, first_state[:-1])[variable]
 
     quantities, arc = gather_runs(first_state, graph.scope)
     is_own = (graph.scope == drawn[owners_of(graph.first_arc)])[arc]
@@ -76,7 +79,5 @@ def _log_tilts(problem: DiscreteProblem, drawn: Integers, iterations: int) -> Fl
         np.bincount(quantities, messages.log_messages * is_in, len(variable)).astype(np.float64)
         for is_in in (is_own, ~is_own)
     )
-    later[messages.log_beliefs == -np.inf] = -np.inf
-    log_means = np.logaddexp.reduceat(normalised(own) + later, first_state[:-1])[variable]
-    tilts = np.logaddexp(later - log_means + np.log1p(-PRIOR_SHARE), np.log(PRIOR_SHARE))
-    return np.where(later > -np.inf, tilts, -np.inf)
+    log_means = log_totals(own + later) - log_totals(own)
+    return np.logaddexp(later - log_means + np.log1p(-PRIOR_SHARE), np.log(PRIOR_SHARE))

@@ -4,16 +4,13 @@ Each variable is drawn from the product of its mini-buckets' weighted conditiona
 inequality that product sums to at most one, so no weight exceeds the mini-buckets' bound on Z.
 """
 
-from dataclasses import replace
 from math import log2
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.marginals import as_exact
-from harness.estimate import Estimate, Integers
-from harness.kernels.lanes import substream
+from harness.estimate import Integers
 from harness.kernels.mini_buckets import Partition, partition, tighten
 from harness.kernels.ordering import find_order
 from harness.kernels.simplify import ancestral_closure, simplify
@@ -21,13 +18,11 @@ from harness.kernels.steps import WEIGH, forward_steps
 from harness.methods.discrete.cutset import (
     PLANNING_SEED,
     budget_operations,
-    find_cutset,
     require_room,
-    table_limit,
 )
 from harness.methods.discrete.importance.proposal import Proposal
 from harness.methods.discrete.importance.run import ImportanceRun
-from harness.methods.discrete.importance.summing import sum_likeliest
+from harness.methods.discrete.importance.summing import SummingRun
 from harness.problems.discrete.factors import Factors, pack_factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
@@ -35,14 +30,13 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run
 
 ADVICE = "Try a larger budget or `max_table`, `block-gibbs` or `annealed-importance`."
-SET_UP_SHARE, SUMMING_SHARE = 0.3, 0.35  # of the budget
+SET_UP_SHARE = 0.3  # of the budget
 ORDER_SHARE = 0.25  # of the set-up
 LEAST_PASSES, MOST_PASSES = 3, 10
 OPERATIONS_PER_ENTRY, OPERATIONS_PER_PART = 10, 1000  # in one pass
 BYTES_PER_ENTRY = 64
 LEAST_OPERATIONS = 3e6
 MOST_TABULATED = 4096
-SUMMING, DRAWING = range(2)
 
 
 class MiniBucketImportance(Method[DiscreteProblem]):
@@ -61,29 +55,9 @@ class MiniBucketImportance(Method[DiscreteProblem]):
         proposal = mini_bucket_proposal(
             problem, SET_UP_SHARE * operations, most_entries, budget.memory
         )
-        graph, summed = proposal.view.graph, None
-        if self.tally == "rao-blackwell" and least_operations(graph) < SET_UP_SHARE * operations:
-            cutset = find_cutset(graph, table_limit(graph, operations, self.max_table), operations)
-            if cutset.is_worth_summing(SUMMING_SHARE * operations, budget.memory):
-                summed = sum_likeliest(
-                    proposal, cutset, SUMMING_SHARE * operations, substream(seed, SUMMING)
-                )
-                proposal.details.update(cutset=len(cutset.variables), summed=len(summed.keys))
-        return _BoundedRun(problem, proposal, budget, substream(seed, DRAWING), ADVICE, summed)
-
-
-class _BoundedRun(ImportanceRun):
-    @property
-    def _is_exact(self) -> bool:
-        return len(self._summed.keys) > 0 and len(self._summed.cutset) == 0
-
-    def advance(self, spent: float) -> None:
-        super().advance(spent)
-        self.finished |= self._is_exact
-
-    def estimate(self) -> Estimate:
-        estimate = replace(super().estimate(), upper_bound=self._proposal.log_bound)
-        return as_exact(estimate) if self._is_exact else estimate
+        if self.tally == "count":
+            return ImportanceRun(problem, proposal, budget, seed, ADVICE)
+        return SummingRun(problem, proposal, budget, seed, ADVICE, self.max_table)
 
 
 def least_operations(graph: Factors) -> float:
@@ -122,7 +96,9 @@ def mini_bucket_proposal(
         min(most_entries, MOST_TABULATED),
     )
     log_bound += view.log_constant
-    return Proposal(view, steps, log_bound, log_bound, details={"largest_table": largest})
+    return Proposal(
+        view, steps, log_bound, log_bound, upper_bound=log_bound, details={"largest_table": largest}
+    )
 
 
 class _Elimination(NamedTuple):

@@ -1,5 +1,6 @@
 """Weighted sampling, written once. Each importance method brings only its proposal."""
 
+import sys
 from dataclasses import replace
 from math import ceil, exp, log
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.method import Run
-from harness.running.threads import map_threaded
+from harness.running.threads import stream_threaded
 
 MOST_LANES, LEAST_TIMED_LANES = 256, 32
 # Standard errors come from the spread between blocks. Under seconds, the samples are a guess.
@@ -77,29 +78,27 @@ class ImportanceRun(Run):
         self._room = min(KEPT_DRAWS, self._kept.most_draws)
         self._total: Chunk | None = None
         self._explorer = Explorer(proposal, budget, substream(seed, EXPLORING))
+        self._most = budget.samples or sys.maxsize
+        firsts = range(0, self._most, self._chunk_size)
+        self._chunks = stream_threaded(self._draw, firsts, budget.threads)
 
     def advance(self, spent: float) -> None:
-        end = self.samples + self._budget.threads * self._chunk_size
-        end = min(end, self._budget.samples or end)
-        firsts = range(self.samples, end, self._chunk_size)
-        for chunk in map_threaded(
-            lambda first: self._draw(first, min(self._chunk_size, end - first)),
-            firsts,
-            self._budget.threads,
-        ):
-            self._add(chunk)
-        if self.samples == 0 and self._budget.seconds and self._total and self._total.weights.ess:
-            self._explorer.doubts(self._total.weights, self._advice)  # so it explores in good time
-        self.samples, self.finished = end, end == self._budget.samples
+        is_first, chunk = self._total is None, next(self._chunks)
+        self._add(chunk)
+        self.samples += chunk.weights.count
+        self.finished = self.samples == self._most
+        if is_first and self._budget.seconds and chunk.weights.ess:
+            self._explorer.doubts(chunk.weights, self._advice)  # so that it explores in good time
 
-    def _draw(self, first: int, count: int) -> Chunk:
-        proposal, columns = self._proposal, self._kept.variables
+    def _draw(self, first: int) -> Chunk:
+        proposal, columns, room = self._proposal, self._kept.variables, self._room
+        count = min(self._chunk_size, self._most - first)
         seed = substream(self._seed, CHUNKS, first)
         lanes = make_lanes(proposal.view.graph.cardinality, self._lanes, seed)
         sums = np.zeros((3, 4))
         sums[:, 0] = -np.inf
-        draws = np.empty((self._room, len(columns)), lanes.states.dtype)
-        totals, log_weights = np.zeros((4, self._first_state[-1])), np.empty(self._room)
+        draws = np.empty((room, len(columns)), lanes.states.dtype)
+        totals, log_weights = np.zeros((4, self._first_state[-1])), np.empty(room)
         tallies = Tallies(sums[0], sums[1], sums[2], totals, columns, draws, log_weights)
         kept = tally_blocks(
             proposal.steps, proposal.rejects, self._summed, lanes, count, self._first_state, tallies
@@ -127,6 +126,7 @@ class ImportanceRun(Run):
         self._total = chunk
 
     def estimate(self) -> Estimate:
+        self._chunks.close()
         if self._total is None or self._total.weights.ess == 0:
             what = "was accepted" if self._proposal.rejects else "had a positive weight"
             raise nothing_drawn(
@@ -159,6 +159,7 @@ class ImportanceRun(Run):
             # Equal weights so far do not show that the next would be equal too.
             log_evidence_standard_error=max(error, is_weighted / weights.ess),
             trace=self._kept.trace(draws[None], log_weights[None] if is_weighted else None),
+            upper_bound=self._proposal.upper_bound,
             details=self._proposal.details,
         )
         is_suspect = not doubts and self._explorer.may_hide_mass(weights)

@@ -8,8 +8,9 @@ whatever the pilot found, and its variance shrinks with the mass that is left.
 import numpy as np
 from numpy.random import SeedSequence
 
+from harness.diagnostics.marginals import as_exact
 from harness.diagnostics.weights import RatioSums
-from harness.estimate import Floats
+from harness.estimate import Estimate, Floats
 from harness.kernels.cliques import sum_out
 from harness.kernels.lane_tables import States
 from harness.kernels.lanes import substream
@@ -17,10 +18,22 @@ from harness.kernels.stepping import add_terms, make_lanes
 from harness.kernels.steps import product_steps, step_operations
 from harness.kernels.summed import Keys, Summed, nothing_summed
 from harness.kernels.weighting import draw_block
-from harness.methods.discrete.cutset import PLANNING_SEED, Cutset
+from harness.methods.discrete.cutset import (
+    PLANNING_SEED,
+    Cutset,
+    budget_operations,
+    find_cutset,
+    table_limit,
+)
 from harness.methods.discrete.importance.proposal import Proposal
+from harness.methods.discrete.importance.run import ImportanceRun
 from harness.problems.discrete.factors import starts_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.budget import Budget
 
+SUMMING_SHARE = 0.35  # of the budget
+LEAST_OPERATIONS, LEAST_OPERATIONS_PER_ARC = 3e6, 6000  # that a budget counts as, and must have
+SUMMING, DRAWING = range(2)
 SUMMING_LANES, PILOT_LANES = 32, 1024
 MOST_PILOT_CELLS = 2**23
 # Summing goes on while the part of the mass that it holds stays ahead of the part of its
@@ -28,7 +41,38 @@ MOST_PILOT_CELLS = 2**23
 TRIAL_SHARE, ENOUGH_HELD = 0.03, 0.5
 
 
-def sum_likeliest(
+class SummingRun(ImportanceRun):
+    """It only samples where the budget is too small for summing. An empty cutset makes it exact."""
+
+    def __init__(
+        self,
+        problem: DiscreteProblem,
+        proposal: Proposal,
+        budget: Budget,
+        seed: SeedSequence,
+        advice: str,
+        max_table: int | None,
+    ) -> None:
+        graph, summed, self._is_exact = proposal.view.graph, None, False
+        operations = max(budget_operations(budget, problem.graph), LEAST_OPERATIONS)
+        if LEAST_OPERATIONS_PER_ARC * len(graph.scope) < operations:
+            cutset = find_cutset(graph, table_limit(graph, operations, max_table), operations)
+            operations *= SUMMING_SHARE
+            if cutset.is_worth_summing(operations, budget.memory):
+                summed = _sum_likeliest(proposal, cutset, operations, substream(seed, SUMMING))
+                proposal.details.update(cutset=len(cutset.variables), summed=len(summed.keys))
+                self._is_exact = len(summed.keys) > 0 and len(cutset.variables) == 0
+        super().__init__(problem, proposal, budget, substream(seed, DRAWING), advice, summed)
+
+    def advance(self, spent: float) -> None:
+        super().advance(spent)
+        self.finished |= self._is_exact
+
+    def estimate(self) -> Estimate:
+        return as_exact(super().estimate()) if self._is_exact else super().estimate()
+
+
+def _sum_likeliest(
     proposal: Proposal, cutset: Cutset, operations: float, seed: SeedSequence
 ) -> Summed:
     summer = _Summer(proposal, cutset, seed)
