@@ -162,9 +162,10 @@ class ChainRun(Run):
         self.samples += sweeps * width
 
     def advance(self, spent: float) -> None:
-        sweeps = max(
-            1, self._budget.samples_per_stretch(self._transition.operations) // self._width
+        stretch = self._budget.threads * self._budget.samples_per_stretch(
+            self._transition.operations
         )
+        sweeps = max(1, stretch // self._width)
         if self._is_burning_in(spent):
             sweeps = min(sweeps, self._burn_in - self._burnt) if self._burn_in else sweeps
             self._sweep(sweeps, NOTHING, self._width)
