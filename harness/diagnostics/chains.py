@@ -51,7 +51,9 @@ def summarise_chains(
 def _too_short(draws: int) -> str | None:
     if draws >= LEAST_DRAWS_A_CHAIN:
         return None
-    return f"Each chain made only {draws} draws after burn-in, too few to tell whether it mixed."
+    return (
+        f"The chains are too short to tell whether they mixed: each is {draws} long after burn-in."
+    )
 
 
 def _disagreement(

@@ -192,6 +192,9 @@ class ChainRun(Run):
         return spent < self._burn_in_end
 
     def estimate(self) -> Estimate:
+        if not self._done.any() and self._burn_in is None:  # the set-up took all the time
+            self._sweep(1, self._transition.tallied, self._width)
+            self._done[0] = 1
         problem, view, draws = self._problem, self._view, int(self._done.sum())
         if draws == 0:
             raise NoAnswer("The time ran out during the burn-in. Try a larger budget.")

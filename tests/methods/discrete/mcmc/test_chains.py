@@ -130,3 +130,8 @@ def test_chains_start_where_forward_sampling_finds_nothing():
     for start in ("importance", "random"):
         trace = answer(method("gibbs", start=start), problem, samples=200).trace
         assert all(problem.log_value(chain[0].astype(int)) > -np.inf for chain in trace.draws)
+
+
+def test_with_no_time_for_its_own_burn_in_a_chain_still_answers_and_doubts_itself():
+    estimate = answer(method("gibbs"), wet_grass(), seconds=1e-9)
+    assert "too short" in estimate.doubts[0]
