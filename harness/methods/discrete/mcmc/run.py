@@ -200,6 +200,8 @@ class ChainRun(Run):
             raise NoAnswer("The time ran out during the burn-in. Try a larger budget.")
         batches = len(self._done) // 2
         shares = self._shares()
+        if self._transition.is_exact:  # the clock may have left later segments with no sweep
+            shares[1:] = shares[0]
         halves = shares[:, : self._chains].reshape(batches, 2, self._chains, -1).swapaxes(0, 1)
         estimate = chain_estimate(
             halves.reshape(2, batches * self._chains, -1),

@@ -135,3 +135,10 @@ def test_chains_start_where_forward_sampling_finds_nothing():
 def test_with_no_time_for_its_own_burn_in_a_chain_still_answers_and_doubts_itself():
     estimate = answer(method("gibbs"), wet_grass(), seconds=1e-9)
     assert "too short" in estimate.doubts[0]
+
+
+@pytest.mark.parametrize("name", ["block-gibbs", "collapsed-gibbs"])
+def test_an_exact_chain_that_the_clock_cuts_short_is_still_exact(name):
+    estimate = answer(method(name), wet_grass(), seconds=1e-9)
+    assert estimate.exact
+    assert np.abs(estimate.values - exact(wet_grass()).values).max() < 1e-9
