@@ -44,11 +44,10 @@ def dual_bound(graph: Factors, uses: Uses, dual: Dual) -> float:
 
 def shifted_tables(graph: Factors, dual: Dual) -> Factors:
     """Return what the shifts leave in the factors, and then a factor for each variable's gains."""
-    each, first_state = np.arange(graph.variable_count + 1), starts_of(graph.cardinality)
+    first_state = starts_of(graph.cardinality)
     tables, gains = np.empty(len(graph.log_table)), np.zeros(first_state[-1])
     _shift_tables(graph, dual, first_state, tables, gains)
-    singles = Factors(graph.cardinality, each, each[:-1], first_state, gains)
-    return graph._replace(log_table=tables).joined(singles)
+    return graph._replace(log_table=tables).joined(graph.singles(gains))
 
 
 @kernel(_nrt=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.estimate import Integers
 from harness.kernels.compiler import kernel
-from harness.problems.discrete.factors import Factors, owners_of, starts_of
+from harness.problems.discrete.factors import Factors, owners_of, starts_by
 
 
 class Neighbours(NamedTuple):
@@ -19,7 +19,7 @@ class Neighbours(NamedTuple):
         number[kept] = np.arange(len(kept))
         here, there = number[owners_of(self.first)], number[self.variable]
         inside = (here >= 0) & (there >= 0)
-        return Neighbours(starts_of(np.bincount(here[inside], minlength=len(kept))), there[inside])
+        return Neighbours(starts_by(here[inside], len(kept)), there[inside])
 
 
 def neighbours_of(graph: Factors) -> Neighbours:

@@ -96,7 +96,7 @@ def find_states(
 
 
 def _unpropagated(graph: Factors) -> tuple[Constraints, Domains]:
-    graph = graph.subset(np.minimum.reduceat(graph.log_table, graph.first_entry[:-1]) == -np.inf)
+    graph = graph.subset(graph.log_minima() == -np.inf)
     first_state, count = starts_of(graph.cardinality), graph.factor_count
     rows = np.add.reduceat(graph.log_table > -np.inf, graph.first_entry[:-1], dtype=np.int64)
     first_cell = starts_of(rows * np.diff(graph.first_arc))

@@ -28,14 +28,14 @@ class KeptDraws:
     def trace(self, draws: States, log_weights: Floats | None = None) -> Trace:
         """Take draws (chains, draws, self.variables) of the view's graph."""
         view = self._view
+        if len(view.quantities) == len(view.settled) and self._is_sampled.all():
+            return Trace(draws, self._columns, log_weights)
         forced = view.assignments(np.zeros(len(view.variables), np.int64))[self._columns]
         first = starts_of(view.graph.cardinality)[self.variables]
         states = np.arange(len(view.settled)) - np.repeat(
             view.first_state[:-1], np.diff(view.first_state)
         )
         renamed = states[view.quantities].astype(np.min_scalar_type(states.max(initial=0)))
-        if len(view.quantities) == len(view.settled) and self._is_sampled.all():
-            return Trace(draws, self._columns, log_weights)
         full = np.tile(forced.astype(renamed.dtype), (*draws.shape[:2], 1))
         full[..., self._is_sampled] = renamed[first + draws]
         return Trace(full, self._columns, log_weights)

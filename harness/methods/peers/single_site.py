@@ -18,7 +18,7 @@ def single_site_estimate(problem: DiscreteProblem, halves: Floats, draws: int) -
     graph, quantities = problem.graph, problem.quantities
     is_uncertain = uncertain_states(quantities, possible_states(graph))
     estimate = chain_estimate(halves, draws, quantities, is_uncertain, ADVICE)
-    has_zero = np.isneginf(np.minimum.reduceat(graph.log_table, graph.first_entry[:-1]))
+    has_zero = np.isneginf(graph.log_minima())
     is_tied = np.isin(quantities.variable, graph.scope[has_zero[owners_of(graph.first_arc)]])
     stuck = np.flatnonzero(is_uncertain & is_tied & (halves == 1).all(axis=(0, 1)))
     if estimate.doubts or not len(stuck):

@@ -39,7 +39,7 @@ class Toulbar2(Decoder[DecodingRun]):
 def _whole_costs(graph: Factors) -> tuple[Floats, float, float]:
     """Return costs (T,), a ceiling and a scale: a log value is at most ceiling - cost / scale."""
     starts = graph.first_entry[:-1]
-    maxima = np.maximum.reduceat(graph.log_table, starts)
+    maxima = graph.log_maxima()
     losses = np.repeat(maxima, np.diff(graph.first_entry)) - graph.log_table
     worst = np.maximum.reduceat(np.where(losses < inf, losses, 0.0), starts).sum()
     scale = MOST_TOTAL_COST / max(worst, MOST_TOTAL_COST / MOST_SCALE)

@@ -60,6 +60,17 @@ class Factors(NamedTuple):
         entries = self.log_table[self.first_entry[factor] : self.first_entry[factor + 1]]
         return entries.reshape(self.cardinality[self.scope_of(factor)])
 
+    def log_maxima(self) -> Floats:
+        return np.maximum.reduceat(self.log_table, self.first_entry[:-1])
+
+    def log_minima(self) -> Floats:
+        return np.minimum.reduceat(self.log_table, self.first_entry[:-1])
+
+    def singles(self, log_table: Floats) -> "Factors":
+        """Return a factor on each of the same variables alone, from an entry for each state."""
+        each = np.arange(self.variable_count + 1)
+        return Factors(self.cardinality, each, each[:-1], starts_of(self.cardinality), log_table)
+
     def strides(self) -> Integers:
         """Return, for each arc, the table entries between two states of its variable."""
         strides = np.ones(len(self.scope), np.int64)
@@ -113,7 +124,7 @@ class Factors(NamedTuple):
         factor_of_arc, strides = owners_of(self.first_arc), self.strides()
         free_arc = is_free[self.scope]
         scope = self.scope[free_arc]
-        first_arc = starts_of(np.bincount(factor_of_arc[free_arc], minlength=self.factor_count))
+        first_arc = starts_by(factor_of_arc[free_arc], self.factor_count)
         sizes = np.ones(self.factor_count, np.int64)
         np.multiply.at(sizes, factor_of_arc[free_arc], self.cardinality[scope])
         base = self.first_entry[:-1].copy()

@@ -149,7 +149,7 @@ def pose(
         log_constant=float(factors.log_table[factors.first_entry[:-1][is_constant]].sum()),
         child=child[~is_constant],
     )
-    if np.isneginf(np.maximum.reduceat(factors.log_table, factors.first_entry[:-1])).any():
+    if np.isneginf(factors.log_maxima()).any():
         raise problem.impossible()
     return problem
 

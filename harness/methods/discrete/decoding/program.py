@@ -49,7 +49,7 @@ def count_nonzeros(graph: Factors) -> int:
 def build_program(graph: Factors) -> Program:
     first_state, count = starts_of(graph.cardinality), graph.variable_count
     factor_of, is_joint = owners_of(graph.first_entry), np.diff(graph.first_arc) > 1
-    maxima = np.maximum.reduceat(graph.log_table, graph.first_entry[:-1])
+    maxima = graph.log_maxima()
     losses = maxima[factor_of] - graph.log_table
     own_states, _ = gather_runs(first_state, graph.scope[graph.first_arc[:-1][~is_joint]])
     state_costs = np.bincount(own_states, losses[~is_joint[factor_of]], first_state[-1])

@@ -23,7 +23,6 @@ from harness.kernels.simplify import simplify
 from harness.kernels.single_site import CONDITIONALS, gibbs_sweeps
 from harness.kernels.stepping import Lanes, add_terms, make_lanes
 from harness.kernels.steps import blanket_steps, product_steps, step_operations
-from harness.methods.discrete.importance.proposal import log_maxima
 from harness.methods.discrete.importance.run import KEPT_DRAWS, nothing_drawn, ratios_of_problem
 from harness.methods.discrete.kept import KeptDraws, possible_in
 from harness.problems.discrete.factors import Factors
@@ -171,7 +170,7 @@ class _AnnealedRun(Run):
 
 def _softened(graph: Factors) -> Floats:
     """Return the tables with each zero further below its factor's largest than any other entry."""
-    largest = np.repeat(log_maxima(graph), np.diff(graph.first_entry))
+    largest = np.repeat(graph.log_maxima(), np.diff(graph.first_entry))
     depths = largest - graph.log_table
     penalty = ZERO_PENALTY + 2 * depths[depths < np.inf].max(initial=0)
     return np.where(depths < np.inf, graph.log_table, largest - penalty)

@@ -53,12 +53,12 @@ class GuidedImportance(Method[DiscreteProblem]):
 def guided_proposal(problem: DiscreteProblem, iterations: int, most_entries: float) -> Proposal:
     view = simplify(problem)
     graph, rank = view.graph, np.argsort(evidence_first_order(problem))[view.variables]
-    order, each = np.argsort(rank), np.arange(graph.variable_count + 1)
+    order = np.argsort(rank)
     # Every factor serves to draw the last of its variables.
     drawn = order[np.maximum.reduceat(np.argsort(order)[graph.scope], graph.first_arc[:-1])]
     log_tilts, first_state = _log_tilts(graph, drawn, iterations), starts_of(graph.cardinality)
     is_tilted = np.logical_or.reduceat(np.abs(log_tilts) > NO_TILT, first_state[:-1])
-    tilts = Factors(graph.cardinality, each, each[:-1], first_state, log_tilts).subset(is_tilted)
+    tilts = graph.singles(log_tilts).subset(is_tilted)
     undone = tilts._replace(log_table=-tilts.log_table)
     drawn = np.concatenate((drawn, tilts.scope, np.full(tilts.factor_count, WEIGH)))
     steps = forward_steps(graph.joined(tilts).joined(undone), drawn, order, most_entries)

@@ -31,12 +31,8 @@ class Proposal:
 def prior_proposal(problem: DiscreteProblem) -> Proposal:
     graph = problem.graph
     steps = forward_steps(graph, problem.child, evidence_first_order(problem))
-    log_bound = problem.log_constant + log_maxima(graph)[problem.child == WEIGH].sum()
+    log_bound = problem.log_constant + graph.log_maxima()[problem.child == WEIGH].sum()
     return Proposal(unsimplified(problem), steps, problem.log_constant, float(log_bound))
-
-
-def log_maxima(graph: Factors) -> np.ndarray:
-    return np.maximum.reduceat(graph.log_table, graph.first_entry[:-1])
 
 
 def evidence_first_order(problem: DiscreteProblem) -> Integers:

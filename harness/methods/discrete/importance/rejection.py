@@ -12,7 +12,6 @@ from harness.methods.discrete.importance.proposal import (
     NEEDS_DIRECTIONS,
     Proposal,
     evidence_first_order,
-    log_maxima,
 )
 from harness.methods.discrete.importance.run import ImportanceRun
 from harness.methods.discrete.kept import unsimplified
@@ -40,7 +39,7 @@ class Rejection(Method[DiscreteProblem]):
 def _rejecting_proposal(problem: DiscreteProblem) -> Proposal:
     graph = problem.graph
     # Soft evidence, which comes last, has any scale. Its likeliest state is always kept.
-    log_scales = log_maxima(graph)
+    log_scales = graph.log_maxima()
     log_scales[: graph.factor_count - len(problem.likelihoods)] = 0
     graph = graph._replace(
         log_table=graph.log_table - np.repeat(log_scales, np.diff(graph.first_entry))

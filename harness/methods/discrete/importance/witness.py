@@ -15,8 +15,6 @@ from numpy.random import SeedSequence
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate, Flags, Integers
 from harness.kernels.compiler import untimed
-from harness.methods.discrete.importance.proposal import log_maxima
-from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Job
 from harness.running.budget import Budget
@@ -38,7 +36,7 @@ def missed_mode(
     cost = PASSES * OPERATIONS_PER_ENTRY * len(graph.log_table)
     if log_evidence is None or cost > max(MOST_SHARE * operations, LEAST_OPERATIONS):
         return None
-    maxima = log_maxima(graph)
+    maxima = graph.log_maxima()
     depths = graph.log_table - np.repeat(maxima, np.diff(graph.first_entry))
     is_sharp = (np.isfinite(depths) & (depths < log(RARE))).any()
     if not is_sharp or maxima.sum() + problem.log_constant < log_evidence + log(LEAST_MASS):
@@ -58,9 +56,9 @@ def _modes(problem: DiscreteProblem, is_unseen: Flags, seed: SeedSequence) -> It
         from harness.kernels.local_moves import climb, uses_of
         from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
 
-    graph, each = problem.graph, np.arange(problem.graph.variable_count + 1)
+    graph = problem.graph
     log_lures = np.where(is_unseen, LOG_LURE, 0.0)
-    lures = Factors(graph.cardinality, each, each[:-1], problem.first_state, log_lures)
+    lures = graph.singles(log_lures)
     for searched in (graph, graph.joined(lures)):
         decoding = replace(problem, task=Job.MAP, graph=searched)
         with suppress(Declined, NoAnswer):

@@ -78,10 +78,7 @@ def order_blocks(graph: Factors, named: Sequence[Integers], most_entries: int) -
 
 
 def _strengths(graph: Factors) -> Floats:
-    starts = graph.first_entry[:-1]
-    ranges = np.maximum.reduceat(graph.log_table, starts) - np.minimum.reduceat(
-        graph.log_table, starts
-    )
+    ranges = graph.log_maxima() - graph.log_minima()
     return np.where(np.diff(graph.first_arc) > 1, np.minimum(ranges, STRONGEST), 0.0)
 
 

@@ -42,12 +42,10 @@ class MetropolisHastings(DiscreteChain):
 
     def offers(self, graph: Factors) -> Steps:
         """Return a step for each variable that draws its offer."""
-        first_state = starts_of(graph.cardinality)
         chances = 1 / np.repeat(graph.cardinality, graph.cardinality)
         if self.proposal == "asymmetric":
             chances = EVEN_SHARE * chances + (1 - EVEN_SHARE) * _local_marginals(graph)
-        each = np.arange(graph.variable_count + 1)
-        tables = Factors(graph.cardinality, each, each[:-1], first_state, np.log(chances))
+        tables = graph.singles(np.log(chances))
         return blanket_steps(tables, np.inf)
 
 
@@ -55,7 +53,7 @@ def _local_marginals(graph: Factors) -> Floats:
     """Guess each marginal as the product of its variable's factors, each summed by itself."""
     first_state, strides = starts_of(graph.cardinality), graph.strides()
     factor_of_entry, arity = owners_of(graph.first_entry), np.diff(graph.first_arc)
-    largest = np.maximum.reduceat(graph.log_table, graph.first_entry[:-1])
+    largest = graph.log_maxima()
     potentials = np.exp(graph.log_table - largest[factor_of_entry])
     first_sum = starts_of(graph.cardinality[graph.scope])
     sums = np.full(first_sum[-1], np.finfo(float).tiny)

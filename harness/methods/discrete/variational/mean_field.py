@@ -62,7 +62,7 @@ class _MeanFieldRun(IterativeRun):
         if has_zeros(graph):
             # Only the variables in tables with zeros need to be sure of their state.
             found = find_states(self.problem, 1, seed)[0] + self.problem.first_state[:-1]
-            holds_zero = np.minimum.reduceat(graph.log_table, graph.first_entry[:-1]) == -np.inf
+            holds_zero = graph.log_minima() == -np.inf
             is_tied = np.zeros(graph.variable_count, bool)
             is_tied[graph.subset(holds_zero).scope] = True
             weights[np.repeat(is_tied, graph.cardinality) & ~np.isin(quantities, found)] = 0.0
