@@ -104,6 +104,8 @@ class Estimate:
     series: Mapping[str, Series] = field(default_factory=dict)
     details: Mapping[str, object] = field(default_factory=dict)  # a method's own findings, as JSON
     answered_by: str | None = None  # the method that `auto` chose
+    checked_by: str | None = None  # the independent route that gave a second opinion
+    checked_error: float | None = None  # the largest gap to it, in the units of pooled errors
     samples: int = 0  # the driver fills in this and the next
     seconds: float = 0.0
 
