@@ -16,6 +16,10 @@ type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 type Flags = NDArray[np.bool_]
 
+# In the units of pooled errors: a probability, or else a posterior deviation.
+PROBABILITY_TOLERANCE, DEVIATION_TOLERANCE = 0.01, 0.05
+ROUNDING = 1e-6  # single precision, which samplers and peers may use
+
 
 class Statistic(IntEnum):
     PROBABILITY = 0  # an entry of a marginal
@@ -44,6 +48,10 @@ class Quantities:
     def is_probability(self) -> Flags:
         """Flag those that have no units, so that their errors can be compared."""
         return (self.statistic == Statistic.PROBABILITY) | (self.statistic == Statistic.CDF)
+
+    @property
+    def tolerances(self) -> Floats:
+        return np.where(self.is_probability, PROBABILITY_TOLERANCE, DEVIATION_TOLERANCE)
 
     def describe(self, index: int) -> str:
         variable, state = self.variables[self.variable[index]], self.state[index]
@@ -89,6 +97,8 @@ class Estimate:
     values: Floats | None = None  # (Q,)
     standard_errors: Floats | None = None  # (Q,)
     intervals: Floats | None = None  # (2, Q) the ends of the method's own 95% intervals
+    degrees_of_freedom: float | None = None  # of standard errors that rest on a few groups
+    scales: Floats | None = None  # (Q,) as a truth's, from a method that knows them
     cdf_points: Floats | None = None  # (V, levels) where it took each CDF: near those quantiles
     log_evidence: float | None = None
     log_evidence_standard_error: float | None = None

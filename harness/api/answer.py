@@ -39,6 +39,16 @@ class Answer:
         return self.estimate.reliable
 
     @property
+    def checked_by(self) -> str | None:
+        """The independent route that gave a second opinion."""
+        return self.estimate.checked_by
+
+    @property
+    def checked_error(self) -> float | None:
+        """The largest gap to that route: in probability, posterior deviations or, for MAP, nats."""
+        return _finite(self.estimate.checked_error)
+
+    @property
     def warnings(self) -> list[str]:
         return [*self.estimate.doubts, *self.estimate.notes, *filter(None, [self.map_note])]
 
@@ -141,6 +151,8 @@ class Answer:
             "method": self.method,
             "exact": self.exact,
             "reliable": self.reliable,
+            "checked_by": self.checked_by,
+            "checked_error": self.checked_error,
             **self._values(),
             "standard_errors": self.standard_errors,
             "log_evidence": self.log_evidence,

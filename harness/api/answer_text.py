@@ -22,10 +22,15 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def answer_text(title: str, estimate: Estimate, table: Table, note: str | None) -> str:
     standing = "exact" if estimate.exact else "approximate"
+    standing += "" if estimate.exact or estimate.checked_by else ", not checked"
     standing += "" if estimate.reliable else ", NOT RELIABLE"
     samples = f", {estimate.samples:,} samples" if estimate.samples > 1 else ""
+    heading = [printable(f"{title}: {standing}{samples}, {duration(estimate.seconds)}")]
+    if estimate.checked_by:
+        gap = f"{estimate.checked_error:.2g}"
+        heading.append(f"Checked by {estimate.checked_by}: the largest gap to it is {gap}.")
     parts = [
-        [printable(f"{title}: {standing}{samples}, {duration(estimate.seconds)}")],
+        heading,
         aligned(table),
         aligned(_totals(estimate)),
         wrap(note or "", NOTE_WIDTH),

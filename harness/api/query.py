@@ -10,6 +10,7 @@ from typing import Any
 from numpy.random import SeedSequence
 
 from harness.api.answer import Answer
+from harness.checking.second_opinion import Check, with_second_opinion
 from harness.errors import InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.config.choices import resolve
@@ -44,13 +45,15 @@ def query(
     evidence_file: str | PathLike[str] | None = None,
     parameters: Mapping[str, Any] | None = None,
     expectations: Any = None,
+    check: bool = True,
     **more_options: Any,
 ) -> Answer:
     """Answer one question with one method: by default `auto`, which is exact where that fits.
 
     `model` is a catalog name, a file, FILE.py:NAME, or a pgmpy or PyMC model. `method` is a name,
     FILE.py:NAME, package.module:NAME, a function or a `Method`; its options go in `options`, or in
-    further keywords. `parameters` are those of a model in the catalog.
+    further keywords. `parameters` are those of a model in the catalog. With `check`, the answer is
+    held against an independent route, and is not `reliable` if that contradicts it.
 
     Raises InputError for bad input, and Declined or NoAnswer when the budget buys no answer.
     """
@@ -65,7 +68,7 @@ def query(
         parameters=parameters,
     )
     chosen = method_for(problem, method, {**(options or {}), **more_options})
-    return answer_with(chosen, problem, effort, Progress(shown=False))
+    return answer_with(chosen, problem, effort | {"check": check}, Progress(shown=False))
 
 
 def method_for(problem: Problem, method: Any, options: Mapping[str, Any]) -> Method:
@@ -89,16 +92,22 @@ def answer_with(
     progress.begin(method.name, 100)
     handed = blinded(problem, given.seed)
     if method.is_foreign or len(problem.quantities.variable) > MAX_UNGUARDED_QUANTITIES:
-        estimate = _in_worker(method, handed, budget, seed, progress)
+        estimate = _in_worker(method, handed, budget, seed, given.check, progress)
     else:
         estimate = drive(
             method, handed, budget, seed, lambda spent: progress.reach(int(100 * spent))
         )
+        estimate = with_second_opinion(estimate, method, handed, budget, seed, given.check)
     return Answer(estimate.answered_by or method.name, problem, estimate)
 
 
 def _in_worker(
-    method: Method, problem: Problem, budget: Budget, seed: SeedSequence, progress: Progress
+    method: Method,
+    problem: Problem,
+    budget: Budget,
+    seed: SeedSequence,
+    check: Check,
+    progress: Progress,
 ) -> Estimate:
     from harness.experiment.execution.trials import prepared_drive
     from harness.running.workers import LimitExceeded, Watch, call_limited
@@ -107,7 +116,7 @@ def _in_worker(
     try:
         return call_limited(
             prepared_drive,
-            *(method, problem, budget, seed),
+            *(method, problem, budget, seed, check),
             seconds=limits.trial_seconds(budget.seconds) if method.is_foreign else inf,
             memory=limits.memory,
             watch=Watch(on_compile=progress.compiling),

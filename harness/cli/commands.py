@@ -139,6 +139,7 @@ def query(
     expectations: shared.Expectations = None,
     seed: shared.Seed = 0,
     threads: Annotated[int, Option("--threads", metavar="N", min=1, help="For a sampler.")] = 1,
+    no_check: Annotated[bool, Option("--no-check", help="Ask for no second opinion.")] = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Answer one question with one method."""
@@ -153,6 +154,7 @@ def query(
     from harness.problems.load import load_problem
 
     effort = {"samples": samples, "seconds": seconds, "seed": seed, "threads": threads}
+    effort["check"] = not no_check
     with Progress() as progress:
         on_first_compile(progress.compiling)
         problem = load_problem(

@@ -17,6 +17,14 @@ def student_quantile(degrees_of_freedom: ArrayLike, tail: float = 0.025) -> floa
     return -stdtrit(degrees_of_freedom, tail)
 
 
+def student_tail(degrees_of_freedom: ArrayLike, points: Floats) -> Floats:
+    """Return the mass of Student's law beyond each point."""
+    with untimed():
+        from scipy.special import stdtr
+
+    return stdtr(degrees_of_freedom, -points)
+
+
 def student_intervals(values: Floats, errors: Floats, degrees_of_freedom: ArrayLike) -> Floats:
     """Return the ends (2, Q)."""
     half_width = student_quantile(degrees_of_freedom) * errors

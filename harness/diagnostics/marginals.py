@@ -127,5 +127,6 @@ def _with_errors(
         values=values,
         standard_errors=np.where(is_uncertain, widened, 0.0),
         intervals=np.where(is_uncertain, intervals, values),
+        degrees_of_freedom=degrees_of_freedom,
         doubts=doubts,
     )

@@ -19,6 +19,7 @@ class Budget:
     seconds: float | None = None
     threads: int = 1
     memory: int = 2 * 2**30  # bytes
+    solving_seconds: float = 10.0  # under `samples`, the work allowed to a method that draws none
 
     def __post_init__(self) -> None:
         if (self.samples is None) == (self.seconds is None):

@@ -5,9 +5,10 @@ Runs are sized by these counts and not by the clock, so that a budget of samples
 
 from collections.abc import Callable
 from time import thread_time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.problems.discrete.factors import Factors
+from harness.problems.tasks import Kind
 
 OPERATIONS_PER_SECOND = 1e9  # one core; a wrong guess changes a run's shape, but not its length
 STRETCH_OPERATIONS = 2e7  # in one `advance`: Ctrl-C and the progress bar still feel prompt
@@ -29,6 +30,14 @@ class Cost(NamedTuple):
 def sweep_operations(graph: Factors) -> float:
     """Return the cost of changing each variable once, which is what a sample counts as."""
     return OPERATIONS_PER_ARC * max(len(graph.scope), 1)
+
+
+def sample_operations(problem: Any) -> float:
+    """Return the cost of one sample: a sweep, a density, or a particle's whole path."""
+    if problem.kind is Kind.NETWORK:
+        return sweep_operations(problem.graph)
+    steps = problem.model.steps if problem.kind is Kind.TIME_SERIES else 1
+    return problem.model.operations * steps
 
 
 def lanes_for(wanted: float, least: int = 1) -> int:

@@ -34,6 +34,7 @@ class Trait(StrEnum):
     DRAWS = "draws"  # its estimates keep a trace of joint draws
     WEIGHTS = "weights"  # its draws are independent and weighted, and give the log evidence
     STEP = "step"  # it is a Markov chain, and `step` makes one transition
+    TEMPERED = "tempered"  # it reaches the posterior through flatter laws, and so crosses modes
     BOUNDS = "bounds"  # it proves a lower or an upper bound
     GRADIENTS = "gradients"  # it needs the gradient of a density
     EXACT_ON_TREES = "exact-on-trees"
@@ -134,6 +135,10 @@ class Method[P: Problem](BaseModel, ABC):
     def cost(self, problem: P) -> Cost:
         """Say quickly what a run needs, so that a portfolio can give it enough, or skip it."""
         return Cost()
+
+    def includes(self, other: type["Method"]) -> bool:
+        """Say whether its runs ask that method already, so that a check would learn nothing."""
+        return False
 
     def prepare(self, problem: P) -> None:
         """Do what is not timed: imports, and a peer's compiling, kept for the next replicate."""

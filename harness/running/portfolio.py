@@ -23,6 +23,7 @@ from harness.running.budget import Budget
 from harness.running.costs import UNNOTICED_OPERATIONS
 from harness.running.driver import paced
 from harness.running.method import Method, Run
+from harness.running.pilots import with_evidence
 
 # Shares of the budget.
 PILOT_SHARE, MAX_PILOT_SHARE = 0.07, 0.2  # four pilots of 7% add under a fifth to the final error
@@ -197,10 +198,7 @@ class Portfolio(Run):
             basis = f"Typical errors in the pilots were: {'; '.join(map(str, self._pilots))}."
         why = " ".join((f"auto chose {answer.method.name}.", *reasons[:1], basis))
         estimate = replace(estimate, notes=(why, *estimate.notes))
-        with untimed():  # imported late, as an exact answer has no pilots
-            from harness.running.pilots import pooled
-        pilots = [replace(each.estimate, answered_by=each.method.name) for each in self._pilots]
-        return pooled(estimate, pilots, self._problem.quantities)
+        return with_evidence(estimate, [each.estimate for each in self._pilots])
 
 
 def error_of(estimate: Estimate, problem: Problem) -> float:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from harness.checking.second_opinion import Check
 from harness.errors import InputError, did_you_mean
 from harness.experiment.config.choices import Choice, resolve
 from harness.experiment.config.grids import axes_of, points_of, qualified
@@ -27,6 +28,7 @@ class PlannedMethod:
     budgets: Budgets
     replicates: int
     threads: int
+    check: Check
     only: frozenset[str] | None  # the names of the problems that it meets; None for all
 
     def meets(self, planned: PlannedProblem) -> bool:
@@ -56,8 +58,8 @@ def _variants(
     served = choice.pairs
     pairs = [pair for pair in pairs if pair in served] or served[:1]
     settings, thread_counts = entry.model_extra or {}, entry.threads or [config.threads]
-    for point in points_of({**axes_of(settings), "threads": thread_counts}):
-        threads = point.pop("threads")
+    for point in points_of({**axes_of(settings), "threads": thread_counts, "check": entry.check}):
+        threads, check = point.pop("threads"), point.pop("check")
         options = {**settings, **point}
         methods = _checked_methods(choice, pairs, options)
         if entry.label:
@@ -65,8 +67,10 @@ def _variants(
         else:
             label = _default_label(choice.label, methods[pairs[0]], options)
         shows_threads = len(thread_counts) > 1 or (threads != config.threads and not entry.label)
+        shows_check = len(entry.check) > 1 or (check is not Check.NONE and not entry.label)
+        shown: dict[str, object] = {"threads": threads} if shows_threads else {}
         yield PlannedMethod(
-            label=qualified(label, {"threads": threads} if shows_threads else {}),
+            label=qualified(label, shown | ({"check": check.value} if shows_check else {})),
             key=key,
             given=entry.method,
             options=options,
@@ -74,6 +78,7 @@ def _variants(
             budgets=entry.budget or config.budget,
             replicates=entry.replicates or config.replicates,
             threads=threads,
+            check=check,
             only=only,
         )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from harness.checking.second_opinion import Check
 from harness.errors import InputError
 from harness.experiment.config.grids import axes_of
 from harness.experiment.config.method_entries import PlannedMethod, plan_methods
@@ -32,6 +33,7 @@ class PlannedRow:
     problem: Problem
     method: Method
     budget: Budget
+    check: Check
     seed: int
     replicates: int
     limits: Limits
@@ -50,6 +52,7 @@ class PlannedRow:
             self.problem.digest,
             self.method.digest,
             [budget.samples, budget.seconds, budget.threads, budget.memory],
+            self.check,
             self.seed,
             self.behaviour,
             software(with_peers=self.method.is_foreign),
@@ -105,7 +108,7 @@ def _check_size(config: Config, source: Source) -> None:
             points = prod(map(len, axes_of(entry.model_extra or {}).values()))
         budgets = entry.budget or config.budget
         count = problems * points * len(budgets.samples or budgets.seconds or ())
-        count *= len(entry.threads or [config.threads])
+        count *= len(entry.threads or [config.threads]) * len(entry.check)
         rows, trials = rows + count, trials + count * (entry.replicates or config.replicates)
     if rows > MAX_ROWS or trials > MAX_TRIALS:
         raise InputError(
@@ -134,6 +137,7 @@ def _rows(planned: PlannedProblem, entry: PlannedMethod, config: Config) -> Iter
             problem=problem,
             method=method,
             budget=budget,
+            check=entry.check,
             seed=config.seed,
             replicates=entry.replicates,
             limits=config.limits,

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from harness.checking.second_opinion import Check
 from harness.errors import InputError, did_you_mean
 from harness.problems.formats.text import typed_path
 from harness.problems.load import as_evidence
@@ -53,11 +54,17 @@ def _enough_memory(size: int) -> int:
     return size
 
 
+def _spelt_check(given: object) -> str:
+    word = str(given).casefold()
+    return {"yes": "true", "on": "true", "no": "false", "off": "false"}.get(word, word)
+
+
 type Some[T] = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 Text = Annotated[str, Field(min_length=1)]
 Threads = Annotated[Count, Field(le=1024)]
 Samples = Annotated[Count, Field(le=10**15)]
+CheckChoice = Annotated[Check, BeforeValidator(_spelt_check)]
 
 
 class Section(BaseModel):
@@ -111,6 +118,7 @@ class Effort(Section):
     seconds: Positive | None = None
     seed: Whole = 0
     threads: Threads = 1
+    check: CheckChoice = Check.ANY
 
 
 class Limits(Section):
@@ -156,6 +164,7 @@ class MethodEntry(Section):
     replicates: Count | None = None
     threads: Some[Threads] | None = None
     problems: Some[Text] | None = None
+    check: Annotated[Some[CheckChoice], AfterValidator(_distinct)] = Field([Check.NONE])
 
     @classmethod
     def spelled_out(cls, given: Any) -> Any:

@@ -168,6 +168,7 @@ class Schedule:
             problem=self._pickled(row.problem),
             method=batch.pickled_method,
             budget=row.budget,
+            check=row.check,
             seed=row.seed,
             replicate=work.take(),
             seconds=row.time_limit,

@@ -12,6 +12,7 @@ import cloudpickle
 from numpy.random import SeedSequence
 from threadpoolctl import threadpool_limits
 
+from harness.checking.second_opinion import Check, with_second_opinion
 from harness.diagnostics.traces import diagnose, shortened
 from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Estimate
@@ -37,6 +38,7 @@ class Order:
     problem: bytes
     method: bytes
     budget: Budget
+    check: Check = Check.NONE
     seed: int
     replicate: int
     seconds: float
@@ -103,7 +105,7 @@ def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
     seed = trial_seed(order.seed, problem, method, order.budget, order.replicate)
     handed = blinded(problem, order.seed, order.replicate)
     modules, loading = _coldness()
-    estimate = prepared_drive(method, handed, order.budget, seed)
+    estimate = prepared_drive(method, handed, order.budget, seed, order.check)
     modules_after, loading_after = _coldness()
     was_cold = modules_after > modules or loading_after > loading + 1e-3
     pair = hash((order.problem, order.method))
@@ -115,13 +117,14 @@ def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
 
 
 def prepared_drive(
-    method: Method, problem: Problem, budget: Budget, seed: SeedSequence
+    method: Method, problem: Problem, budget: Budget, seed: SeedSequence, check: Check = Check.NONE
 ) -> Estimate:
     """Run a method in a worker. Preparing comes first, since it may load another BLAS."""
     with untimed(), problem.scope:
         method.prepare(problem)
     with _blas_threads(budget.threads):
-        return drive(method, problem, budget, seed)
+        estimate = drive(method, problem, budget, seed)
+        return with_second_opinion(estimate, method, problem, budget, seed, check)
 
 
 def _blas_threads(threads: int) -> AbstractContextManager[Any]:

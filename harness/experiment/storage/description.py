@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import yaml
 
+from harness.checking.second_opinion import Check
 from harness.experiment.config.method_entries import PlannedMethod
 from harness.experiment.config.paths import rebased_method, rebased_option
 from harness.experiment.config.plan import Plan
@@ -139,6 +140,8 @@ def _method_entry(planned: PlannedMethod, config: Config) -> dict[str, Any]:
         entry["replicates"] = planned.replicates
     if planned.threads != config.threads:
         entry["threads"] = planned.threads
+    if planned.check is not Check.NONE:
+        entry["check"] = planned.check is Check.ANY or planned.check.value
     if planned.only:
         entry["problems"] = sorted(planned.only)
     # One name can be a different algorithm for each kind and task, with defaults of its own.

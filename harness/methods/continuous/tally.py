@@ -111,12 +111,11 @@ def pooled_estimate(summaries: Summaries, by_group: Floats, ess: Floats | float)
     """Pool independent groups' estimates (Q, groups)."""
     groups, values = by_group.shape[1], by_group.mean(axis=1)
     errors = by_group.std(axis=1, ddof=1) / np.sqrt(groups)
-    intervals = student_intervals(values, errors, groups - 1)
-    return within_range(summaries, values, errors, intervals, ess)
+    return within_range(summaries, values, errors, groups - 1, ess)
 
 
 def within_range(
-    summaries: Summaries, values: Floats, errors: Floats, intervals: Floats, ess: Floats | float
+    summaries: Summaries, values: Floats, errors: Floats, freedom: float, ess: Floats | float
 ) -> Estimate:
     """Undo rounding past a quantity's range. Groups say little of rare events; counts say more."""
     quantities, statistic = summaries.quantities, summaries.quantities.statistic
@@ -126,7 +125,7 @@ def within_range(
             "Check that it is defined wherever the density is positive, and that the posterior "
             "is proper."
         )
-    is_cdf = statistic == Statistic.CDF
+    is_cdf, intervals = statistic == Statistic.CDF, student_intervals(values, errors, freedom)
     values = np.where(is_cdf | (statistic == Statistic.VARIANCE), np.maximum(values, 0), values)
     values[is_cdf] = np.where(np.abs(values[is_cdf] - 1) < 1e-12, 1.0, values[is_cdf])
     draws = np.broadcast_to(np.maximum(ess, 1.0), values.shape)
@@ -140,7 +139,9 @@ def within_range(
     )
     intervals[:, is_cdf] = intervals[:, is_cdf].clip(0, 1)
     errors[is_rare] = np.fmax(errors[is_rare], (high - low) / (2 * NORMAL_QUANTILE))
-    return Estimate(values=values, standard_errors=errors, intervals=intervals)
+    return Estimate(
+        values=values, standard_errors=errors, intervals=intervals, degrees_of_freedom=freedom
+    )
 
 
 def trace_columns(summaries: Summaries) -> Integers:

@@ -24,6 +24,9 @@ class Auto(Method[DiscreteProblem]):
 
     max_table: Count | None = None
 
+    def includes(self, other: type[Method]) -> bool:
+        return other is Exact and self.max_table is None
+
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         candidates = _candidates(problem, self.max_table)
         return Portfolio(problem, budget, seed, candidates, sweep_operations(problem.graph))

@@ -18,7 +18,7 @@ from harness.problems.tasks import MAP
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND, UNNOTICED_OPERATIONS
 
-DEFAULT_SECONDS = 10.0  # also the work allowed under a budget of samples, which exact draws none of
+DEFAULT_SECONDS = Budget.solving_seconds
 SEARCH_SHARE = 0.11  # of the time, for orders
 WORK_SHARE = 0.8  # of the time, which leaves room for the search and for a poor prediction
 TABLE_SHARE = 0.8  # of the memory, which leaves room for the model and the answer
@@ -40,7 +40,7 @@ class Planner:
     """Makes plans within a budget, or raises Declined with the reason."""
 
     def __init__(self, budget: Budget, seed: SeedSequence, max_table: int | None = None) -> None:
-        self._seconds, self._memory = budget.seconds or DEFAULT_SECONDS, budget.memory
+        self._seconds, self._memory = budget.seconds or budget.solving_seconds, budget.memory
         self._operations = max(self._seconds * OPERATIONS_PER_SECOND, UNNOTICED_OPERATIONS)
         self._seed, self._max_table = seed, max_table
 

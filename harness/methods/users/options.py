@@ -17,7 +17,7 @@ from harness.errors import InputError
 
 # The keys of a config's method entry, and the keywords of `query`.
 RESERVED = frozenset(
-    {"method", "label", "budget", "replicates", "threads", "problems"}
+    {"method", "label", "budget", "replicates", "threads", "problems", "check"}
     | {"model", "evidence", "evidence_file", "options", "samples", "seconds", "seed", "task"}
     | {"variables", "parameters", "expectations"}
 )

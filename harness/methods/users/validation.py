@@ -31,6 +31,9 @@ def validated(problem: Problem, estimate: Estimate) -> Estimate:
         values=_array(estimate, "values", (count,)),
         standard_errors=_array(estimate, "standard_errors", (count,)),
         intervals=_array(estimate, "intervals", (2, count)),
+        scales=None,
+        checked_by=None,  # only the harness's own check may say so
+        checked_error=None,
         cdf_points=_cdf_points(problem, estimate),
         exact=bool(estimate.exact),
         doubts=tuple(

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from harness.diagnostics.chains import ChainSummary
-from harness.diagnostics.intervals import student_intervals
 from harness.errors import NoAnswer
 from harness.estimate import Doubt, Estimate, Floats, Integers, Statistic
 from harness.kernels.sampling.moments import add_lanes
@@ -136,8 +135,7 @@ class MomentRun(ChainRun):
         variances = self._draw_variances(length)
         summary = ChainSummary(halves, variances, draws, summaries.quantities, self._chains.advice)
         values, errors = summary.values, summary.standard_errors
-        intervals = student_intervals(values, errors, summary.count - 1)
-        estimate = within_range(summaries, values, errors, intervals, ess=length)
+        estimate = within_range(summaries, values, errors, summary.count - 1, ess=length)
         if not np.isfinite(errors).all():
             raise NoAnswer("The chains ran off to infinity. Check that the posterior is proper.")
         doubts = self._frozen(summary) or summary.doubts or self._missed_mode(summary)

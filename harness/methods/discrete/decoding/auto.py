@@ -39,6 +39,9 @@ class AutoDecoding(Method[DiscreteProblem]):
 
     max_table: Count | None = None  # caps the junction trees, of the whole model and of its blocks
 
+    def includes(self, other: type[Method]) -> bool:
+        return self.max_table is None or other is not Exact
+
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         best = Incumbent(problem, seed)
         if best.is_proven:

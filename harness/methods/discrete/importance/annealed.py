@@ -50,7 +50,7 @@ class AnnealedImportance(Method[DiscreteProblem]):
 
     name = "annealed-importance"
     guarantee = Guarantee.CONSISTENT
-    traits = (Trait.DRAWS, Trait.WEIGHTS)
+    traits = (Trait.DRAWS, Trait.WEIGHTS, Trait.TEMPERED)
 
     temperatures: Annotated[Count, Field(le=MAX_TEMPERATURES)] | None = None
 

@@ -1,0 +1,1 @@
+"""A second opinion on an answer, from a route that owes nothing to its method."""
