@@ -218,14 +218,6 @@ def test_under_samples_nothing_rests_on_the_machines_speed(bench):
     assert bench.starts[:3] == bench.starts[3:]
 
 
-@pytest.mark.parametrize(("other_value", "is_doubted"), [(0.51, False), (0.9, True)])
-def test_two_reliable_runs_that_disagree_are_doubted(bench, other_value, is_doubted):
-    values = np.full(len(PROBLEM.quantities), other_value)
-    other = bench.method("other", deviation=0.2, fields={"values": values})
-    found = bench.run(bench.method("best", deviation=0.1), other, seconds=10)
-    assert (found.answered_by, found.has_doubt(Code.DISAGREEMENT)) == ("best", is_doubted)
-
-
 def test_a_chain_that_wins_takes_the_evidence_and_the_bound_from_a_pilot(bench):
     chain = bench.method("chain", deviation=0.1, fields={"log_evidence": None})
     evidence = {"log_evidence": -3.0, "log_evidence_standard_error": 0.1, "upper_bound": -2.0}

@@ -16,6 +16,7 @@ from harness.problems.numbers import Count, Whole
 
 Strength = Annotated[float, Field(ge=-1e6, le=1e6)]
 Chance = Annotated[float, Field(gt=0, le=0.5)]
+Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
 Width = Annotated[Count, Field(le=40)]
 SPINS = np.array([-1.0, 1.0])
 CHECKS_PER_BIT, BITS_PER_CHECK = 3, 6
@@ -98,15 +99,23 @@ def ldpc(size: Count = 48, noise: Chance = 0.05, seed: Whole = 0) -> DiscreteMod
 
 
 def random_network(
-    size: Count = 50, states: Count = 2, parents: Width = 2, width: Width = 5, seed: Whole = 0
+    size: Count = 50,
+    states: Count = 2,
+    parents: Width = 2,
+    width: Width = 5,
+    concentration: Concentration = 1.0,
+    seed: Whole = 0,
 ) -> DiscreteModel:
-    """A Bayesian network whose variables take their parents from the `width` before them."""
+    """A Bayesian network whose variables take their parents from the `width` before them.
+
+    Its rows are Dirichlet draws. A `concentration` well under 1 makes them nearly deterministic.
+    """
     _check_size(size, states, size * states ** (min(parents, width) + 1))
     rng = np.random.default_rng(seed)
     picks = np.arange(size)[:, None] - 1 - rng.random((size, width)).argsort(axis=1)[:, :parents]
     groups = [sorted(parent for parent in row if parent >= 0) for row in picks.tolist()]
     first_row = starts_of([states ** len(group) for group in groups])
-    tables = np.split(rng.dirichlet(np.ones(states), first_row[-1]), first_row[1:-1])
+    tables = np.split(rng.dirichlet(np.full(states, concentration), first_row[-1]), first_row[1:-1])
     names = _numbered(size, "x"), [_numbered(states)] * size
     return bayesian_network("random-network", *names, groups, tables)
 
