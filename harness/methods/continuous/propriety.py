@@ -1,0 +1,144 @@
+"""Whether a density stays level, or falls too slowly, on some way out to infinity.
+
+One coordinate is taken ever further out while the others climb, so the path follows any ridge.
+The mass beside the path is its height times its widths: the neck of a funnel rises for ever, and
+yet holds nothing. The integral is infinite if each doubling of the distance adds as much mass.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from harness.estimate import Floats, Integers
+from harness.methods.continuous.coordinate_ascent import (
+    MIN_RELATIVE_STEP,
+    LogDensity,
+    Summits,
+    ascend,
+    finite,
+    forgiving,
+)
+from harness.problems.continuous.model import ContinuousModel
+
+# In widths. They are close at first, since exp overflows at 710, and they end beyond any prior.
+DISTANCES = 2.0 ** np.r_[1:12, 12:100:4]
+MAX_DEPTH = 1e9  # in log density below the start: no plateau lies deeper
+SLOPE_TOLERANCE = 1e-3  # Gamma(0.001, 0.001), the vaguest prior in use, falls by far more
+MAX_FOLLOWED_DIMENSION = 12  # beyond it, only the axes that look level are followed
+MAX_SUSPECTS, MAX_SCREENED_NUMBERS = 2, 2**18  # which take milliseconds
+SWEEPS = 12  # of the other coordinates at each distance, at most
+SAFE_EXPONENT = 300.0  # exp(2x) is still a number
+
+
+@np.errstate(all="ignore")
+def why_improper(
+    model: ContinuousModel, points: Floats, log_density: LogDensity | None = None
+) -> str | None:
+    """Say along which variable the integral is infinite, looking out from a few points (D, n).
+
+    It draws no random numbers. A caller that counts or limits the work passes its `log_density`.
+    """
+    if model.is_normalised:
+        return None
+    density = partial(forgiving, log_density or model.log_density)
+    starts = Summits(points, finite(density(points)), 0.1 * np.abs(points) + 0.1)
+    starts = starts.take(np.isfinite(starts.heights))
+    size, count = starts.points.shape
+    owners, axes, signs = (part.ravel() for part in np.mgrid[:count, :size, -1:2:2])
+    if size <= MAX_FOLLOWED_DIMENSION:
+        widths = np.minimum(starts.widths, ascend(density, starts, 2).widths)
+        starts = starts._replace(widths=widths)
+    else:
+        kept = _level_rays(density, starts, owners, axes, signs)
+        owners, axes, signs = owners[kept], axes[kept], signs[kept]
+    if not len(axes):
+        return None
+    falls = _follow(density, starts.take(owners), axes, signs)
+    if np.isnan(falls).all():
+        return None
+    ray = int(np.nanargmin(falls))
+    name, is_rising = _variable_along(model, starts.points[:, owners[ray]], axes[ray], signs[ray])
+    how = "stays level" if abs(falls[ray]) < 0.01 else "falls too slowly"
+    return (
+        f"The posterior is improper: its density {'keeps rising' if falls[ray] < -0.01 else how} "
+        f"as {name} {'grows' if is_rising else 'falls'}, so its integral is infinite and no mean "
+        f"exists. Give {name} a proper prior."
+    )
+
+
+def _level_rays(
+    density: LogDensity, starts: Summits, owners: Integers, axes: Integers, signs: Integers
+) -> Integers:
+    """Return the few straight rays that fall least far out, if they fall as slowly as 1 / x."""
+    rays = np.arange(min(len(axes), max(MAX_SCREENED_NUMBERS // len(starts.points), 2)))
+    heights = []
+    for distance in (SAFE_EXPONENT / 2, SAFE_EXPONENT, 1e20, 2e20):
+        far = starts.points[:, owners[rays]]
+        far[axes[rays], rays] += signs[rays] * distance
+        heights.append(density(far))
+    near, further, far, furthest = heights
+    drops = np.where(np.isfinite(far - furthest), far - furthest, near - further)
+    is_level = (drops < np.log(2) + 0.01) & (further > starts.heights[owners[rays]] - MAX_DEPTH)
+    is_level &= ~np.isfinite(far) | (far > further - MAX_DEPTH)
+    return rays[is_level][np.argsort(np.abs(drops[is_level]))[:MAX_SUSPECTS]]
+
+
+def _follow(density: LogDensity, starts: Summits, axes: Integers, signs: Integers) -> Floats:
+    """Return the power with which the height falls on each path, or NaN if its mass is finite."""
+    rays = np.arange(len(axes))
+    is_free = np.arange(len(starts.points))[:, None] != axes
+    points, widths = starts.points.copy(), starts.widths.copy()
+    origins, units = points[axes, rays], signs * widths[axes, rays]
+    velocities, is_cut = np.zeros(points.shape), np.zeros(len(rays), bool)
+    heights, masses = np.full((2, len(DISTANCES), len(rays)), np.nan)
+    for index, stride in enumerate(np.diff(DISTANCES, prepend=0)):
+        # A ridge goes on as it went, but the drift to a plateau's middle does not.
+        tried = np.stack((points[:, rays], points[:, rays] + stride * velocities[:, rays]), axis=1)
+        tried[axes[rays], :, np.arange(len(rays))] = (origins + units * DISTANCES[index])[
+            rays, None
+        ]
+        found = density(tried.reshape(len(points), -1)).reshape(2, -1)
+        best = finite(found).argmax(axis=0), np.arange(len(rays))
+        guess = Summits(tried[:, *best], found[best], widths[:, rays])
+        tolerance = 1e-4 * (1 + np.abs(starts.heights[rays] - guess.heights))
+        top = ascend(density, guess, SWEEPS, tolerance, is_free[:, rays])
+        rounding = MIN_RELATIVE_STEP * (np.abs(top.points) + starts.widths[:, rays])
+        is_thin = is_free[:, rays] & (top.widths < 1e3 * rounding)
+        is_cut[rays] = ~(top.heights < np.inf) | is_thin.any(axis=0)
+        velocities[:, rays] = (top.points - points[:, rays]) / stride
+        points[:, rays], widths[:, rays] = top.points, top.widths
+        is_alive = ~is_cut[rays] & (top.heights > starts.heights[rays] - MAX_DEPTH)
+        if not len(rays := rays[is_alive]):
+            break
+        heights[index, rays] = top.heights[is_alive]
+        volumes = (np.log(widths[:, rays]) * is_free[:, rays]).sum(axis=0)
+        masses[index, rays] = heights[index, rays] + volumes + np.log(DISTANCES[index])
+    falls = np.full(len(axes), np.nan)
+    for ray in (*rays, *np.flatnonzero(is_cut)):
+        if (end := np.isfinite(masses[:, ray]).sum()) < 4:
+            continue
+        last = end - 1 - np.array([2, 1, 0]) * (1 if is_cut[ray] else 4)
+        spans = np.diff(np.log(DISTANCES[last]))
+        earlier, slope = np.diff(masses[last, ray]) / spans
+        if is_cut[ray]:
+            # Overflow or rounding hides the rest, so the fall must not be gathering pace,
+            # and the support must not end just beyond.
+            beyond = points[:, ray].copy()
+            beyond[axes[ray]] = np.sign(units[ray]) * max(abs(beyond[axes[ray]]), SAFE_EXPONENT)
+            is_steady = slope > min(earlier, 1) - SLOPE_TOLERANCE
+            if not is_steady or density(beyond[:, None])[0] == -np.inf:
+                continue
+        if min(earlier, slope) > -10 * SLOPE_TOLERANCE:
+            falls[ray] = -np.diff(heights[last, ray])[1] / spans[1]
+    return falls
+
+
+def _variable_along(
+    model: ContinuousModel, point: Floats, axis: int, sign: int
+) -> tuple[str, bool]:
+    """Return the first variable that a coordinate moves, and whether it rises on that way."""
+    pair = point[:, None].repeat(2, axis=1)
+    pair[axis, 1] += sign * (1 + abs(point[axis]))
+    changes = np.nan_to_num(np.diff(model.constrain(pair))[:, 0])
+    row = int((changes != 0).argmax()) if changes.any() else axis
+    return model.variables[row], (changes[row] or sign) > 0
