@@ -59,6 +59,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("metropolis-hastings", "continuous.mcmc.metropolis_hastings:ContinuousMetropolisHastings"),
         ("hamiltonian", "continuous.mcmc.hamiltonian:Hamiltonian"),
         ("langevin", "continuous.mcmc.langevin:Langevin"),
+        ("sequential-monte-carlo", "continuous.smc.sampler:SequentialMonteCarlo"),
         (
             "expectation-propagation",
             "continuous.variational.expectation_propagation:ExpectationPropagation",

@@ -44,13 +44,17 @@ class ContinuousMethod(Method[ContinuousProblem]):
         problem.model.prepare(*self.functions)
 
 
+def density_operations(model: ContinuousModel, budget: Budget, rng: Generator) -> float:
+    """Return what the density costs at a point. It is timed only under a budget of seconds."""
+    if budget.seconds is None:
+        return model.operations
+    points = model.scatter(rng, TIMED_POINTS)
+    return max(model.operations, timed_operations(lambda: model.log_density(points), TIMED_POINTS))
+
+
 def survey(model: ContinuousModel, budget: Budget, rng: Generator) -> tuple[MixtureFit, float]:
     """Return a fit to the modes, and the operations that the density costs at a point."""
-    operations = model.operations
-    if budget.seconds is not None:
-        points = model.scatter(rng, TIMED_POINTS)
-        timed = timed_operations(lambda: model.log_density(points), TIMED_POINTS)
-        operations = max(operations, timed)
+    operations = density_operations(model, budget, rng)
     samples = budget.expected_samples(operations)
     climbs = np.clip(samples / SAMPLES_PER_CLIMB, 4, MAX_CLIMBS)
     # A narrow mode beside a wide one draws few starts, so a larger budget scatters more.

@@ -44,12 +44,13 @@ class IndependentRun(Run):
         budget: Budget,
         draw: Callable[[int], tuple[Floats, Floats | None]],
         operations: float,
+        groups: int | None = None,
     ) -> None:
         self.problem, self._draw, self._limit = problem, draw, budget.samples or np.inf
         summaries = problem.summaries
         self._stretch = budget.samples_per_stretch(operations + TALLY_OPERATIONS * summaries.rows)
         affordable = MAX_BLOCK_NUMBERS // (DRAWS_A_GROUP * summaries.rows)
-        groups = min(max(affordable, MIN_GROUPS), MAX_GROUPS)
+        groups = groups or min(max(affordable, MIN_GROUPS), MAX_GROUPS)
         self._groups = int(max(min(groups, self._limit), 2))
         block = np.clip(BLOCK_NUMBERS // summaries.rows, DRAWS_A_GROUP * groups, MAX_BLOCK)
         self._block = max(int(min(block, self._stretch)) // groups, 1) * groups

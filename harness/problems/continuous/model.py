@@ -26,6 +26,7 @@ type Share = Annotated[float, Field(gt=0, lt=1)]
 
 LOG_TWO_PI = log(2 * pi)
 DIFFERENCE_STEP = 1e-6
+DIFFERENCE_NUMBERS = 2**11  # with fewer in a call, the call costs more than they do
 PROBED_POINTS = 64
 
 
@@ -34,7 +35,7 @@ class ContinuousModel(ProbedModel, ABC):
     description: str
     variables: tuple[str, ...]
     has_density = True
-    has_prior = False  # `draw_prior` and `log_likelihood` work
+    has_prior = False  # `draw_prior`, `log_prior` and `log_likelihood` work
     has_quantile = False  # `quantile` works
     has_mode = True
     has_variance = True  # unless it is known to have none
@@ -100,6 +101,9 @@ class ContinuousModel(ProbedModel, ABC):
     def log_likelihood(self, points: Floats) -> Floats:
         raise NotImplementedError
 
+    def log_prior(self, points: Floats) -> Floats:
+        return self.log_density(points) - self.log_likelihood(points)
+
     def quantile(self, uniforms: Floats) -> Floats:
         """Turn independent uniforms (D, n) into exact draws of the values."""
         raise NotImplementedError
@@ -132,13 +136,16 @@ class Posterior(ContinuousModel):
 
 def differences(function: Callable[[Floats], Floats], points: Floats) -> Floats:
     """Return a function's gradient (D, n) by central differences."""
-    gradient = np.empty_like(points)
-    for axis in range(len(points)):
-        above, below = points.copy(), points.copy()
-        step = DIFFERENCE_STEP * (1 + np.abs(points[axis]))
-        above[axis] += step
-        below[axis] -= step
-        gradient[axis] = (function(above) - function(below)) / (2 * step)
+    gradient, steps = np.empty_like(points), DIFFERENCE_STEP * (1 + np.abs(points))
+    size, count = points.shape
+    together = max(DIFFERENCE_NUMBERS // max(points.size, 1), 1)
+    for first in range(0, size, together):
+        axes = np.arange(first, min(first + together, size))
+        shifted = np.tile(points[:, None, None], (1, 2, len(axes), 1))
+        shifted[axes, 0, axes - first] += steps[axes]
+        shifted[axes, 1, axes - first] -= steps[axes]
+        above, below = function(shifted.reshape(size, -1)).reshape(2, len(axes), count)
+        gradient[axes] = (above - below) / (2 * steps[axes])
     return gradient
 
 

@@ -204,6 +204,7 @@ class PymcModel(ContinuousModel):
             "log_density": model.logp,
             "gradient": model.logp,
             "log_likelihood": self._likelihood_graph,
+            "log_prior": lambda: model.varlogp,
             "log_jacobian": lambda: model.varlogp - model.varlogp_nojac,
             "constrain": lambda: pt.concatenate([one.ravel() for one in self._values_graph()]),
         }
@@ -267,7 +268,7 @@ class PymcModel(ContinuousModel):
 
     def prepare(self, *functions: str) -> None:
         for function in functions:
-            needs_prior = function in ("draw_prior", "log_likelihood", "scatter")
+            needs_prior = function in ("draw_prior", "log_prior", "log_likelihood", "scatter")
             is_identity = function == "constrain" and self._is_plain
             if not is_identity and (self.has_prior or not needs_prior):
                 self._get(function)
@@ -288,6 +289,9 @@ class PymcModel(ContinuousModel):
 
     def log_likelihood(self, points: Floats) -> Floats:
         return self._each("log_likelihood", points)
+
+    def log_prior(self, points: Floats) -> Floats:
+        return self._each("log_prior", points)
 
     def log_jacobian(self, points: Floats) -> Floats:
         return self._each("log_jacobian", points)

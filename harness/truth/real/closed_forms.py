@@ -13,6 +13,7 @@ from harness.problems.continuous.gaussians import Factorisation, Gaussian
 from harness.problems.continuous.laws import Dirichlet, Law
 from harness.problems.continuous.model import LOG_TWO_PI, ContinuousModel
 from harness.problems.continuous.posteriors import Conjugate
+from harness.problems.continuous.random_targets import Funnel, NormalMixture, WarpedNormal
 from harness.truth.real.marginals import (
     CURVE_POINTS,
     Expected,
@@ -23,6 +24,7 @@ from harness.truth.real.marginals import (
     Solution,
     by_transform,
 )
+from harness.truth.real.random_targets import of_random_target
 
 
 def closed_form(model: ContinuousModel) -> Solution | None:
@@ -32,6 +34,8 @@ def closed_form(model: ContinuousModel) -> Solution | None:
     match model:
         case Gaussian():
             return _gaussian(model)
+        case NormalMixture() | WarpedNormal() | Funnel():
+            return of_random_target(model)
         case Law() if not (model.is_from_scipy and hasattr(model.law, "stats")):
             return _through_quantiles(model)
         case Law():

@@ -94,7 +94,8 @@ class MixtureFit:
     def _placed(self, white: Floats, chosen: Integers) -> Floats:
         points = np.empty_like(white)
         for index, part in enumerate(self.parts):
-            points = np.where(chosen == index, part.centre[:, None] + part.unwhiten(white), points)
+            own = np.flatnonzero(chosen == index)
+            points[:, own] = part.centre[:, None] + part.unwhiten(white[:, own])
         return points
 
     def _log_part(self, part: MixtureComponent, white: Floats) -> Floats:
@@ -112,7 +113,10 @@ class MixtureFit:
         return np.array(logs) + np.log(self.shares)[:, None]
 
     def log_density(self, points: Floats) -> Floats:
-        logs = self.log_parts(points)
+        return self.log_sum(self.log_parts(points))
+
+    @staticmethod
+    def log_sum(logs: Floats) -> Floats:
         if len(logs) == 1:
             return logs[0]
         top = logs.max(axis=0)

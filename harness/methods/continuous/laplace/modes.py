@@ -142,7 +142,7 @@ def shape_at(surface: Surface, mode: Floats) -> MixtureComponent:
     return _rescaled_normal(surface, mode, _curvature_root(surface, mode))
 
 
-def _rises_to(surface: Surface, starts: Floats, mode: Floats) -> Flags:
+def rises_to(surface: Surface, starts: Floats, mode: Floats) -> Flags:
     """Mark the starts from which the straight path to the mode never goes down."""
     shares = np.linspace(0, 1, PATH_POINTS)[:, None]
     path = starts[:, None] + shares * (mode[:, None] - starts)[:, None]
@@ -166,7 +166,7 @@ def find_modes(
             if modes[-1].log_mass <= max(mode.log_mass for mode in modes) + MIN_LOG_MASS:
                 failed += 1
             elif starts.size:
-                starts = starts[:, ~_rises_to(surface, starts, point)]
+                starts = starts[:, ~rises_to(surface, starts, point)]
         if not starts.size or failed == MAX_FAILED_CLIMBS:
             break
     return modes

@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo: tempered particles, the mixture fitted to them, and islands."""
