@@ -81,8 +81,12 @@ def chain_estimate(
     is_uncertain: Flags,
     advice: str,
     find_trap: TrapCheck = frozen_chains,
+    restarts: float = np.inf,
 ) -> Estimate:
-    """Pool the states' shares (2, batches, chains, Q), as `ChainSummary` takes them."""
+    """Pool the states' shares (2, batches, chains, Q), as `ChainSummary` takes them.
+
+    Where only so many `restarts` could bring a new mode, the errors allow for one more that does.
+    """
     shares = halves.mean(axis=(0, 1, 2))
     variances = np.where(is_uncertain, shares * (1 - shares), 0)
     summary = ChainSummary(halves, variances, draws, quantities, advice)
@@ -92,6 +96,7 @@ def chain_estimate(
     if doubts := summary.doubts or trap:
         # They tell no more than their starts, and a trapped chain's batches share one.
         ess = summary.chains if trap else summary.count
+    errors = np.hypot(errors, 1 / (restarts + summary.chains))
     return _with_errors(summary.values, errors, summary.count - 1, ess, is_uncertain, doubts)
 
 

@@ -31,7 +31,7 @@ CHAINS = [
     method("block-gibbs", max_block=2, tally="count"),
     method("collapsed-gibbs", max_table=4),
 ]
-SAMPLERS = WEIGHTED + SUMMING + CHAINS
+SAMPLERS = [*WEIGHTED, *SUMMING, *CHAINS, method("parallel-tempering")]
 DEFAULTS = [method(name) for name in dict.fromkeys(sampler.name for sampler in SAMPLERS)]
 
 

@@ -1,0 +1,163 @@
+"""Parallel tempering: Gibbs chains at many temperatures, which swap their states.
+
+The hottest draws from the uniform law, which owes nothing to the prior or to a fit, so a mode is
+not missed for being rare under those. A zero is only a penalty, which grows without limit on the
+way to the coldest rung. So hot chains cross it, and the coldest samples the model itself.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from math import ceil, sqrt
+from typing import Annotated
+
+import numpy as np
+from numpy.random import SeedSequence
+from pydantic import Field
+
+from harness.diagnostics.marginals import chain_estimate, uncertain_states
+from harness.estimate import Estimate, Floats, Integers
+from harness.kernels.sampling.lane_step import Lanes, make_lanes
+from harness.kernels.sampling.lanes import substream
+from harness.kernels.sampling.replica_exchange import Tally, scan_ladders
+from harness.kernels.sampling.step_plan import blanket_steps, product_steps, step_operations
+from harness.kernels.search.constraints import find_states, has_zeros
+from harness.kernels.search.simplify import simplify
+from harness.methods.discrete.kept import KeptDraws, possible_in, states_in
+from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEPT_DRAWS
+from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.numbers import Count
+from harness.running.budget import Budget
+from harness.running.chains import MIN_CHAINS, ChainCount, require_chains
+from harness.running.costs import UNNOTICED_OPERATIONS, Cost, sweep_operations
+from harness.running.method import Guarantee, Method, Run, Trait
+from harness.running.phases import SET_UP_SHARE
+from harness.running.tempering import ADVICE, SCANS_PER_RUNG, TemperingRun, ladders_for
+
+MAX_TEMPERATURES = 1000  # a round trip would take longer than any budget
+SET_UP_SWEEPS = 300  # what planning, the first scans and the summary cost
+LANES, STARTS, FEASIBLE = range(3)  # streams
+
+
+class ParallelTempering(Method[DiscreteProblem]):
+    """Chains at many temperatures that swap states, for several modes, zeros and ln Z."""
+
+    name = "parallel-tempering"
+    guarantee = Guarantee.CONSISTENT
+    traits = (Trait.DRAWS,)
+
+    chains: Annotated[ChainCount, Field(ge=MIN_CHAINS)] | None = None  # each with its own ladder
+    temperatures: Annotated[Count, Field(ge=2, le=MAX_TEMPERATURES)] | None = None
+
+    def cost(self, problem: DiscreteProblem) -> Cost:
+        """In sweeps: a few round trips of the fewest ladders."""
+        rungs = self.temperatures or _Path(problem.graph).likely_rungs
+        sweeps = (self.chains or MIN_CHAINS) * SCANS_PER_RUNG * rungs**2
+        return Cost(sweeps * sweep_operations(problem.graph))
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        budget.require_set_up(SET_UP_SWEEPS * sweep_operations(problem.graph))
+        return _Run(problem, self, budget, seed)
+
+
+class _Path:
+    """At power t, each table is taken over its largest entry, and no log is below -depth / (1 - t).
+
+    The depth is twice that of a typical entry. So zeros, and entries that are nearly zero, do not
+    freeze the chains before the ordinary entries have had their say.
+    """
+
+    def __init__(self, graph: Factors) -> None:
+        maxima = graph.log_maxima()
+        logs = graph.log_table - np.repeat(maxima, np.diff(graph.first_entry))
+        self.graph = graph._replace(log_table=logs)
+        self.log_uniform = float(maxima.sum() + np.log(graph.cardinality).sum())
+        depths = -logs[(logs < 0) & (logs > -np.inf)]
+        self._depth = 2 * max(float(np.median(depths)) if len(depths) else 0.0, 1.0)
+
+    def at(self, powers: Floats) -> Floats:
+        """Return the powers and their floors (2, rungs)."""
+        with np.errstate(divide="ignore"):
+            return np.stack((powers, -self._depth / (1 - powers)))
+
+    @cached_property
+    def likely_rungs(self) -> int:
+        """The barrier grows as the deviation of the log value, until the entropy is used up."""
+        graph, sizes = self.graph, np.diff(self.graph.first_entry)
+        logs = np.maximum(graph.log_table, -2 * self._depth)
+        mean, square = (np.add.reduceat(x, graph.first_entry[:-1]) / sizes for x in (logs, logs**2))
+        variance = min(abs(square - mean**2).sum(), 2 * np.log(graph.cardinality).sum())
+        return 2 + ceil(sqrt(variance))
+
+
+class _Run(TemperingRun):
+    def __init__(
+        self, problem: DiscreteProblem, given: ParallelTempering, budget: Budget, seed: SeedSequence
+    ) -> None:
+        self._view = view = simplify(problem)
+        self._quantities, self._seed, self._path = problem.quantities, seed, _Path(view.graph)
+        graph = self._path.graph
+        self._steps = blanket_steps(graph, 0), product_steps(graph)
+        operations = 2 * sum(map(step_operations, self._steps))
+        rungs = given.temperatures or self._path.likely_rungs
+        count = given.chains or ladders_for(budget, budget.expected_samples(operations), rungs)
+        lane_bytes = 2 * graph.variable_count + 8 * int(graph.cardinality.max(initial=0)) + 200
+        least, tally_bytes = given.temperatures or 2, BYTES_PER_CELL * len(view.settled)
+        require_chains(budget, count, tally_bytes + least * lane_bytes)
+        most = min((budget.memory // count - tally_bytes) // lane_bytes, MAX_TEMPERATURES)
+        super().__init__(budget, operations, count, rungs, (least, given.temperatures or most))
+
+        self._made, rng = 0, np.random.default_rng(substream(seed, STARTS))
+        self._lanes = [self._new_lanes(len(ladders.rung)) for ladders in self.ladders]
+        for lanes in self._lanes:
+            lanes.states[:] = (
+                rng.random(lanes.states.shape, np.float32) * graph.cardinality[:, None]
+            )
+        if has_zeros(graph):  # the coldest rung must start on a possible state, and stays on them
+            search = max(SET_UP_SHARE * budget.operations(operations), 100 * UNNOTICED_OPERATIONS)
+            starts = states_in(view, find_states(problem, count, substream(seed, FEASIBLE), search))
+            for lanes, ladders in zip(self._lanes, self.ladders, strict=True):
+                top = ladders.lane[-1]
+                lanes.states[:, top], starts = starts[: len(top)].T, starts[len(top) :]
+        self._chances = [
+            np.zeros((self.segments + 1, len(view.quantities), len(ladders.round_trips)))
+            for ladders in self.ladders
+        ]
+        self._kept, traced = KeptDraws(problem, view), min(KEPT_CHAINS, count)
+        shape = traced, min(KEPT_DRAWS, self._kept.max_draws // traced), len(self._kept.variables)
+        self._trace, self._recorded = np.zeros(shape, self._lanes[0].states.dtype), 0
+
+    def _new_lanes(self, width: int) -> Lanes:
+        self._made += 1
+        seed = substream(self._seed, LANES, self._made)
+        return make_lanes(self._view.graph.cardinality, width, seed)
+
+    def rearrange(self, group: int, sources: Integers) -> None:
+        old, self._lanes[group] = self._lanes[group], self._new_lanes(len(sources))
+        self._lanes[group].states[:] = old.states[:, sources]
+
+    def scan(self, group: int, scans: int, segment: int | None, stones: Floats) -> None:
+        lanes, ladders, path = self._lanes[group], self.ladders[group], self._path.at(self.powers)
+        tally = Tally(self._chances[group][-1 if segment is None else segment], stones)
+        kept = scans if group == 0 and segment is not None else 0
+        room = self._trace[:, self._recorded :][:, :kept]
+        draws, scratch = np.empty(room.shape, room.dtype), np.empty((4, len(lanes.rows)))
+        columns = self._kept.variables
+        scan_ladders(*self._steps, path, lanes, ladders, scratch, scans, tally, columns, draws)
+        if kept:
+            room[:], self._recorded = draws, self._recorded + kept
+
+    def pool_top(self, segments: Integers, draws: int, round_trips: int) -> Estimate:
+        view, lengths = self._view, np.take(self.phases.draws, segments)
+        halves = np.tile(view.settled, (*segments.shape, self.count, 1))
+        sums = np.concatenate(self._chances, axis=-1)[segments].swapaxes(2, 3)
+        halves[..., view.quantities] = sums / lengths[..., None, None]
+        is_uncertain = uncertain_states(self._quantities, possible_in(view))
+        estimate = chain_estimate(
+            halves, draws, self._quantities, is_uncertain, ADVICE, restarts=round_trips
+        )
+        return replace(
+            estimate,
+            log_evidence=view.log_constant + self._path.log_uniform,
+            trace=self._kept.trace(self._trace[:, : self._recorded]),
+        )
