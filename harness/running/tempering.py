@@ -28,16 +28,16 @@ FIRST_ROUND = 4  # scans, which offer each pair two swaps
 RUNGS_PER_BARRIER = 2.0  # half the swaps are then refused, which makes round trips cheapest
 SCANS_PER_RUNG = 20  # a round trip takes about four, so a shorter run sees too few
 AMPLE_TRIPS = 100  # of each ladder in one round: more tuning would change nothing
-# Each round trip may bring a new mode to the top. With fewer, one of a tenth of the mass may be missed.
+# A round trip may bring a new mode. With fewer, one that holds a tenth of the mass may be missed.
 MIN_TRIPS, MIN_TRIPS_EACH = 30, 2
 ADVICE = "Try a larger budget."
 
 
 def ladders_for(budget: Budget, sweeps: float, rungs: int) -> int:
     """More ladders give better error bars, but each needs round trips of its own."""
-    wanted = sqrt(sweeps / SCANS_PER_RUNG) / rungs
-    most = GROUP * (4 if budget.samples else max(2, budget.threads))
-    return max(MIN_CHAINS, int(min(wanted, most)) // GROUP * GROUP)
+    lengths = sweeps / (SCANS_PER_RUNG * (GROUP * rungs) ** 2)  # of one group, in ample runs
+    groups = min(int(lengths**0.25), 4 if budget.samples else max(2, budget.threads))
+    return max(MIN_CHAINS, groups * GROUP)
 
 
 class TemperingRun(ChainRun):
@@ -89,8 +89,12 @@ class TemperingRun(ChainRun):
         return max(1, threads * self.budget.samples_per_stretch(self._operations) // self.width)
 
     def advance(self, spent: float) -> None:
-        if not self._round:
-            return super().advance(spent)
+        if self._round:
+            self._tune(spent)
+        else:
+            super().advance(spent)
+
+    def _tune(self, spent: float) -> None:
         scans = min(self.stretch(), self._round - self._scans)
         self.move(scans, None)
         self.samples, self._scans = self.samples + scans * self.width, self._scans + scans
@@ -114,7 +118,7 @@ class TemperingRun(ChainRun):
             self.rearrange(group, ladders.lane[nearest].ravel())
 
     def _end_tuning(self) -> None:
-        """A short burn-in follows, as the lanes have been copied to rungs that are not their own."""
+        """A short burn-in follows, as the lanes have been copied to new rungs."""
         budget, self._round = self.budget, 0
         if budget.samples:
             budget = replace(budget, samples=budget.samples - self.samples)

@@ -45,7 +45,7 @@ def empty_stones(rungs: int, count: int) -> Floats:
 def swap(ladders: Ladders, gains: Floats, uniform: Floats, stones: Floats) -> None:
     """Offer the swaps that are due, and name the next partners.
 
-    `gains` (lanes,) is the log density of a lane's state on its partner's rung, less that on its own.
+    `gains` (lanes,) is a state's log density on its partner's rung, less that on its own.
     """
     lane, (rungs, count) = ladders.lane, ladders.lane.shape
     parity = ladders.offers[0] - ladders.offers[1]

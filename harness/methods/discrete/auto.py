@@ -40,11 +40,13 @@ def _candidates(problem: DiscreteProblem, max_table: int | None) -> Iterator[Can
         from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
         from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
         from harness.methods.discrete.mcmc.gibbs import Gibbs
+        from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
 
     yield Candidate(MiniBucketImportance(max_table=max_table))
     yield Candidate(SummedImportance(max_table=max_table) if max_table else GuidedImportance())
     if not problem.is_directed:
         yield Candidate(AnnealedImportance())
+    yield Candidate(ParallelTempering())
     yield Candidate(BlockGibbs(max_table=max_table))
     # Zeros trap single changes, and many trapped chains can look better than a few free ones.
     yield Candidate(Gibbs(max_table=max_table), has_pilot=not has_zeros(problem.graph))

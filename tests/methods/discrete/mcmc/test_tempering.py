@@ -45,10 +45,10 @@ TRAPS = {
 @pytest.mark.parametrize("name", TRAPS)
 def test_it_mixes_where_single_changes_are_trapped(name):
     problem = TRAPS[name]()
-    truth, estimate = exact(problem), answer(TEMPERING, problem, samples=600_000)
+    truth, estimate = exact(problem), answer(TEMPERING, problem, samples=2_000_000)
     assert estimate.reliable
-    assert estimate.samples <= 600_000
-    assert_within_errors(estimate, truth.values)
+    assert estimate.samples <= 2_000_000
+    assert_within_errors(estimate, truth.values, largest_error=0.03)
     limit = 5 * estimate.log_evidence_standard_error
     assert abs(estimate.log_evidence - truth.log_evidence) < limit < 0.4
     assert all(problem.log_value(draw) > -np.inf for draw in estimate.trace.draws[0, :50])
