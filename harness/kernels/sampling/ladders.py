@@ -13,7 +13,7 @@ import numpy as np
 from harness.estimate import Flags, Floats, Integers
 from harness.kernels.compiler import kernel
 
-MIN_REJECTION = 0.01  # that any pair counts as, so that no stretch of the path is left bare
+MIN_RATE = 0.01  # of swaps taken or refused: a short round cannot measure less
 
 
 class Ladders(NamedTuple):
@@ -74,13 +74,15 @@ def barriers(groups: Sequence[Ladders]) -> Floats:
     rejections = np.sum([ladders.rejections for ladders in groups], axis=0)
     offers = sum(ladders.offers * len(ladders.round_trips) for ladders in groups)
     rates = rejections / np.maximum(np.resize(offers, len(rejections)), 1)
-    return np.append(0.0, np.cumsum(np.maximum(rates, MIN_REJECTION)))
+    return np.append(0.0, np.cumsum(np.maximum(rates, MIN_RATE)))
 
 
 def respaced(powers: Floats, barrier: Floats, rungs: int) -> tuple[Floats, Integers]:
     """Return powers that are equally hard to swap between, and the old rung nearest to each."""
+    # A rate stops at one however far apart the rungs are, so it is first stretched to a distance.
+    distances = np.append(0.0, np.cumsum(-np.log(np.maximum(1 - np.diff(barrier), MIN_RATE))))
     old = np.arange(len(powers))
-    places = np.interp(np.linspace(0, barrier[-1], rungs), barrier, old)
+    places = np.interp(np.linspace(0, distances[-1], rungs), distances, old)
     return np.interp(places, old, powers), places.round().astype(np.int64)
 
 

@@ -77,7 +77,7 @@ def test_chains_that_agree_are_doubted_without_round_trips():
 def test_a_ladder_serves_any_kind_of_state():
     """Exact normal draws, whose precision goes from 1 to 10,000."""
     rng, powers, count = np.random.default_rng(0), np.linspace(0, 1, 8), 16
-    for scans in (10, 20, 40, 80, 160, 400):
+    for scans in (4, 8, 16, 32, 64, 128, 256, 512):
         ladders, stones = Ladders.of(len(powers), count), empty_stones(len(powers), count)
         precisions = 1 + 9999 * powers
         for _ in range(scans):
