@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.kernels.elimination.order_search import LOG_HOPELESS, find_order
 from harness.methods.registry import find_class
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
 from harness.problems.tasks import MAP, MARGINALS, Kind, Pair
 from harness.running.method import Method, Trait
@@ -45,3 +50,14 @@ def methods_named(names: tuple[str, ...], problem: Problem) -> Iterator[Method]:
             yield ClosedForm()
         elif found := find_class(name, problem.kind, problem.task):
             yield found()
+
+
+def as_on_a_wide_model(route: Method, problem: Problem) -> Method:
+    """Allow tables of half the model's width, or elimination would be exact under another name."""
+    if not isinstance(problem, DiscreteProblem) or "max_table" not in route.option_names():
+        return route
+    graph = problem.graph
+    order = find_order(graph, 0.0, SeedSequence(0))
+    least = np.diff(graph.first_entry).max(initial=graph.cardinality.max(initial=1))
+    entries = max(least, np.exp(min(order.log_largest, LOG_HOPELESS) / 2))
+    return route.model_copy(update={"max_table": int(entries)})

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from harness.checking.comparison import gap_between
-from harness.checking.routes import ROUTES, family_of, methods_named
+from harness.checking.routes import ROUTES, as_on_a_wide_model, family_of, methods_named
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Doubt, Estimate, Statistic
@@ -104,8 +104,8 @@ def _opinions(
     if (routes := ROUTES.get((problem.kind, problem.task))) is None:
         return
 
-    def answers(names: tuple[str, ...], allowed: Budget) -> Iterator[Opinion]:
-        for route in methods_named(names, problem):
+    def answers(methods: Iterator[Method], allowed: Budget) -> Iterator[Opinion]:
+        for route in methods:
             if family_of(route) == family_of(author) or method.includes(type(route)):
                 continue
             try:
@@ -115,10 +115,15 @@ def _opinions(
             except (Declined, NoAnswer, InputError):  # users' code may refuse a stranger's points
                 continue
 
+    approximate = methods_named(routes.approximate, problem)
     if check is Check.ANY:
-        yield from answers(routes.exact, _allowance(budget, problem, 1.0, MIN_EXACT_SECONDS))
-    allowed = _allowance(budget, problem, SHARE, MIN_SECONDS)
-    yield from islice(answers(routes.approximate, allowed), MAX_APPROXIMATE_ROUTES)
+        exact = methods_named(routes.exact, problem)
+        yield from answers(exact, _allowance(budget, problem, 1.0, MIN_EXACT_SECONDS))
+    else:
+        approximate = (as_on_a_wide_model(route, problem) for route in approximate)
+    found = answers(approximate, _allowance(budget, problem, SHARE, MIN_SECONDS))
+    allowed = (opinion for opinion in found if check is Check.ANY or not opinion[1].exact)
+    yield from islice(allowed, MAX_APPROXIMATE_ROUTES)
 
 
 def _allowance(budget: Budget, problem: Problem, share: float, min_seconds: float) -> Budget:

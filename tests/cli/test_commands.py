@@ -10,9 +10,9 @@ from harness.cli import main
 
 WET = ("sprinkler", "-e", "Sprinkler=true", "-e", "WetGrass=true")
 FIELDS = {
-    "method", "exact", "reliable", "checked_by", "checked_error", "marginals", "standard_errors", "log_evidence",
-    "log_evidence_standard_error", "map", "map_log_value", "lower_bound", "upper_bound",
-    "samples", "seconds", "warnings", "details",
+    "method", "exact", "reliable", "checked_by", "checked_error", "marginals", "standard_errors",
+    "log_evidence", "log_evidence_standard_error", "map", "map_log_value", "lower_bound",
+    "upper_bound", "samples", "seconds", "warnings", "details",
 }  # fmt: skip
 
 
