@@ -20,6 +20,7 @@ from pydantic import (
 
 from harness.checking.second_opinion import Check
 from harness.errors import InputError, did_you_mean
+from harness.experiment.config.grids import MAX_GRID_POINTS
 from harness.problems.formats.text import typed_path
 from harness.problems.load import as_evidence
 from harness.problems.numbers import Count, Whole
@@ -40,6 +41,14 @@ def _listed(given: object) -> object:
     if isinstance(given, Mapping) and list(given) == ["grid"]:
         given = given["grid"]
     return list(given) if isinstance(given, list | tuple | range) else [given]
+
+
+def _counted(given: object) -> object:
+    """Spell out `{count: N}`, the first N seeds, or `{first: M, count: N}`."""
+    if not isinstance(given, Mapping) or "grid" in given:
+        return given
+    seeds = checked(SeedRange, given, Source("", Path()))
+    return range(seeds.first, seeds.first + seeds.count)
 
 
 def _distinct[T](values: list[T]) -> list[T]:
@@ -100,6 +109,11 @@ class Section(BaseModel):
         return key in cls.model_fields and is_blank
 
 
+class SeedRange(Section):
+    first: Whole = 0
+    count: Annotated[Count, Field(le=MAX_GRID_POINTS)]
+
+
 class Budgets(Section):
     samples: Annotated[Some[Samples], AfterValidator(_distinct)] | None = None
     seconds: Annotated[Some[Positive], AfterValidator(_distinct)] | None = None
@@ -146,7 +160,7 @@ class ProblemEntry(Section):
     task: Text = "marginals"
     variables: Some[str] | None = None
     expectations: Any = None
-    seed: Some[Whole] | None = None
+    seed: Annotated[Some[Whole], BeforeValidator(_counted)] | None = None
 
     @classmethod
     def spelled_out(cls, given: Any) -> Any:

@@ -28,7 +28,7 @@ class SequentialMonteCarlo(ContinuousMethod):
     """Particles tempered from the prior or a wide law. It weighs modes, and gives ln Z."""
 
     name = "sequential-monte-carlo"
-    traits = (Trait.DRAWS,)
+    traits = (Trait.DRAWS, Trait.TEMPERED)
     functions = ("log_density", "constrain", "scatter", "draw_prior", "log_prior")
 
     def declines(self, problem: ContinuousProblem) -> str | None:

@@ -44,7 +44,7 @@ class ParallelTempering(Method[DiscreteProblem]):
 
     name = "parallel-tempering"
     guarantee = Guarantee.CONSISTENT
-    traits = (Trait.DRAWS,)
+    traits = (Trait.DRAWS, Trait.TEMPERED)
 
     chains: Annotated[ChainCount, Field(ge=MIN_CHAINS)] | None = None  # each with its own ladder
     temperatures: Annotated[Count, Field(ge=2, le=MAX_TEMPERATURES)] | None = None
