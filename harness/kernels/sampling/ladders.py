@@ -83,7 +83,10 @@ def respaced(powers: Floats, barrier: Floats, rungs: int) -> tuple[Floats, Integ
     distances = np.append(0.0, np.cumsum(-np.log(np.maximum(1 - np.diff(barrier), MIN_RATE))))
     old = np.arange(len(powers))
     places = np.interp(np.linspace(0, distances[-1], rungs), distances, old)
-    return np.interp(places, old, powers), places.round().astype(np.int64)
+    # Powers tend to grow geometrically, where a straight line between two would overshoot.
+    spaced = powers[1] * np.expm1(np.interp(places, old, np.log1p(powers / powers[1])))
+    spaced[-1] = 1.0
+    return spaced, places.round().astype(np.int64)
 
 
 def stepping_stones(stones: Floats) -> tuple[float, float]:
