@@ -41,6 +41,12 @@ COLUMNS = {
         "Hellinger", figure, "Mean distance of a marginal from the true one, from 0 to 1."
     ),
     "max_error": Column("worst error", figure, "Largest error of any quantity in any replicate."),
+    "relative_error": Column(
+        "relative error",
+        figure,
+        "Largest root mean squared error of a state, over its true probability. A state that was "
+        "never drawn has 1.",
+    ),
     "log_evidence_error": Column(
         "ln Z error", figure, "Root mean squared error of the log evidence, in nats."
     ),
@@ -82,10 +88,21 @@ COLUMNS = {
     "coverage": Column(
         "coverage", percent, "Share of the method's own 95% intervals that hold the truth."
     ),
-    "reliable": Column("reliable", percent, "Share of answers that passed their own diagnostics."),
+    "reliable": Column(
+        "reliable",
+        percent,
+        "Share of answers that passed their own diagnostics. A method with no error bars can "
+        "only say that it converged, which is no claim to be right.",
+    ),
+    "replicates_needed": Column(
+        "replicates to settle",
+        lambda count: "none would" if count == inf else figure(count, 3),
+        "About how many replicates in all would decide an inconclusive row.",
+    ),
 }
 OUTCOMES = {
-    "agrees": "the bias of every quantity is shown to lie within the tolerance",
+    "agrees": "the bias of every quantity is shown to lie within the tolerance; without a "
+    "relative tolerance, that does not speak for states rarer than it",
     "disagrees": "some quantity's bias is shown to lie outside it",
     "inconclusive": "too few samples or replicates to tell",
     "exact": "exact up to rounding",
@@ -96,6 +113,13 @@ OUTCOMES = {
 def filled(names: Iterable[str], rows: Sequence[ScoredRow]) -> dict[str, Column]:
     """Return those of the named columns that apply to some row."""
     return {name: COLUMNS[name] for name in names if not all(isnan(r.number(name)) for r in rows)}
+
+
+def cell(row: ScoredRow, name: str) -> str:
+    value = row.number(name)
+    if name == "reliable" and not row.claims_accuracy:
+        return {0: "not converged", 1: "converged"}.get(value, f"{percent(value)} converged")
+    return COLUMNS[name].show(value)
 
 
 def outcome(row: ScoredRow) -> str:

@@ -37,6 +37,8 @@ def findings(comparison: Comparison) -> dict[str, list[str]]:
         "Which method to use": _recommendations(comparison),
         "From study to study": _changes(comparison),
         "Disagree with the truth": wrong or ["No method was shown to disagree."] * is_judged,
+        "Not yet decided": _by_method(largest, "is inconclusive on", _undecided),
+        "Rare states": _rare_states(largest),
         "Too sure of themselves": sure
         or ["No method's error bars were found too narrow."] * has_claims,
         "Failed their own checks": _by_method(largest, "warned of its own answers on", _doubt),
@@ -100,6 +102,27 @@ def _wrongness(row: ScoredRow) -> str:
     return f"worst error {figure(row.number('max_error'))}; {warned}"
 
 
+def _undecided(row: ScoredRow) -> str:
+    note = row.summary["verdict_note"] if row.summary.get("verdict") == "inconclusive" else ""
+    return note[:1].lower() + note[1:-1]
+
+
+def _rare_states(rows: Sequence[ScoredRow]) -> Iterator[str]:
+    problems = defaultdict(list)
+    for row in filter(lambda row: row.rare_below, rows):
+        problems[row.rare_below].append(row.summary["problem"])
+    for limit, names in problems.items():
+        yield (
+            f"On {listed(list(dict.fromkeys(names)))}, a verdict does not speak for states rarer "
+            f"than {limit:g}. Set `relative_tolerance` in a config to judge those too."
+        )
+    yield from _by_method(rows, "never drew some possible states on", _never_drawn)
+
+
+def _never_drawn(row: ScoredRow) -> str:
+    return listed([f"{state} = {figure(true)}" for state, true in row.never_drawn.items()] or [""])
+
+
 def _doubt(row: ScoredRow) -> str:
     share = 1 - row.number("reliable")
     causes = ", ".join(code.replace("-", " ") for code in row.doubt_codes)
@@ -107,7 +130,7 @@ def _doubt(row: ScoredRow) -> str:
 
 
 def _overconfidence(row: ScoredRow) -> str:
-    if not row.is_sampler or row.number("reliable") < 0.5:
+    if not (row.is_sampler and row.claims_accuracy) or row.number("reliable") < 0.5:
         return ""
     # At worst all of a replicate's errors move together, which leaves one degree of freedom each.
     count = row.summary["answered"]

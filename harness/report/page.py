@@ -20,7 +20,7 @@ from harness.report.charts.errors import error_charts
 from harness.report.charts.figure import Looks, looks_of
 from harness.report.charts.tracks import track_charts
 from harness.report.charts.variables import variable_charts
-from harness.report.columns import COLUMNS, OUTCOMES, by_rank, filled, outcome
+from harness.report.columns import COLUMNS, OUTCOMES, by_rank, cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.crossings import crossings
 from harness.report.files import write_whole
@@ -97,7 +97,12 @@ def _templates() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals |= {"COLUMNS": COLUMNS, "OUTCOMES": OUTCOMES, "filled": filled}
-    environment.filters |= {"outcome": outcome, "budget": budget_text, "yaml": _as_yaml}
+    environment.filters |= {
+        "outcome": outcome,
+        "cell": cell,
+        "budget": budget_text,
+        "yaml": _as_yaml,
+    }
     environment.tests["nan"] = isnan
     return environment
 

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from harness.report.columns import by_rank, filled, outcome
+from harness.report.columns import by_rank, cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.findings import findings
 from harness.report.text import printable
@@ -62,7 +62,7 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
         method = printable(row.method)
         table.add_row(
             Text(method),
-            *(column.show(row.number(name)) for name, column in columns.items()),
+            *(cell(row, name) for name in columns),
             Text(outcome(row), STYLES.get(outcome(row), "")),
         )
         if reason := " ".join(row.summary["reason"].split()):

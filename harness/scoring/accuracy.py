@@ -10,6 +10,7 @@ from harness.diagnostics.intervals import student_intervals
 from harness.estimate import Estimate, Flags, Floats, Integers, Quantities, Statistic, Truth
 
 MIN_EXPECTED_DRAWS = 10
+RARE = 0.01  # missing a likelier state is a sampler's error, not its luck
 ROUNDING = 1e-6  # single precision, which samplers and peers may use
 
 
@@ -31,6 +32,11 @@ class Moments:
 
 def is_probability(quantities: Quantities) -> Flags:
     return (quantities.statistic == Statistic.PROBABILITY) | (quantities.statistic == Statistic.CDF)
+
+
+def has_error_bars(answer: Estimate) -> bool:
+    bars = answer.standard_errors, answer.intervals, answer.log_evidence_standard_error
+    return any(bar is not None for bar in bars)
 
 
 def per_draw_variances(quantities: Quantities, truth: Truth | None, values: Floats) -> Floats:
@@ -68,9 +74,15 @@ class Replicates:
         )
         self.judged = np.flatnonzero(is_estimated & has_truth)  # (J,)
         self.truth, self.scale = true[self.judged], scale[self.judged]
+        self._all_values, self._all_truth = values, true
         self.values = values[:, self.judged]  # (R, J)
         self.errors = (self.values - self.truth) / self.scale
         self.is_probability = is_probability(quantities)[self.judged]
+        is_state = quantities.statistic[self.judged] == Statistic.PROBABILITY
+        self.is_possible_state = is_state & (self.truth > 0)
+        # How far each true value may be off. Exact inference rounds a small one by a share of it.
+        is_rounded = self.is_possible_state & (self.precision <= Truth.precision)
+        self.blur = np.minimum(self.precision, np.where(is_rounded, ROUNDING * self.truth, np.inf))
         self._draw_variances = per_draw_variances(
             quantities, truth, np.where(has_truth, true, values.mean(0))
         ) / np.square(scale)
@@ -95,7 +107,20 @@ class Replicates:
             "rmse": float(np.sqrt(np.square(self.errors).mean())),
             "hellinger": float(self._hellinger.mean()),
             "max_error": float(np.abs(self.errors).max()),
+            "relative_error": self._relative_error(),
         }
+
+    def _relative_error(self) -> float:
+        states = self.is_possible_state
+        with np.errstate(over="ignore"):
+            shares = self.values[:, states] / self.truth[states] - 1
+            return float(np.sqrt(np.square(shares).mean(0)).max()) if states.any() else np.nan
+
+    def never_drawn(self) -> dict[str, float]:
+        """Return the possible states that every replicate gave 0, the likeliest first."""
+        found = np.flatnonzero(self.is_possible_state & (self.values == 0).all(0))
+        found = found[np.argsort(-self.truth[found], kind="stable")]
+        return {self.quantities.describe(self.judged[at]): float(self.truth[at]) for at in found}
 
     def each(self) -> dict[str, Floats]:
         """Return the errors (R,) of each replicate."""
@@ -121,18 +146,45 @@ class Replicates:
         mse = np.square(self.errors[:, known]).mean(0)
         if not known.any() or np.sqrt(mse.mean()) <= self.precision:
             return np.nan
-        return float(self.draw_variances[known].sum() / mse.sum())
+        return self._ess(self.judged[known], mse)
 
     def ess_claimed(self) -> float:
         """Infinite for a method that claims to make no error."""
-        index, scale = self.moments.index, self.moments.scale
-        if any(estimate.standard_errors is None for estimate in self.estimates):
+        index = self.moments.index
+        claimed = self.claimed_variances()[index]
+        known = np.isfinite(claimed) & np.isfinite(self._draw_variances[index])
+        return self._ess(index[known], claimed[known])
+
+    def claimed_variances(self) -> Floats:
+        """Return (Q,) the mean square of the method's own standard errors, in the pooled units."""
+        claimed = np.full(len(self.quantities), np.nan)
+        if all(estimate.standard_errors is not None for estimate in self.estimates):
+            claims = np.array([estimate.standard_errors for estimate in self.estimates])
+            index = self.moments.index
+            claimed[index] = np.square(claims[:, index] / self.moments.scale).mean(0)
+        return claimed
+
+    def _ess(self, index: Integers, mse: Floats) -> float:
+        """Answering 0 for a state of probability p looks like 1 / p draws, however few were made.
+
+        So states that were missed may lower the ESS, but neither raise it nor be all there is.
+        """
+        posterior, drawn = self._draw_variances[index], ~self._is_missed(index)
+        if not posterior[drawn].any():
             return np.nan
-        claims = np.array([estimate.standard_errors for estimate in self.estimates])[:, index]
-        claimed, posterior = np.square(claims / scale).mean(0), self._draw_variances[index]
-        known = np.isfinite(claimed) & np.isfinite(posterior)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float(posterior[known].sum() / claimed[known].sum())
+        with np.errstate(divide="ignore"):
+            return float(
+                min(posterior.sum() / mse.sum(), posterior[drawn].sum() / mse[drawn].sum())
+            )
+
+    def _is_missed(self, index: Integers) -> Flags:
+        """Flag rare states, and their complements, whose mass most replicates did not find."""
+        values, true = self._all_values[:, index], self._all_truth[index]
+        true = np.where(np.isfinite(true), true, values.mean(0))
+        rarer, seen = np.minimum(true, 1 - true), np.where(true < 0.5, values, 1 - values)
+        is_rare = rarer < max(RARE, 1 / np.median(self.draws()))
+        is_short = (seen <= rarer / 2).mean(0) >= 0.5
+        return self.quantities.is_probability[index] & is_rare & is_short
 
     def draws(self) -> Floats:
         """Return (R,) a limit on each run's effective draws: its samples, or its weights' ESS."""

@@ -14,9 +14,9 @@ from harness.problems.problem import Outline
 from harness.running.budget import Budget
 from harness.running.method import Guarantee
 from harness.running.trial import Status, Trial
-from harness.scoring.accuracy import Moments, Replicates
+from harness.scoring.accuracy import Moments, Replicates, has_error_bars
 from harness.scoring.study import StoredProblem, StoredRow
-from harness.scoring.verdict import claim_verdict, sampler_verdict
+from harness.scoring.verdict import Tolerance, claim_verdict, sampler_verdict
 from harness.truth.cdfs import at_true_quantiles
 
 REPORTED_LOGS = ("log_evidence", "map_log_value", "lower_bound", "upper_bound")
@@ -32,6 +32,9 @@ class ScoredRow:
     summary: dict[str, Any]  # by column; one that does not apply is absent or NaN
     trials: list[dict[str, Any]]
     is_sampler: bool = False
+    claims_accuracy: bool = True  # by error bars, a proof or a second opinion; else it converged
+    never_drawn: Mapping[str, float] = field(default_factory=dict)  # states, by true probability
+    rare_below: float | None = None  # its verdict does not speak for the states rarer than this
     moments: Moments | None = None
     example: Estimate | None = None  # one replicate, to be drawn
     doubt_codes: Sequence[str] = ()  # of its replicates, the commonest first
@@ -55,7 +58,7 @@ class ScoredProblem:
 
 
 def score_row(
-    problem: StoredProblem, row: StoredRow, trials: Sequence[Trial], tolerance: float | None
+    problem: StoredProblem, row: StoredRow, trials: Sequence[Trial], tolerance: Tolerance
 ) -> ScoredRow:
     outline, truth = problem.outline, problem.truth
     key = {"problem": outline.name, "method": row.method, "budget": str(row.budget)}
@@ -91,16 +94,18 @@ def score_row(
     for column, numbers in each.items():
         for record, number in zip(answers, numbers.tolist(), strict=True):
             record[column] = number
-    if any(estimate.has_doubt(Code.FIXED_SEED) for estimate in estimates):  # they are one run
+    if is_one_run := any(estimate.has_doubt(Code.FIXED_SEED) for estimate in estimates):
         replicates = Replicates(estimates[:1], outline.quantities, truth)
     summary |= replicates.pooled() | _over_trials(answers)
     if not is_sampler:
-        summary["verdict"] = claim_verdict(replicates, truth).value
+        summary["verdict"] = claim_verdict(replicates, truth, tolerance).value
     else:
         summary["ess_claimed"] = replicates.ess_claimed()
         if len(replicates.judged):
             is_whole = len(answers) == len(trials)
-            summary["verdict"] = sampler_verdict(replicates, tolerance, is_whole).value
+            summary |= sampler_verdict(
+                replicates, tolerance, is_whole=is_whole, is_one_run=is_one_run
+            )
             summary["ess_true"] = replicates.ess_true()
             summary["ess_true_per_second"] = summary["ess_true"] / (summary["seconds"] or np.nan)
     example = next((estimate for estimate in estimates if estimate.trace), estimates[0])
@@ -109,6 +114,9 @@ def score_row(
         scored,
         doubt_codes=[code for code, _ in codes.most_common()],
         is_sampler=is_sampler,
+        claims_accuracy=any(e.exact or e.checked_by or has_error_bars(e) for e in estimates),
+        never_drawn=replicates.never_drawn() if is_sampler else {},
+        rare_below=tolerance.rare_below(replicates) if is_sampler else None,
         moments=replicates.moments,
         example=replace(example, intervals=None, standard_errors=None),
         curves=[estimate.series for estimate in estimates[:MAX_CURVES]],
@@ -142,6 +150,8 @@ def _trial_record(trial: Trial, truth: Truth | None) -> dict[str, Any]:
         "reliable": estimate.reliable,
         "exact": estimate.exact,
         "answered_by": estimate.answered_by,
+        "checked_by": estimate.checked_by,
+        "checked_error": estimate.checked_error,
         "samples": estimate.samples,
         "seconds": estimate.seconds,
         "log_evidence": estimate.log_evidence,

@@ -41,4 +41,5 @@ class Study:
     config_text: str
     manifest: Mapping[str, Any]
     tolerance: float | None = None  # for verdicts; None for the default of each kind of quantity
+    relative_tolerance: float | None = None  # also for verdicts: a share of a state's probability
     is_complete: bool = True  # false when the run was interrupted

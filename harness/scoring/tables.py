@@ -10,6 +10,7 @@ import pandas as pd
 from harness.scoring.ranking import disagreements, error_column, ranks
 from harness.scoring.rows import ScoredProblem, score_row
 from harness.scoring.study import StoredProblem, Study
+from harness.scoring.verdict import Tolerance
 
 KEY = ["problem", "method", "budget"]
 SUMMARY_COLUMNS = [
@@ -18,17 +19,20 @@ SUMMARY_COLUMNS = [
     "ess", "r_hat", "trace_draws", "ess_true", "ess_true_per_second", "ess_claimed", "coverage",
     "verdict", "rank", "optimum_reached", "disagreement",
     "log_evidence", "map_log_value", "lower_bound", "upper_bound", "warning",
+    "relative_error", "replicates_needed", "verdict_note",
 ]  # fmt: skip
 TRIAL_COLUMNS = [
     *KEY, "replicate", "status", "reason", "reliable", "exact", "answered_by", "samples", "seconds",
     "rmse", "hellinger", "max_error", "log_evidence_error", "map_gap",
     "ess", "r_hat", "trace_draws", "coverage", "log_evidence", "log_evidence_standard_error",
     "map_log_value", "lower_bound", "upper_bound", "warning", "processor",
+    "checked_by", "checked_error",
 ]  # fmt: skip
 MOMENT_COLUMNS = ["truth", "mean", "bias", "variance", "mse"]
 QUANTITY_COLUMNS = [*KEY, "variable", "state", *MOMENT_COLUMNS]
 TEXT_COLUMNS = {
     *KEY, "status", "reason", "verdict", "warning", "answered_by", "processor", "variable", "state",
+    "verdict_note", "checked_by",
 }  # fmt: skip
 
 
@@ -76,7 +80,7 @@ def score(study: Study) -> Scores:
 
 def _score_problem(study: Study, stored: StoredProblem) -> ScoredProblem:
     rows = [
-        score_row(stored, row, trials, study.tolerance)
+        score_row(stored, row, trials, Tolerance(study.tolerance, study.relative_tolerance))
         for row in stored.rows
         if (trials := study.load_trials(row))
     ]

@@ -1,16 +1,16 @@
 """One word for a row: does the method agree with the truth at this budget?"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
-from harness.diagnostics.intervals import wilson_intervals
 from harness.estimate import Estimate, Floats, Truth
 from harness.scoring.accuracy import ROUNDING, Replicates
+from harness.scoring.bias import BiasTest
 
-LEVEL = 0.99
 PROBABILITY_TOLERANCE = 0.01
 DEVIATION_TOLERANCE = 0.05
 
@@ -23,43 +23,55 @@ class Verdict(StrEnum):
     APPROXIMATE = "approximate"
 
 
-def bias_intervals(replicates: Replicates) -> Floats:
-    """Return simultaneous intervals (2, J), by Bonferroni, in the units of the pooled errors.
+@dataclass(frozen=True)
+class Tolerance:
+    absolute: float | None = None  # None for the default of each kind of quantity
+    relative: float | None = None  # a share of each state's true probability
 
-    Replicates can agree by luck, as when none drew a rare state. So no interval is narrower than
-    that of as many independent exact draws.
-    """
-    count, bias = len(replicates), replicates.errors.mean(0)
-    tail = 1 - (1 - LEVEL) / (2 * len(bias))
-    draws = replicates.draws().sum()
-    half_width = np.fmax(
-        stdtrit(count - 1, tail) * replicates.errors.std(0, ddof=1) / np.sqrt(count),
-        ndtri(tail) * np.sqrt(np.nan_to_num(replicates.draw_variances, posinf=0) / draws),
-    )
-    low, high = bias - half_width, bias + half_width
-    shares = replicates.is_probability
-    for side, (end, widest) in enumerate(((low, np.fmin), (high, np.fmax))):
-        # Half a draw outwards: without it, Wilson's interval is too short for a count of 1 or 2.
-        seen = (replicates.values.mean(0)[shares] + (side - 0.5) / draws).clip(0, 1)
-        counted = wilson_intervals(seen, draws, ndtri(tail))[side] - replicates.truth[shares]
-        end[shares] = widest(end[shares], counted / replicates.scale[shares])
-    return np.stack((low - replicates.precision, high + replicates.precision))
+    def allowed(self, replicates: Replicates) -> Floats:
+        """Return (J,) the bias that each quantity may have."""
+        default = np.where(replicates.is_probability, PROBABILITY_TOLERANCE, DEVIATION_TOLERANCE)
+        return np.minimum(self.absolute or default, self.allowed_by_share(replicates))
+
+    def allowed_by_share(self, replicates: Replicates) -> Floats:
+        is_bound = replicates.is_possible_state & (self.relative is not None)
+        return np.where(is_bound, (self.relative or 0) * replicates.truth, np.inf)
+
+    def rare_below(self, replicates: Replicates) -> float | None:
+        """Return the probability below which an answer of 0 would agree, if a state is so rare."""
+        limit = self.absolute or PROBABILITY_TOLERANCE
+        is_rare = replicates.is_possible_state & (replicates.truth < limit)
+        return limit if self.relative is None and is_rare.any() else None
 
 
-def sampler_verdict(replicates: Replicates, tolerance: float | None, is_whole: bool) -> Verdict:
-    if len(replicates) < 2:
-        return Verdict.INCONCLUSIVE
-    default = np.where(replicates.is_probability, PROBABILITY_TOLERANCE, DEVIATION_TOLERANCE)
-    allowed = default if tolerance is None else tolerance
-    low, high = bias_intervals(replicates)
-    if ((low > allowed) | (high < -allowed)).any():
-        return Verdict.DISAGREES
-    if is_whole and replicates.is_whole and ((low >= -allowed) & (high <= allowed)).all():
-        return Verdict.AGREES
-    return Verdict.INCONCLUSIVE
+def sampler_verdict(
+    replicates: Replicates, tolerance: Tolerance, *, is_whole: bool, is_one_run: bool = False
+) -> dict[str, Any]:
+    """Return the summary's columns: the verdict, its limits, and what would settle it."""
+    test = BiasTest(replicates, tolerance.allowed(replicates))
+    is_whole = is_whole and replicates.is_whole
+    if len(replicates) > 1 and test.is_beyond().any():
+        return {"verdict": Verdict.DISAGREES.value}
+    if len(replicates) > 1 and is_whole and test.is_within().all():
+        limit = tolerance.rare_below(replicates)
+        note = f"It does not speak for states rarer than {limit:g}." if limit else ""
+        return {"verdict": Verdict.AGREES.value, "verdict_note": note}
+    needed = np.inf if is_one_run else test.replicates_needed(can_agree=is_whole)
+    if np.isfinite(needed):
+        note = f"About {needed:,.0f} replicates would settle it."
+    else:
+        causes = {
+            "its replicates are copies": is_one_run,
+            "some answers are missing": not is_whole,
+            "the truth is no finer than the tolerance": (test.inner <= 0).any(),
+            "its bias is too near the tolerance, or its budget far too small": True,
+        }
+        note = f"No number of replicates would settle it: {next(filter(causes.get, causes))}."
+    verdict = Verdict.INCONCLUSIVE.value
+    return {"verdict": verdict, "replicates_needed": needed, "verdict_note": note}
 
 
-def claim_verdict(replicates: Replicates, truth: Truth | None) -> Verdict:
+def claim_verdict(replicates: Replicates, truth: Truth | None, tolerance: Tolerance) -> Verdict:
     """Judge a method that is no sampler. A claim to be exact is checked, not taken on trust."""
     estimates: Sequence[Estimate] = replicates.estimates
     if not all(estimate.exact for estimate in estimates):
@@ -69,7 +81,8 @@ def claim_verdict(replicates: Replicates, truth: Truth | None) -> Verdict:
     pairs = [(estimate.log_evidence, truth.log_evidence) for estimate in estimates]
     pairs += [(estimate.map_log_value, truth.map_log_value) for estimate in estimates]
     slack = 10 * max(truth.precision, ROUNDING)  # published logs have their digits in base 10
-    is_off = (np.abs(replicates.errors) > slack).any() or any(
+    allowed = np.minimum(slack, tolerance.allowed_by_share(replicates) + replicates.blur)
+    is_off = (np.abs(replicates.errors) > allowed).any() or any(
         abs(claimed - true) > slack * max(1.0, abs(true))
         for claimed, true in pairs
         if claimed is not None and true is not None

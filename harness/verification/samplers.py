@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from harness.diagnostics.weights import WeightSums
 from harness.estimate import Estimate, Floats, Trace, Truth
-from harness.scoring.accuracy import Replicates
+from harness.scoring.accuracy import Replicates, has_error_bars
 from harness.verification.inquiry import Evidence, Inquiry, worded
 from harness.verification.sequential import MIN_CALLS, ROUNDS, Expected, Observed, examine
 
@@ -42,11 +42,6 @@ def sampler_checks(inquiry: Inquiry) -> Iterator[Evidence]:
     yield from _evidence(inquiry)
     if not is_ours and has_error_bars(answers[0]):
         yield from _coverage(inquiry)
-
-
-def has_error_bars(answer: Estimate) -> bool:
-    bars = answer.standard_errors, answer.intervals, answer.log_evidence_standard_error
-    return any(bar is not None for bar in bars)
 
 
 def seed_checks(inquiry: Inquiry) -> Iterator[Evidence]:

@@ -15,13 +15,14 @@ from harness.errors import Declined, HarnessError, InputError, NoAnswer
 from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS, Kind, Pair, described
 from harness.running.method import Guarantee, Method, Trait
+from harness.scoring.accuracy import has_error_bars
 from harness.truth.blinding import blinded, why_declined
 from harness.verification.battery import battery
 from harness.verification.cases import Case, case_of
 from harness.verification.inquiry import Evidence, Inquiry
 from harness.verification.invariants import CONVERGENCE, invariant_checks, largest_gap
 from harness.verification.outcome import UNCHECKED, Check, MethodOutcome, Verification, note
-from harness.verification.samplers import has_error_bars, sampler_checks, seed_checks
+from harness.verification.samplers import sampler_checks, seed_checks
 from harness.verification.sequential import MIN_CALLS
 from harness.verification.solvers import (
     approximation_checks,

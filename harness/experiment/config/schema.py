@@ -192,6 +192,7 @@ class Config(Section):
     budget: Budgets = Field(default_factory=lambda: Budgets(samples=[10_000]))
     threads: Threads = 1
     tolerance: Positive | None = None
+    relative_tolerance: Positive | None = None
     limits: Limits = Field(default_factory=Limits)
     problems: Some[ProblemEntry]
     methods: Some[MethodEntry]

@@ -55,6 +55,7 @@ def describe(plan: Plan, findings: Sequence[Finding], folder: Path, config_file:
         config_text=text,
         manifest=_manifest(plan, findings) | {"config_hash": digest_of(text)},
         tolerance=plan.config.tolerance,
+        relative_tolerance=plan.config.relative_tolerance,
         problems=problems,
         config_file=config_file,
     )

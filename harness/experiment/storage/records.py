@@ -34,6 +34,7 @@ class Contents:
     tolerance: float | None
     problems: tuple[StoredProblem, ...]
     config_file: str = ""  # relative to the study's folder; empty if there was none
+    relative_tolerance: float | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -142,6 +142,7 @@ class Store:
             config_text=contents.config_text,
             manifest=contents.manifest,
             tolerance=contents.tolerance,
+            relative_tolerance=contents.relative_tolerance,
             is_complete=bool(found[0]),
         )
 
