@@ -57,7 +57,10 @@ class BiasTest:
     def _margin(self, rate: Floats | float) -> Floats:
         """Return the one-sided margin of Student's test."""
         freedom = self.count - 1
-        return -stdtrit(freedom, rate) * np.sqrt(self.squares / freedom / self.count)
+        # Counts that tie hide a spread of about half a count.
+        hidden = self.replicates.is_probability * 0.5 * self.count / self.effective_draws
+        deviations = np.maximum(np.sqrt(self.squares / freedom), hidden)
+        return -stdtrit(freedom, rate) * deviations / np.sqrt(self.count)
 
     def is_within(self) -> Flags:
         """Flag the biases that are shown to be allowed. All must be, so the rate is not split."""

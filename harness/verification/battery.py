@@ -7,19 +7,36 @@ from typing import Any
 
 import numpy as np
 
+from harness.estimate import Floats
 from harness.problems.continuous.networks import Conditional, linear_network
+from harness.problems.continuous.posteriors import BetaBernoulli
 from harness.problems.discrete.model import DiscreteModel, bayesian_network, markov_network
 from harness.problems.discrete.problem import pose
 from harness.problems.load import load_problem
 from harness.problems.tasks import MARGINALS, Kind, Task
-from harness.verification.cases import Case, case_of
+from harness.verification.cases import Case, Role, case_of
 
 # A variable's states, its parents, and a row for each state of those, last parent fastest.
 type Node = tuple[str, str, Sequence[Any]]
 
+TINY = 1e-60  # below any single-precision number, though its square is a double
+RUNGS = 48  # of the ladder, which so ends below them too
+
 
 def _binary(*firsts: float) -> list[list[float]]:
     return [[first, 1 - first] for first in firsts]
+
+
+def _numbered(prefix: str, count: int) -> str:
+    return " ".join(f"{prefix}{number}" for number in range(1, count + 1))
+
+
+def _jagged(rows: int, states: int, last: float = 1) -> Sequence[Any]:
+    """Neighbouring states differ, so a slip shows, but there is no slope for a chain to climb."""
+    table = np.random.default_rng(rows).uniform(0.4, 1.6, (rows, states))
+    table *= np.resize([1, 2.5, 1.5], states)
+    table[:, -1] *= last
+    return list(table / table.sum(1, keepdims=True))
 
 
 NETWORKS: Mapping[str, tuple[str, Mapping[str, str], Mapping[str, Node]]] = {
@@ -105,6 +122,16 @@ NETWORKS: Mapping[str, tuple[str, Mapping[str, str], Mapping[str, Node]]] = {
             "C": ("yes no", "B", _binary(0.3, 0.8, 0.55)),
         },
     ),
+    "many-states": (
+        "variables of 6 and 20 states",
+        {"C": "c20"},
+        {
+            "A": (_numbered("a", 6), "", _jagged(1, 6)[0]),
+            "B": (_numbered("b", 20), "A", _jagged(6, 20)),
+            # The observed state is likely, so that rejection keeps enough draws.
+            "C": (_numbered("c", 20), "B", _jagged(20, 20, last=20)),
+        },
+    ),
     "rare": (
         "evidence of probability 0.0004",
         {"C": "seen"},
@@ -159,7 +186,8 @@ def battery(kind: Kind, task: Task, *, is_black_box: bool = False) -> list[Case]
             case_of(pose(_network(name, nodes), evidence, task=task), purpose)
             for name, (purpose, evidence, nodes) in NETWORKS.items()
         ]
-        return [*cases, *(replace(case, is_optional=is_black_box) for case in _wider_cases(task))]
+        wider = [replace(case, is_optional=is_black_box) for case in _wider_cases(task)]
+        return [*cases, *wider, *([faint(TINY), ladder()] if task == MARGINALS else [])]
     cases = [
         case_of(
             load_problem(name, parameters=parameters, task=task, expectations=_crossed(name, task)),
@@ -168,8 +196,45 @@ def battery(kind: Kind, task: Task, *, is_black_box: bool = False) -> list[Case]
         )
         for name, parameters, purpose in CATALOG_CASES[kind][: 2 if is_black_box else None]
     ]
-    has_network = (kind, task) == (Kind.DENSITY, MARGINALS) and not is_black_box
-    return [*cases, _gaussian_network()] if has_network else cases
+    if (kind, task) != (Kind.DENSITY, MARGINALS):
+        return cases
+    return [*cases, _faint_density() if is_black_box else _gaussian_network()]
+
+
+@cache
+def faint(scale: float) -> Case:
+    """The posterior is the same at any scale of the evidence's probability."""
+    nodes: Mapping[str, Node] = {
+        "A": ("x y z", "", [0.6, 0.25, 0.15]),
+        "B": ("seen unseen", "A", _binary(0.1 * scale, 4 * scale, 0.8 * scale)),
+    }
+    problem = pose(_network("faint" if scale == TINY else f"faint-{scale:g}", nodes), {"B": "seen"})
+    return replace(case_of(problem, f"weights near {scale:g}"), role=Role.FAINT)
+
+
+def ladder() -> Case:
+    likelihoods = 0.9 * 0.1 ** np.arange(RUNGS)
+    states = " ".join(f"1e-{rung}" for rung in range(RUNGS))
+    # The first rung holds most of the posterior, and is drawn often enough to steady the others.
+    nodes: Mapping[str, Node] = {
+        "Weight": (states, "", [0.2] + [0.8 / (RUNGS - 1)] * (RUNGS - 1)),
+        "B": ("seen unseen", "Weight", _binary(*likelihoods)),
+    }
+    problem = pose(_network("ladder", nodes), {"B": "seen"})
+    return replace(case_of(problem, "weights that fall by tens"), role=Role.LADDER)
+
+
+class _FaintBetaBernoulli(BetaBernoulli):
+    name = "faint"
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        return super().log_likelihood(points) + np.log(TINY)
+
+
+def _faint_density() -> Case:
+    """It has the first density's shape, so a sampler that is tuned to that one still mixes."""
+    problem = load_problem(_FaintBetaBernoulli(1, 4, (1.0, 1.0)))
+    return replace(case_of(problem, f"a density near {TINY:g}", is_easy=True), role=Role.FAINT)
 
 
 def _gaussian_network() -> Case:

@@ -1,6 +1,7 @@
 """A problem with its answer and, where it is small and discrete, its whole joint law."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -71,6 +72,14 @@ class Joint:
         return float(1 / gap) if gap > 1e-12 else np.inf
 
 
+class Role(Enum):
+    """The last two are for consistent methods, and have checks of their own in `weights`."""
+
+    PLAIN = auto()
+    FAINT = auto()  # all the weights are tiny
+    LADDER = auto()  # each state's weight is a tenth of the last one's
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     problem: Problem
@@ -79,6 +88,7 @@ class Case:
     joint: Joint | None = None
     mixes: bool = True  # slow mixing is ruled out, so a lasting bias is a fault
     is_optional: bool = False  # a black box may raise on it, though not answer it wrongly
+    role: Role = Role.PLAIN
 
     def __str__(self) -> str:
         evidence = (

@@ -18,7 +18,7 @@ from harness.truth.blinding import blinded
 from harness.truth.cdfs import at_true_quantiles
 from harness.verification.cases import Case
 from harness.verification.sequential import ROUNDS, Expected, Result
-from harness.verification.wrong_laws import likely_cause
+from harness.verification.wrong_laws import late_states, likely_cause
 
 MANY_CALLS = (32, 200, 200)
 
@@ -107,9 +107,12 @@ class Inquiry:
             expected,
             lambda at: joint.describe(at) if at < size else quantities.describe(at - size),
         )
-        if result.fault and (cause := likely_cause(joint, result.fault.seen[:size])):
-            return found._replace(fault=f"{found.fault}\nThe draws match {cause}.")
-        return found
+        if not result.fault:
+            return found
+        seen = result.fault.seen[:size]
+        cause = likely_cause(joint, seen)
+        hint = late_states(joint, seen) or (cause and f"The draws match {cause}.")
+        return found._replace(fault=f"{found.fault}\n{hint}") if hint else found
 
 
 def worded(check: str, result: Result, expected: Expected, name: Callable[[int], str]) -> Evidence:

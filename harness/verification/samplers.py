@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from harness.diagnostics.weights import WeightSums
 from harness.estimate import Estimate, Floats, Trace, Truth
 from harness.scoring.accuracy import Replicates, has_error_bars
+from harness.verification.cases import Role
 from harness.verification.inquiry import Evidence, Inquiry, worded
 from harness.verification.sequential import MIN_CALLS, ROUNDS, Expected, Observed, examine
 
@@ -24,7 +25,8 @@ def sampler_checks(inquiry: Inquiry) -> Iterator[Evidence]:
     if len(answers) < MIN_CALLS:
         text = f"{ROUNDS[0][0] - len(answers)} of {ROUNDS[0][0]} calls returned too few draws."
         hits = inquiry.samples * np.exp(min(case.truth.log_evidence or 0.0, 0.0))
-        is_rare = hits < MIN_EXPECTED_HITS
+        # Only code that needs no hits is given faint evidence.
+        is_rare = hits < MIN_EXPECTED_HITS and case.role is not Role.FAINT
         yield Evidence("output", note=text) if is_rare else Evidence("output", fault=text)
         return
     has_values = all(answer.values is not None for answer in answers)

@@ -95,7 +95,8 @@ def _exact_draws(case: Case, count: int, seed: SeedSequence) -> Any:
 def _reach(case: Case, before: Any, after: Any) -> Evidence:
     """See whether the moves that were made join up the states that were often visited."""
     if not (joint := case.joint):
-        moved = (before != after).reshape(-1, before.shape[-1]).any(0)
+        # A point that stays is still rounded, on its way to the step's coordinates and back.
+        moved = (~np.isclose(before, after, 1e-9, 0)).reshape(-1, before.shape[-1]).any(0)
         if moved.all():
             return Evidence("reach")
         text = f"{case.problem.quantities.variables[moved.argmin()]} never moved."

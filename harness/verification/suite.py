@@ -17,8 +17,8 @@ from harness.problems.tasks import MARGINALS, Kind, Pair, described
 from harness.running.method import Guarantee, Method, Trait
 from harness.scoring.accuracy import has_error_bars
 from harness.truth.blinding import blinded, why_declined
-from harness.verification.battery import battery
-from harness.verification.cases import Case, case_of
+from harness.verification.battery import battery, faint
+from harness.verification.cases import Case, Role, case_of
 from harness.verification.inquiry import Evidence, Inquiry
 from harness.verification.invariants import CONVERGENCE, invariant_checks, largest_gap
 from harness.verification.outcome import UNCHECKED, Check, MethodOutcome, Verification, note
@@ -31,6 +31,7 @@ from harness.verification.solvers import (
     optimum_checks,
 )
 from harness.verification.steps import step_checks
+from harness.verification.weights import UNDERFLOW, ladder_checks, tail_checks
 
 FALSE_ALARMS = 1e-4  # of a whole verification, over all its methods and checks
 TESTS_A_CASE = 5  # joint law, estimates, evidence, error bars, invariance
@@ -39,6 +40,9 @@ BUILT_IN_SAMPLES = 4000
 SECONDS_A_CALL = 0.1
 # Where evidence is rare, code that counts accepted draws would take hours, and is left out.
 RARE_EVIDENCE, PROBED_SAMPLES, SLOWEST_RARE_CALL = 0.01, 25, 0.3
+# Steps are small, so that a wait is noticed before it is long. No rejection gets to the last.
+FADING_EVIDENCE = tuple(np.geomspace(0.1, 1e-9, 17).tolist())
+FAINT_SAMPLES = 1000  # at most: underflow is no slight fault
 # On a typical case, in probability or in deviations. Checks that are blinder are no pass.
 LARGEST_MISSED_BIAS = {Kind.NETWORK: 0.3, Kind.DENSITY: 1.0}
 # These hold of many a wrong method, so they alone are no pass.
@@ -78,6 +82,8 @@ def verify(
         method, pair, _ = candidate
         on_progress(f"{method} ({described(*pair)})")
         cases = battery(*pair, is_black_box=Trait.BLACK_BOX in method.traits)
+        if method.guarantee != Guarantee.CONSISTENT:
+            cases = [case for case in cases if case.role is Role.PLAIN]
         cases = [*cases, *(case for own, case in extra if own == pair)]
         try:
             checks, is_declined = _checks(candidate, cases, settings), False
@@ -125,7 +131,8 @@ def _checks(candidate: Candidate, cases: list[Case], settings: Settings) -> list
         if found and (last := found[-1][1]).fault:
             samples = samples or SAMPLES[0]
             again = f"\nRepeat with: {repeat(samples)}" if repeat else ""
-            failure = Check(last.check, False, f"On {case}:\n{last.fault}{again}")
+            hint = f"\n{UNDERFLOW}" * (case.role is Role.FAINT)
+            failure = Check(last.check, False, f"On {case}:\n{last.fault}{hint}{again}")
             return [*_summarised([item for item in found if item[1].check != last.check]), failure]
     if len(refusals) == len(cases):
         raise refusals[0]
@@ -150,7 +157,18 @@ def _concluded(found: list[tuple[Case, Evidence]], kind: Kind) -> list[Check]:
 def _examined(inquiry: Inquiry) -> Iterator[Evidence]:
     method, case = inquiry.method, inquiry.case
     is_black_box = Trait.BLACK_BOX in method.traits
-    if is_black_box and _counts_accepted_draws(inquiry):
+    is_bare_step = is_black_box and Trait.STEP in method.traits
+    if case.role is Role.LADDER:
+        if not is_bare_step:  # which has no weights to show
+            yield from ladder_checks(inquiry)
+        return
+    if case.role is Role.FAINT:
+        inquiry = replace(inquiry, samples=min(inquiry.samples, FAINT_SAMPLES))
+        if not is_bare_step and (scale := _faintest_evidence(inquiry)):
+            text = f"It is slow or finds nothing on evidence of probability {scale:.0e}, as"
+            yield Evidence("output", note=f"{text} rejection would, so it is not checked here.")
+            return
+    elif is_black_box and _counts_accepted_draws(inquiry):
         text = "Its time grows with the rarity of the evidence, so this problem is left out."
         yield Evidence("output", note=f"{text} `samples` counts attempts, not accepted draws.")
         return
@@ -182,6 +200,7 @@ def _over_seeds(inquiry: Inquiry) -> Iterator[Evidence]:
     if not is_solver:
         yield from seed_checks(inquiry)
         yield from sampler_checks(inquiry)
+        yield from tail_checks(inquiry)
     elif not answers[0].exact:
         yield from convergence_checks(inquiry, answers[0])
     for answer in answers[:1] if is_solver else answers:
@@ -214,6 +233,28 @@ def _counts_accepted_draws(inquiry: Inquiry) -> bool:
         _seconds(inquiry, count) > max(SLOWEST_RARE_CALL, 20 * size * _seconds(plain, count))
         for count in (PROBED_SAMPLES, *(count for count in SAMPLES[::2] if count < inquiry.samples))
     )
+
+
+def _faintest_evidence(inquiry: Inquiry) -> float | None:
+    """Return the probability that is too much for code that draws until it meets the evidence.
+
+    Rejection does, and a chain's start may. That is right, but would never return on tiny weights.
+    """
+    if inquiry.case.problem.kind is not Kind.NETWORK:
+        return None
+    limit = np.inf
+    for scale in FADING_EVIDENCE:
+        probe = replace(inquiry, case=faint(scale), samples=SAMPLES[0])
+        started = _processor_seconds()
+        try:
+            probe.run(0, 0)
+        except HarnessError:
+            return scale
+        seconds = _processor_seconds() - started
+        if inquiry.method.is_foreign and seconds > limit:
+            return scale
+        limit = min(limit, SLOWEST_RARE_CALL + 3 * seconds)
+    return None
 
 
 def _affordable(inquiry: Inquiry) -> int:

@@ -9,6 +9,9 @@ from harness.verification.cases import Joint
 
 MATCH = 0.35  # a law matches when it leaves no more than this share of the distance unexplained
 MAX_UNEXPLAINED = 0.05  # and no more than this in all, which is a short run's noise
+FIRST_STATES = 4  # the most that a variable has in the smaller cases
+OUT_OF_PROPORTION = 0.2  # several times the noise of the last round, for a state above RARE
+RARE = 0.005
 
 
 def likely_cause(joint: Joint, seen: Floats) -> str | None:
@@ -18,6 +21,24 @@ def likely_cause(joint: Joint, seen: Floats) -> str | None:
     # Causes may share a law, and the simpler stand first.
     nearest = min(distances.values())
     return next((c for c, d in distances.items() if d <= min(limit, 1.5 * nearest)), None)
+
+
+def late_states(joint: Joint, seen: Floats) -> str | None:
+    """Tell where the worst marginal goes wrong, if its first states keep their proportions."""
+    pairs = [
+        (np.bincount(each, joint.law), np.bincount(each, seen)) for each in joint.assignments.T
+    ]
+    worst = int(np.argmax([np.abs(true - drawn).sum() for true, drawn in pairs]))
+    true, drawn = pairs[worst]
+    if len(true) <= FIRST_STATES or true.min() < RARE or not drawn[:2].all():
+        return None
+    start = f"Of the {len(true)} states of {joint.problem.quantities.variables[worst]}"
+    if (count := len(np.trim_zeros(drawn, "b"))) < len(true):
+        return f"{start}, none after the first {count} is drawn."
+    ratios = drawn / true / (drawn[:2].sum() / true[:2].sum())
+    if (count := int(np.argmax(np.abs(ratios - 1) > OUT_OF_PROPORTION))) >= FIRST_STATES:
+        return f"{start}, the first {count} are in the right proportions, and the next is not."
+    return None
 
 
 def _wrong_laws(joint: Joint, seen: Floats) -> Iterator[tuple[str, Floats]]:

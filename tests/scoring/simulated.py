@@ -19,7 +19,9 @@ NOISES = {
     "independent": lambda rng, r, j: rng.normal(size=(r, j)),
     "perfectly correlated": lambda rng, r, j: rng.normal(size=(r, 1)) * np.ones(j),
     "partly correlated": lambda rng, r, j: rng.normal(size=(r, 1)) + rng.normal(0, 0.3, (r, j)),
-    "a few far noisier": lambda rng, r, j: rng.normal(0, np.where(np.arange(j) % 30, 0.1, 1), (r, j)),
+    "a few far noisier": lambda rng, r, j: rng.normal(
+        0, np.where(np.arange(j) % 30, 0.1, 1), (r, j)
+    ),
     "heavy tails": lambda rng, r, j: rng.standard_t(2, (r, j)),
     "wild replicates": lambda rng, r, j: rng.normal(size=(r, j)) / abs(rng.normal(size=(r, 1))),
 }

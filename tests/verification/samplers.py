@@ -3,6 +3,22 @@
 import numpy as np
 import pandas as pd
 
+# What becomes of a drawn state's number, among so many states.
+SLIPS = {
+    "two bits a state": lambda picks, _: picks & 3,
+    "three bits a state": lambda picks, _: picks & 7,
+    "at most 16 states": lambda picks, _: np.minimum(picks, 15),
+    "fifth and sixth swapped": lambda picks, size: picks ^ ((picks // 2 == 2) & (size > 5)),
+    "off by one over 16 states": lambda picks, size: (picks + (size > 16)) % size,
+}
+CUTS = {
+    "cut at 1e-12": lambda weights: weights * (weights > 1e-12),
+    "cut at 1e-30": lambda weights: weights * (weights > 1e-30),
+    "single precision": lambda weights: weights.astype(np.float32).astype(float),
+    "cut at 1e-3 of the largest": lambda weights: weights * (weights > 1e-3 * weights.max(0)),
+    "cut at 1e-9 of the largest": lambda weights: weights * (weights > 1e-9 * weights.max(0)),
+}
+
 
 class Network:
     """Moves many rows at once. `rows` maps each variable to an array of state numbers."""
@@ -39,11 +55,12 @@ class Network:
     def chance(self, name, rows):
         return self.table(name, rows)[rows[name], np.arange(len(rows[name]))]
 
-    def pick(self, table):
+    def pick(self, table, is_weight=False):
         if self.fault == "last state never drawn":
             table = table[:-1] + 1e-9
-        edges = np.cumsum(table, axis=0)
-        return (self.rng.random(table.shape[1]) * edges[-1] > edges[:-1]).sum(axis=0)
+        edges = np.cumsum(CUTS.get(self.fault, np.asarray)(table) if is_weight else table, axis=0)
+        picks = (self.rng.random(table.shape[1]) * edges[-1] > edges[:-1]).sum(axis=0)
+        return SLIPS.get(self.fault, lambda picks, _: picks)(picks, len(table))
 
     def forward(self, count, clamp):
         rows = {name: np.zeros(count, int) for name in self.order}
@@ -78,7 +95,7 @@ class Network:
         old, rows = rows, dict(rows)
         for name in self.free:
             rows[name] = self.pick(
-                self.conditional(name, old if self.fault == "all at once" else rows)
+                self.conditional(name, old if self.fault == "all at once" else rows), True
             )
         return rows
 
@@ -132,7 +149,7 @@ def weighting(fault=None):
             "weights floored": weights + 1e-3,
             "weights shifted": np.roll(weights, 1),
             "2% from the prior": np.where(rng.random(samples) < 0.02, weights.mean(), weights),
-        }.get(fault, weights)
+        }.get(fault, CUTS.get(fault, np.asarray)(weights))
         return network.frame(rows).assign(_weight=weights * 1e-30)
 
     return sampler
@@ -162,8 +179,9 @@ def gibbs_step(fault=None):
                 _joint(model, (old if fault == "all at once" else state) | {name: s})
                 for s in states
             ]
-            edges = np.cumsum(weights)
-            state[name] = states[np.searchsorted(edges, rng.random() * edges[-1])]
+            edges = np.cumsum(CUTS.get(fault, np.asarray)(np.array(weights)))
+            pick = np.searchsorted(edges, rng.random() * edges[-1])
+            state[name] = states[SLIPS[fault](pick, len(states)) if fault in SLIPS else pick]
         return state
 
     return step
@@ -180,7 +198,8 @@ def importance(fault=None):
     def sampler(log_density, start, samples, rng):
         offsets = rng.standard_t(4, (samples, len(start)))
         log_proposal = -2.5 * np.log1p(offsets**2 / 4).sum(axis=1) * (fault != "proposal left out")
-        return start + offsets, np.exp(log_density(start + offsets) - log_proposal)
+        weights = np.exp(log_density(start + offsets) - log_proposal)
+        return start + offsets, CUTS.get(fault, np.asarray)(weights)
 
     return sampler
 
@@ -190,6 +209,8 @@ def autoregressive_step(fault=None):
         offer = 0.6 * point + rng.normal(size=len(point))
         hastings = (np.sum((offer - 0.6 * point) ** 2) - np.sum((point - 0.6 * offer) ** 2)) / 2
         odds = log_density(offer) - log_density(point) + hastings * (fault != "no Hastings")
+        if fault in CUTS and not CUTS[fault](np.exp([log_density(offer)])).any():
+            return point
         return offer if np.log(rng.random()) < odds else point
 
     return step
