@@ -122,6 +122,8 @@ class _ContinuousUser(FunctionMethod):
         values = trace.draws.reshape(-1, trace.draws.shape[2]).astype(np.float64)
         estimate = summarise_values(problem, values, log_weights)
         if log_weights is not None:  # the weights may have any scale, so they tell no evidence
+            if self._keeps_all_draws:  # those of no weight too
+                estimate = replace(estimate, trace=trace)
             return replace(estimate, log_evidence=None, log_evidence_standard_error=None)
         columns = trace_columns(problem.summaries)
         kept = Trace(
