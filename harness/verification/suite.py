@@ -248,6 +248,8 @@ def _faintest_evidence(inquiry: Inquiry) -> float | None:
         started = _processor_seconds()
         try:
             probe.run(0, 0)
+        except Declined:
+            raise
         except HarnessError:
             return scale
         seconds = _processor_seconds() - started

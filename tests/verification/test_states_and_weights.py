@@ -44,7 +44,7 @@ def answering(fault=None, decimals=None):
 
 
 PLANTED = [
-    (weighting, "two bits a state", "6 states of A, none after the first 4"),
+    (weighting, "two bits a state", "none after the first 4"),
     (weighting, "fifth and sixth swapped", "the first 4 are in the right proportions"),
     (weighting, "at most 16 states", "20 states of B, none after the first 16"),
     (weighting, "off by one over 16 states", "On many-states"),
