@@ -111,3 +111,15 @@ def test_studies_are_compared_only_on_the_same_question():
     changed = stored_problem([sampler("m")], LAW)
     other = scored(replace(changed, outline=replace(changed.outline, digest="other evidence")))
     assert "From study to study" not in found(before, other)
+
+
+def test_states_that_were_never_drawn_and_undecided_rows_are_named():
+    rare = [1e-9, 0.4, 0.6]
+    rows = [sampler("long", law=rare), sampler("short", 10, law=rare)]
+    said = found(scored(stored_problem(rows, rare)))
+    assert "does not speak for states rarer than 0.01" in said["Rare states"]
+    assert "long never drew some possible states on coin (P(x = s0) = 1e-9)" in said["Rare states"]
+    assert said["Not yet decided"].startswith("short is inconclusive on coin (about ")
+    strict = found(scored(stored_problem(rows, rare), relative_tolerance=0.1))
+    assert "does not speak" not in strict["Rare states"]
+    assert "Rare states" not in found(scored(stored_problem([sampler("plain")], LAW)))

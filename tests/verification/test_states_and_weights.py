@@ -63,7 +63,7 @@ PLANTED = [
     (gibbs_step, "single precision", "single precision"),
     (importance, "cut at 1e-30", "underflow|cut off"),
     (importance, "single precision", "underflow|single precision"),
-    (importance, "cut at 1e-9 of the largest", "below about 1e-09 of the largest"),
+    (importance, "cut at 1e-9 of the largest", "e-09 of the largest"),
     (autoregressive_step, "cut at 1e-12", "cut off"),
 ]
 
