@@ -7,7 +7,8 @@ import numpy as np
 from harness.diagnostics.intervals import student_tail
 from harness.estimate import ROUNDING, Estimate, Floats, Quantities, Statistic
 
-FALSE_ALARM = 0.001  # over all the quantities at once, by Bonferroni
+FALSE_ALARM = 0.001 / 2  # for each of two looks, over all the quantities at once, by Bonferroni
+SUSPECT_ERRORS = 2.0
 # Error bars from a handful of chains would excuse almost any gap at that level. So a gap that
 # matters counts from this many standard errors, whatever their degrees of freedom.
 MAX_EXCUSED_ERRORS = 6.0
@@ -17,6 +18,7 @@ LOG_EVIDENCE_TOLERANCE = 0.1  # in nats: a tenth of the evidence
 class Gap(NamedTuple):
     size: float | None  # the largest, in the units of pooled errors
     contradiction: str | None = None  # what the other route gives, where the two cannot both hold
+    is_suspect: bool = False  # a more precise run of the other route might contradict the answer
 
 
 def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Gap | None:
@@ -40,14 +42,15 @@ def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Ga
         deviations = np.where(excess > 0, excess / np.sqrt(variances.sum(0)), 0)
         freedoms = [[each.degrees_of_freedom or np.inf] for each in (answer, other)]
         freedom = np.fmin(variances.sum(0) ** 2 / (variances**2 / freedoms).sum(0), np.inf)  # Welch
-    is_off = 2 * student_tail(freedom, deviations) < FALSE_ALARM / len(shared)
-    is_off |= (deviations > MAX_EXCUSED_ERRORS) & (gaps > tolerances)[shared]
+    chances, matters = 2 * student_tail(freedom, deviations), (gaps > tolerances)[shared]
+    is_off = (chances < FALSE_ALARM / len(shared)) | (matters & (deviations > MAX_EXCUSED_ERRORS))
 
     sizes = (gaps / units)[shared]
     of_quantities = sizes[(shared < len(quantities)) & np.isfinite(sizes)]
     size = float(of_quantities.max() if len(of_quantities) else sizes[-1])
     if not is_off.any():
-        return Gap(size)
+        is_suspect = matters & (deviations > SUSPECT_ERRORS) & (variances[1] > variances[0])
+        return Gap(size, is_suspect=bool(is_suspect.any()))
     worst = shared[is_off][np.nan_to_num(gaps / tolerances)[shared[is_off]].argmax()]
     name = quantities.describe(worst) if worst < len(quantities) else "the log evidence"
     shown = _shown(theirs[worst], their_errors[worst]), _shown(mine[worst], my_errors[worst])

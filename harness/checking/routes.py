@@ -33,12 +33,15 @@ ROUTES: dict[Pair, Routes] = {
         ("kalman-filter", "forward-algorithm", "grid-filter"), ("particle-filter",)
     ),
 }
-# A method's family is the first of these traits that it has. Methods of one family miss alike.
-FAMILIES = (Trait.TEMPERED, Trait.WEIGHTS, Trait.STEP)
 
 
-def family_of(method: Method) -> Trait | type[Method]:
-    return next((trait for trait in FAMILIES if trait in method.traits), type(method))
+def family_of(method: Method) -> object:
+    """Methods of one family look for the mass in the same way, and so miss the same modes."""
+    if Trait.TEMPERED in method.traits:
+        return "tempering"
+    if Trait.WEIGHTS in method.traits:
+        return "elimination" if Trait.BOUNDS in method.traits else "weighting"
+    return "local moves" if Trait.STEP in method.traits else type(method)
 
 
 def methods_named(names: tuple[str, ...], problem: Problem) -> Iterator[Method]:

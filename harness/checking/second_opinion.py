@@ -4,17 +4,18 @@ No statistic of a run's own draws can see a mode that it never reached. So the e
 sought where it is cheap, and otherwise a short run of a method of another family.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from enum import StrEnum
-from itertools import islice
+from itertools import count, islice
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.checking.comparison import gap_between
-from harness.checking.routes import ROUTES, as_on_a_wide_model, family_of, methods_named
+from harness.checking.comparison import Gap, gap_between
+from harness.checking.routes import ROUTES, Routes, as_on_a_wide_model, family_of, methods_named
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Doubt, Estimate, Statistic
@@ -26,13 +27,23 @@ from harness.running.costs import OPERATIONS_PER_SECOND, sample_operations
 from harness.running.driver import drive
 from harness.running.method import Method
 
-MIN_EXACT_SECONDS = 0.1  # no user notices it, and it solves most networks
-# An approximate route gets a share of the budget, or enough to resolve the default tolerance on a
-# small model. A second one is asked if the first doubts itself.
-SHARE, MIN_SECONDS, MAX_APPROXIMATE_ROUTES = 0.15, 0.02, 2
+
+class Allowance(NamedTuple):
+    share: float  # of the answer's own budget
+    min_seconds: float
+
+
+EXACT = Allowance(1.0, 0.1)  # no user notices a tenth of a second, and it solves most networks
+FIRST_LOOK = Allowance(0.1, 0.02)  # for each approximate route, until one does not doubt itself
+SECOND_LOOK = Allowance(0.2, 0.2)  # at a gap that the first could not tell from its own noise
+MAX_FIRST_LOOKS = 2
 CHECK_STREAM = 2**31 + 1  # a key that no method or portfolio uses
 
-type Opinion = tuple[str, Estimate]
+
+class Opinion(NamedTuple):
+    route: Method
+    estimate: Estimate
+    gap: Gap
 
 
 class Check(StrEnum):
@@ -53,30 +64,74 @@ def with_second_opinion(
     # An exact answer of our own comes from the very route that a check would run.
     if check is Check.NONE or (answer.exact and not method.is_foreign):
         return answer
-    author = method
-    if answer.answered_by and not method.is_foreign:  # `auto` is judged as the method it chose
-        author = next(methods_named((answer.answered_by,), problem), method)
-    question, compared = _without_own_points(problem, answer)
     doubting = []
-    for name, other in _opinions(method, author, question, budget, seed, check):
+    for route, other, gap in _Inquiry(answer, method, problem, budget, seed).opinions(check):
         if not other.reliable:
-            doubting.append(name)
-        elif gap := gap_between(compared, other, question.quantities):
-            answer = replace(answer, checked_by=name, checked_error=gap.size)
-            if not gap.contradiction:
-                return answer
-            advice = "They cannot both be right. Try a larger budget, or another method."
-            if other.exact:
-                advice = f"Use `{name}`, or try a larger budget."
-            text = f"A second opinion disagrees: `{name}` {gap.contradiction}. {advice}"
-            return replace(
-                answer, exact=False, doubts=(*answer.doubts, Doubt(Code.DISAGREEMENT, text))
-            )
+            doubting.append(f"`{route.name}`")
+            continue
+        answer = replace(answer, checked_by=route.name, checked_error=gap.size)
+        if not gap.contradiction:
+            return answer
+        advice = "They cannot both be right. Try a larger budget, or another method."
+        if other.exact:
+            advice = f"Use `{route.name}`."
+        text = f"A second opinion disagrees: `{route.name}` {gap.contradiction}. {advice}"
+        return replace(answer, exact=False, doubts=(*answer.doubts, Doubt(Code.DISAGREEMENT, text)))
     why = "no independent method applies within this budget"
     if doubting:
-        why = f"{' and '.join(f'`{name}`' for name in doubting)} gave no reliable answer in time"
+        why = f"{' and '.join(doubting)} gave no reliable answer in a short run"
     note = f"Nothing could check this answer: {why}. It rests on the method's own diagnostics."
     return replace(answer, notes=(*answer.notes, note))
+
+
+class _Inquiry:
+    def __init__(
+        self, answer: Estimate, method: Method, problem: Problem, budget: Budget, seed: SeedSequence
+    ) -> None:
+        self._method, self._budget, self._seed, self._runs = method, budget, seed, count()
+        self._problem, self._answer = _without_own_points(problem, answer)
+        chosen = () if method.is_foreign or not answer.answered_by else (answer.answered_by,)
+        self._family = family_of(next(methods_named(chosen, problem), method))  # of auto's choice
+
+    def opinions(self, check: Check) -> Iterator[Opinion]:
+        """Yield them in the order of the routes. Each is sought only when it is asked for."""
+        problem = self._problem
+        routes = ROUTES.get((problem.kind, problem.task), Routes((), ()))
+        approximate = methods_named(routes.approximate, problem)
+        if check is Check.ANY:
+            yield from self._ask(methods_named(routes.exact, problem), EXACT)
+        else:
+            approximate = (as_on_a_wide_model(route, problem) for route in approximate)
+        first_looks = self._ask(approximate, FIRST_LOOK)
+        allowed = (each for each in first_looks if check is Check.ANY or not each.estimate.exact)
+        for first in islice(allowed, MAX_FIRST_LOOKS):
+            if first.estimate.reliable and first.gap.is_suspect:
+                second_looks = self._ask([first.route], SECOND_LOOK)
+                yield from (second for second in second_looks if second.estimate.reliable)
+            yield first
+
+    def _ask(self, routes: Iterable[Method], allowance: Allowance) -> Iterator[Opinion]:
+        for route in routes:
+            if family_of(route) == self._family or self._method.includes(type(route)):
+                continue
+            stream = substream(self._seed, CHECK_STREAM, next(self._runs))
+            try:
+                estimate = drive(route, self._problem, self._budget_of(allowance), stream)
+            except ImpossibleEvidence:
+                raise
+            except (Declined, NoAnswer, InputError):  # users' code may refuse the route's points
+                continue
+            if gap := gap_between(self._answer, estimate, self._problem.quantities):
+                yield Opinion(route, estimate, gap)
+
+    def _budget_of(self, allowance: Allowance) -> Budget:
+        """Under `samples`, seconds are turned into operations, so that the check repeats."""
+        budget, (share, min_seconds) = self._budget, allowance
+        if budget.seconds:
+            return replace(budget, seconds=max(share * budget.seconds, min_seconds))
+        per_second = OPERATIONS_PER_SECOND / sample_operations(self._problem)
+        samples = ceil(max(share * (budget.samples or 0), min_seconds * per_second))
+        return replace(budget, samples=samples, solving_seconds=samples / per_second)
 
 
 def _without_own_points(problem: Problem, answer: Estimate) -> tuple[Problem, Estimate]:
@@ -91,45 +146,3 @@ def _without_own_points(problem: Problem, answer: Estimate) -> tuple[Problem, Es
         None if array is None else array[kept] for array in (answer.values, answer.standard_errors)
     )
     return question, replace(answer, values=values, standard_errors=errors)
-
-
-def _opinions(
-    method: Method,
-    author: Method,
-    problem: Problem,
-    budget: Budget,
-    seed: SeedSequence,
-    check: Check,
-) -> Iterator[Opinion]:
-    if (routes := ROUTES.get((problem.kind, problem.task))) is None:
-        return
-
-    def answers(methods: Iterator[Method], allowed: Budget) -> Iterator[Opinion]:
-        for route in methods:
-            if family_of(route) == family_of(author) or method.includes(type(route)):
-                continue
-            try:
-                yield route.name, drive(route, problem, allowed, substream(seed, CHECK_STREAM))
-            except ImpossibleEvidence:
-                raise
-            except (Declined, NoAnswer, InputError):  # users' code may refuse a stranger's points
-                continue
-
-    approximate = methods_named(routes.approximate, problem)
-    if check is Check.ANY:
-        exact = methods_named(routes.exact, problem)
-        yield from answers(exact, _allowance(budget, problem, 1.0, MIN_EXACT_SECONDS))
-    else:
-        approximate = (as_on_a_wide_model(route, problem) for route in approximate)
-    found = answers(approximate, _allowance(budget, problem, SHARE, MIN_SECONDS))
-    allowed = (opinion for opinion in found if check is Check.ANY or not opinion[1].exact)
-    yield from islice(allowed, MAX_APPROXIMATE_ROUTES)
-
-
-def _allowance(budget: Budget, problem: Problem, share: float, min_seconds: float) -> Budget:
-    """Under `samples`, seconds are turned into operations, so that the check repeats exactly."""
-    if budget.seconds:
-        return replace(budget, seconds=max(share * budget.seconds, min_seconds))
-    per_second = OPERATIONS_PER_SECOND / sample_operations(problem)
-    samples = ceil(max(share * (budget.samples or 0), min_seconds * per_second))
-    return replace(budget, samples=samples, solving_seconds=samples / per_second)
