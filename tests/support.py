@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.random import SeedSequence
 from scipy.special import logsumexp
 
+from harness.checking.second_opinion import Check, with_second_opinion
 from harness.problems.discrete.model import bayesian_network, markov_network
 from harness.problems.discrete.problem import pose
 from harness.problems.tasks import MARGINALS
@@ -27,6 +28,12 @@ def public_data(folder):
 
 def answer(method, problem, seed=0, **budget):
     return drive(method, problem, Budget(**budget), SeedSequence(seed))
+
+
+def checked_answer(method, problem, seed=0, check=Check.INEXACT, **budget):
+    """By default the second opinion gets no help from the model's being small."""
+    estimate, stream = answer(method, problem, seed, **budget), SeedSequence(seed)
+    return with_second_opinion(estimate, method, problem, Budget(**budget), stream, check)
 
 
 def random_model(rng, *, directed, size=6, zeros=0.0, min_states=1, max_states=3):

@@ -18,7 +18,7 @@ LOG_EVIDENCE_TOLERANCE = 0.1  # in nats: a tenth of the evidence
 class Gap(NamedTuple):
     size: float | None  # the largest, in the units of pooled errors
     contradiction: str | None = None  # what the other route gives, where the two cannot both hold
-    is_suspect: bool = False  # a more precise run of the other route might contradict the answer
+    is_suspect: bool = False  # a longer run of the other route may well contradict the answer
 
 
 def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Gap | None:
@@ -54,14 +54,16 @@ def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Ga
     worst = shared[is_off][np.nan_to_num(gaps / tolerances)[shared[is_off]].argmax()]
     name = quantities.describe(worst) if worst < len(quantities) else "the log evidence"
     shown = _shown(theirs[worst], their_errors[worst]), _shown(mine[worst], my_errors[worst])
-    return Gap(size, f"gives {shown[0]} for {name}, where this answer has {shown[1]}")
+    return Gap(size, f"gives {shown[0]} for {name}, where this answer has {shown[1]}", True)
 
 
 def _shortfall(value: float, other: float) -> Gap:
     """An optimum is judged by its log value, since several assignments can share the best."""
     if other - value <= ROUNDING * max(1.0, ROUNDING * abs(other)):
         return Gap(0.0)
-    return Gap(other - value, f"reaches a log value of {other:.9g}, above this one's {value:.9g}")
+    return Gap(
+        other - value, f"reaches a log value of {other:.9g}, above this one's {value:.9g}", True
+    )
 
 
 def _numbers(estimate: Estimate, quantities: Quantities) -> tuple[Floats, Floats]:

@@ -104,9 +104,11 @@ class _Inquiry:
             approximate = (as_on_a_wide_model(route, problem) for route in approximate)
         first_looks = self._ask(approximate, FIRST_LOOK)
         allowed = (each for each in first_looks if check is Check.ANY or not each.estimate.exact)
+        has_looked_again = False
         for first in islice(allowed, MAX_FIRST_LOOKS):
-            if first.estimate.reliable and first.gap.is_suspect:
-                second_looks = self._ask([first.route], SECOND_LOOK)
+            is_settled = first.gap.contradiction and first.estimate.reliable
+            if first.gap.is_suspect and not is_settled and not has_looked_again:
+                has_looked_again, second_looks = True, self._ask([first.route], SECOND_LOOK)
                 yield from (second for second in second_looks if second.estimate.reliable)
             yield first
 

@@ -13,8 +13,6 @@ from harness.estimate import Doubt, Estimate, Flags, Floats, Quantities
 MIN_ERROR = 1e-9  # the kernels draw from probabilities that are rounded to 31 bits
 # A state seen in fewer effective draws than this may have been due two more.
 FEW_DRAWS, UNSEEN_DRAWS = 25, 2
-# An overdispersed chain disagrees when it is this far off, beyond what the chains' spread allows.
-STRAY_DISTANCE, STRAY_DEVIATIONS = 0.1, 6.0
 
 # Chains in one trap agree, so that is looked for apart. The flags are those of `uncertain_states`.
 type TrapCheck = Callable[[ChainSummary, Flags], tuple[Doubt, ...]]
@@ -53,25 +51,6 @@ def weighted_estimate(
 def frozen_chains(summary: ChainSummary, is_uncertain: Flags) -> tuple[Doubt, ...]:
     is_frozen = is_uncertain.any() and np.isin(summary.values[is_uncertain], (0, 1)).all()
     return summary.not_mixed("no variable ever changed its state") if is_frozen else ()
-
-
-def stray_chain(
-    overdispersed: Floats, pace: float, summary: ChainSummary, _: Flags
-) -> tuple[Doubt, ...]:
-    """Compare the shares (chains, Q) of unpooled chains, which make `pace` sweeps to a chain's one.
-
-    Chains that all start in one mode agree, and only one from elsewhere can show another mode.
-    """
-    values = summary.values
-    deviations = summary.standard_errors * np.sqrt(summary.count / min(pace * summary.batches, 1))
-    excess = np.abs(overdispersed - values) - STRAY_DEVIATIONS * deviations
-    if excess.max(initial=0) <= STRAY_DISTANCE:
-        return ()
-    chain, worst = np.unravel_index(excess.argmax(), excess.shape)
-    return summary.not_mixed(
-        f"{summary.quantities.describe(int(worst))} came out at {values[worst]:.2f}, but a "
-        f"separate chain from a random start stayed at {overdispersed[chain, worst]:.2f}"
-    )
 
 
 def chain_estimate(

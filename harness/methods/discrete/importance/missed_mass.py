@@ -2,7 +2,7 @@
 
 No statistic of the weights so far can show such mass: they may well be all equal. So a few extra
 draws come from a defensive mixture, in which each variable may take any possible state, and
-estimate it without bias. They never enter the answer. A search for modes follows.
+estimate it without bias. They never enter the answer.
 """
 
 from functools import cached_property
@@ -13,14 +13,12 @@ from numpy.random import SeedSequence
 
 from harness.diagnostics.codes import Code
 from harness.diagnostics.weights import WeightSums
-from harness.estimate import Doubt, Estimate, Floats
+from harness.estimate import Doubt, Floats
 from harness.kernels.sampling.lane_step import make_lanes
 from harness.kernels.sampling.lanes import substream
 from harness.kernels.sampling.step_plan import Steps, step_operations
 from harness.kernels.sampling.weighting import draw_defensive_block
-from harness.methods.discrete.importance.missed_modes import missed_mode
 from harness.methods.discrete.importance.proposal import Proposal
-from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.costs import MAX_LANES
 
@@ -31,32 +29,23 @@ MIN_PER_STATE, MAX_PER_STATE = 4, 100  # enough to try each state; beyond, they 
 # a rare cause, or two, from which the rest follows as usual.
 UNIFORM_ROOTS = 6.0
 MIN_MISSED_MASS = 0.005  # less cannot move a marginal by half of the default tolerance
-DEFENSIVE, SEARCHING = 1, 3  # streams that the sampler leaves free
+DEFENSIVE = 1  # a stream that the sampler leaves free
 
 
 class MissedMassCheck:
-    def __init__(
-        self, problem: DiscreteProblem, proposal: Proposal, budget: Budget, seed: SeedSequence
-    ) -> None:
-        self._problem, self._proposal, self._seed = problem, proposal, seed
-        self._operations = step_operations(proposal.steps)
-        self._samples = budget.expected_samples(self._operations)
+    def __init__(self, proposal: Proposal, budget: Budget, seed: SeedSequence) -> None:
+        self._proposal, self._seed = proposal, seed
+        self._samples = budget.expected_samples(step_operations(proposal.steps))
         self._most = self._samples * (MAX_TIMED_SHARE if budget.seconds else MAX_SHARE)
 
-    def doubts(self, weights: WeightSums, estimate: Estimate, advice: str) -> tuple[Doubt, ...]:
-        if not self._may_miss_mass(weights):
+    def doubts(self, weights: WeightSums, advice: str) -> tuple[Doubt, ...]:
+        if not (mass := self.missed_mass(weights)):
             return ()
-        operations, seed = weights.count * self._operations, substream(self._seed, SEARCHING)
-        if mass := self.missed_mass(weights):
-            missed = (
-                f"rare states that carry about {mass / (1 + mass):.0%} of the posterior, so the "
-                "error bars are too small"
-            )
-        elif state := missed_mode(self._problem, estimate, operations, seed):
-            missed = f"a mode: one assignment alone outweighs their estimate of {state}"
-        else:
-            return ()
-        return (Doubt(Code.MISSED_MASS, f"The draws missed {missed}. {advice}"),)
+        text = (
+            f"The draws missed rare states that carry about {mass / (1 + mass):.0%} of the "
+            f"posterior, so the error bars are too small. {advice}"
+        )
+        return (Doubt(Code.MISSED_MASS, text),)
 
     def missed_mass(self, weights: WeightSums) -> float:
         """Return the mass on heavier draws, over the mass seen, or 0 if it is too small to matter.

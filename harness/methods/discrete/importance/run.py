@@ -35,7 +35,7 @@ from harness.running.threads import stream_threaded
 BLOCKS_OF_SAMPLES, BLOCKS_OF_SECONDS, MIN_BLOCKS = 100, 500, 20
 MIN_TIMED_LANES = 32  # fewer would take no less time
 KEPT_DRAWS = 4000  # enough for the report's charts, and for `verify`
-CHUNKS, SEARCHING = 0, 2  # streams; `MissedMassCheck` has the others
+CHUNKS, SEARCHING = 0, 2  # streams; `MissedMassCheck` has the one between
 
 
 class Chunk(NamedTuple):
@@ -70,7 +70,7 @@ class ImportanceRun(Run):
         self._lanes, self._chunk_size = _block_and_chunk(budget, step_operations(proposal.steps))
         self._room = min(KEPT_DRAWS, self._kept.max_draws)
         self._total: Chunk | None = None
-        self._check = MissedMassCheck(problem, proposal, budget, seed)
+        self._check = MissedMassCheck(proposal, budget, seed)
         self._most = budget.samples or sys.maxsize
         firsts = range(0, self._most, self._chunk_size)
         self._chunks = stream_threaded(self._draw, firsts, budget.threads)
@@ -129,10 +129,8 @@ class ImportanceRun(Run):
         if not doubts and total.ratios.groups < MIN_BLOCKS:
             text = f"{self.samples:,} draws are too few for error bars. {advice}"
             doubts = (Doubt(Code.TOO_SHORT, text),)
-        estimate = self._summary(total, doubts)
         # Summing mends nothing that the draws missed, so all the draws are still judged.
-        if not doubts and (doubts := self._check.doubts(total.weights, estimate, advice)):
-            estimate = self._summary(total, doubts)  # a doubt widens the error bars
+        estimate = self._summary(total, doubts or self._check.doubts(total.weights, advice))
         return as_exact(estimate) if self._is_exact else estimate
 
     def _evidence(self, total: Chunk) -> tuple[float, float, float]:

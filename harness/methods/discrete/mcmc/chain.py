@@ -14,13 +14,14 @@ from harness.kernels.sampling.single_site import CONDITIONALS, COUNTS, NOTHING
 from harness.kernels.sampling.step_plan import Steps, blanket_steps
 from harness.kernels.search.constraints import find_states
 from harness.kernels.search.simplify import Simplified, simplify
-from harness.methods.discrete.mcmc.lanes import LaneRun, Layout, Transition, lanes_at, lay_out
+from harness.methods.discrete.mcmc.lanes import LaneRun, Transition, chains_for, lanes_at
 from harness.methods.discrete.mcmc.starts import given_start, importance_starts
+from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
-from harness.running.chains import MIN_CHAINS, ChainOptions
+from harness.running.chains import MIN_CHAINS, ChainOptions, require_chains
 from harness.running.costs import UNNOTICED_OPERATIONS, Cost, sweep_operations
 from harness.running.method import ChainMethod, Run
 from harness.running.phases import PILOT_SHARE
@@ -31,7 +32,7 @@ SWEEPS_PER_ENTRY = 40  # that repay the working out of a blanket's table
 # An exact tally needs one sweep. More only lengthen the trace, for whoever wants draws.
 EXACT_SWEEPS, MIN_EXACT_SWEEPS = 6000, 12
 STEP_BUDGET = Budget(samples=100_000)  # sizes the transition that `step` uses
-LANES, STARTS, OVERDISPERSED = range(3)  # streams
+LANES, STARTS = range(2)  # streams
 
 
 def _as_mapping(typed: Any) -> Any:
@@ -91,35 +92,26 @@ class DiscreteChain(ChainOptions, ChainMethod[DiscreteProblem], ABC):
             )
             budget = replace(budget, seconds=None, samples=int(sweeps))
             count, burn_in, start = MIN_CHAINS, 0, "random"
-        is_random = isinstance(start, str) and start == "random"
-        layout = lay_out(view, transition, budget, count, burn_in, is_overdispersed=is_random)
+        count = count or chains_for(view, transition, budget, burn_in)
+        require_chains(budget, count, transition.workspace + BYTES_PER_CELL * len(view.settled))
         operations = PILOT_SHARE * budget.operations(transition.operations)
-        starts = self._starts(problem, start, layout, operations, seed)
-        stream = substream(seed, LANES)
-        return LaneRun(problem, budget, burn_in, view, transition, layout, starts, stream)
+        starts = self._starts(problem, start, count, operations, substream(seed, STARTS))
+        return LaneRun(problem, budget, burn_in, view, transition, starts, substream(seed, LANES))
 
     def _starts(
         self,
         problem: DiscreteProblem,
         start: str | Integers,
-        layout: Layout,
+        count: int,
         operations: float,
         seed: SeedSequence,
     ) -> Integers:
-        count, stream = layout.chains, substream(seed, STARTS)
-        operations = max(operations, UNNOTICED_OPERATIONS)
         if not isinstance(start, str):
-            starts = np.tile(start, (count, 1))
-        elif start == "random":  # without these there is no answer, so the search gets longer
-            starts = find_states(
-                problem, count, stream, max(operations, 100 * UNNOTICED_OPERATIONS)
-            )
-        else:
-            starts = importance_starts(problem, count, stream, operations, self.max_entries)
-        if not layout.overdispersed:
-            return starts
-        stream = substream(seed, OVERDISPERSED)
-        return np.vstack((starts, find_states(problem, layout.overdispersed, stream, operations)))
+            return np.tile(start, (count, 1))
+        if start == "random":  # without these there is no answer, so the search gets longer
+            return find_states(problem, count, seed, max(operations, 100 * UNNOTICED_OPERATIONS))
+        operations = max(operations, UNNOTICED_OPERATIONS)
+        return importance_starts(problem, count, seed, operations, self.max_entries)
 
     def step(self, problem: DiscreteProblem, states: Integers, seed: SeedSequence) -> Integers:
         view = simplify(problem)

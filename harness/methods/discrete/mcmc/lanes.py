@@ -1,27 +1,19 @@
-"""Discrete chains on lanes, where one compiled kernel both moves and tallies them.
-
-Beside the chains that are pooled run a few overdispersed ones, which only check for traps.
-"""
+"""Discrete chains on lanes, where one compiled kernel both moves and tallies them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from math import ceil, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.codes import Code
 from harness.diagnostics.marginals import (
-    TrapCheck,
     as_exact,
     chain_estimate,
-    frozen_chains,
-    stray_chain,
     uncertain_states,
 )
-from harness.estimate import Doubt, Estimate, Floats, Integers
+from harness.estimate import Estimate, Floats, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.sampling.lane_step import Lanes, make_lanes
 from harness.kernels.sampling.lane_tables import States
@@ -33,14 +25,11 @@ from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEP
 from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
-from harness.running.chains import MIN_CHAINS, ChainRun, require_chains
+from harness.running.chains import MIN_CHAINS, ChainRun
 from harness.running.costs import VECTOR_LANES
 from harness.running.threads import map_threaded
 
 GROUP_LANES, CACHE_BYTES = 128, 2**20  # of one thread; half as many if their tables would not fit
-# Chains that were asked for get all the samples, so overdispersed ones beside them get little time:
-# one sweep in 16, or under a budget of samples enough to leave a random start behind.
-OVERDISPERSED_PACE, MIN_OVERDISPERSED_SWEEPS = 1 / 16, 500
 MAX_TALLY_CELLS, SECONDS_PER_CELL = 2**22, 4e-8  # which keeps the summary under 0.2 s
 
 # width, sweeps, what is tallied, tally (Q, lanes), kept columns, kept draws
@@ -58,43 +47,22 @@ class Transition:
     advice: str = "Try a larger budget, `block-gibbs` or `mini-bucket-importance`."
 
 
-class Layout(NamedTuple):
-    chains: int
-    width: int  # the lanes that share the budget
-    group: int  # the lanes that one thread moves together
-    overdispersed: int = 0
-    pace: float = 1.0  # an overdispersed chain's sweeps for each of a chain's
-
-
-def lay_out(
-    view: Simplified,
-    transition: Transition,
-    budget: Budget,
-    chains: int | None,
-    burn_in: int | None,
-    *,
-    is_overdispersed: bool,
-) -> Layout:
+def chains_for(
+    view: Simplified, transition: Transition, budget: Budget, burn_in: int | None
+) -> int:
     """More chains give better error bars, but each pays a burn-in, so both grow with the budget."""
     cells, sweeps = len(view.settled), budget.expected_samples(transition.operations)
     most = GROUP_LANES * (2 if budget.samples else max(2, budget.threads))
     most = min(most, budget.memory // max(2 * transition.workspace, BYTES_PER_CELL * cells, 1))
-    group = GROUP_LANES // (1 if transition.workspace * GROUP_LANES < CACHE_BYTES else 2)
-    if chains:  # a few chains are easily trapped, and a few more might all join them
-        require_chains(budget, chains, transition.workspace + BYTES_PER_CELL * cells)
-        pace = OVERDISPERSED_PACE * max(chains / VECTOR_LANES, 1)
-        pace = max(pace, MIN_OVERDISPERSED_SWEEPS / ((budget.samples or 0) // chains or np.inf))
-        return Layout(chains, chains, group, min(max(2, most - 1), VECTOR_LANES), min(pace, 1.0))
     long_enough = sweeps / max(2 * (burn_in or 0), 1)
     lanes = min(sqrt(sweeps) / 3, most, MAX_TALLY_CELLS / max(cells, 1), long_enough)
     if budget.seconds:
         lanes = max(lanes, min(VECTOR_LANES, most))
-    width = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
-    extra = 0 if is_overdispersed else min(max(2, width // 8), VECTOR_LANES)
-    chains = max(MIN_CHAINS, width - extra)
-    if budget.samples and burn_in and budget.samples // (chains + extra) <= burn_in:
-        chains, extra = max(1, int(long_enough)), 0
-    return Layout(chains, chains + extra, group, extra)
+    chains = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
+    chains = max(chains, MIN_CHAINS)
+    if budget.samples and burn_in and budget.samples // chains <= burn_in:
+        return max(1, int(long_enough))
+    return chains
 
 
 def lanes_at(view: Simplified, assignments: Integers, seed: SeedSequence) -> Lanes:
@@ -111,7 +79,7 @@ class Group(NamedTuple):
 
 
 class LaneRun(ChainRun):
-    """`starts` has a row for each of the chains, and then for each overdispersed one."""
+    """`starts` has a row for each chain."""
 
     def __init__(
         self,
@@ -120,41 +88,34 @@ class LaneRun(ChainRun):
         burn_in: int | None,
         view: Simplified,
         transition: Transition,
-        layout: Layout,
         starts: Integers,
         seed: SeedSequence,
     ) -> None:
-        super().__init__(budget, layout.chains, burn_in, width=layout.width)
-        self._view, self._transition, self._layout = view, transition, layout
-        self._quantities, self._lanes, self._groups = problem.quantities, len(starts), list[Group]()
-        for index, first in enumerate(range(0, len(starts), layout.group)):
-            lanes = lanes_at(view, starts[first : first + layout.group], substream(seed, index))
+        super().__init__(budget, len(starts), burn_in)
+        self._view, self._transition = view, transition
+        self._quantities, self._groups = problem.quantities, list[Group]()
+        width = GROUP_LANES // (1 if transition.workspace * GROUP_LANES < CACHE_BYTES else 2)
+        for index, first in enumerate(range(0, self.count, width)):
+            lanes = lanes_at(view, starts[first : first + width], substream(seed, index))
             sums = np.zeros((self.segments, len(view.quantities), lanes.states.shape[1]))
             self._groups.append(Group(first, lanes, transition.sweeper(lanes), sums))
         self._is_uncertain = uncertain_states(problem.quantities, possible_in(view))
-        self.summary_seconds = SECONDS_PER_CELL * len(view.settled) * (self._lanes + 8)
+        self.summary_seconds = SECONDS_PER_CELL * len(view.settled) * (self.count + 8)
         self._kept, traced = KeptDraws(problem, view), min(KEPT_CHAINS, self.count)
         shape = traced, min(KEPT_DRAWS, self._kept.max_draws // traced), len(self._kept.variables)
         self._trace = np.zeros(shape, lanes.states.dtype)
-        self._recorded = self._overdispersed_sweeps = 0
+        self._recorded = 0
         if budget.samples and self.phases.burn_in:  # samples that do not divide go to the burn-in
-            self.samples = budget.samples % self.width
+            self.samples = budget.samples % self.count
             self._sweep(1, self.samples, None)
 
     def stretch(self) -> int:
         samples = self.budget.samples_per_stretch(self._transition.operations)
-        if self._layout.pace == 1:  # or else threads would decide in which sweeps all lanes move
-            samples *= min(self.budget.threads, len(self._groups))
-        return max(1, samples // max(self.width, VECTOR_LANES))
+        samples *= min(self.budget.threads, len(self._groups))
+        return max(1, samples // max(self.count, VECTOR_LANES))
 
     def move(self, steps: int, segment: int | None) -> None:
-        """The overdispersed chains join as many of the sweeps as keep them at their pace."""
-        due = ceil(self._layout.pace * self.phases.steps)
-        together = min(due - self._overdispersed_sweeps, steps)
-        self._overdispersed_sweeps += together
-        for sweeps, width in (together, self._lanes), (steps - together, self.count):
-            if sweeps:
-                self._sweep(sweeps, width, segment)
+        self._sweep(steps, self.count, segment)
 
     def _sweep(self, sweeps: int, width: int, segment: int | None) -> None:
         """Move the first `width` lanes."""
@@ -171,30 +132,18 @@ class LaneRun(ChainRun):
         self._recorded += kept
 
     def pool(self, segments: Integers, draws: int) -> Estimate:
-        transition, count, shares = self._transition, self.count, self._shares()
-        details = dict(transition.details)
-        find_trap: TrapCheck = frozen_chains
-        if extra := self._layout.overdispersed:
-            # Overdispersed chains need longer to settle, so only their later segments are judged.
-            later = np.sort(segments, axis=None)[segments.shape[1] :]
-            find_trap = partial(stray_chain, shares[later, count:].mean(axis=0), self._layout.pace)
-            details |= {"scouts": extra, "scout_sweeps": extra * self._overdispersed_sweeps}
-        halves = shares[segments, :count]
+        transition, halves = self._transition, self._shares()[segments]
         estimate = chain_estimate(
-            halves, draws, self._quantities, self._is_uncertain, transition.advice, find_trap
+            halves, draws, self._quantities, self._is_uncertain, transition.advice
         )
-        if not extra and count < MIN_CHAINS:
-            text = "The burn-in leaves too few chains to tell whether they are stuck."
-            doubt = Doubt(Code.TOO_SHORT, f"{text} Try a larger budget, or a shorter burn-in.")
-            estimate = replace(estimate, doubts=(*estimate.doubts, doubt))
         estimate = as_exact(estimate) if transition.is_exact else estimate
         trace = self._kept.trace(self._trace[:, : self._recorded])
-        return replace(estimate, trace=trace, details=details)
+        return replace(estimate, trace=trace, details=transition.details)
 
     def _shares(self) -> Floats:
         """Return the marginals (segments, lanes, Q) of all the problem's variables."""
         view = self._view
-        shares = np.empty((self.segments, len(view.settled), self._lanes))
+        shares = np.empty((self.segments, len(view.settled), self.count))
         is_settled = np.ones(len(view.settled), bool)
         is_settled[view.quantities] = False
         shares[:, is_settled] = view.settled[is_settled, None]

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from harness.checking.second_opinion import Check
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, NoAnswer
 from harness.problems.discrete.model import bayesian_network
@@ -16,7 +17,7 @@ from tests.methods.discrete.samplers import (
     method,
     wet_grass,
 )
-from tests.support import answer, brute_force, random_problem, small_problems
+from tests.support import answer, brute_force, checked_answer, random_problem, small_problems
 
 
 def test_the_sample_with_all_four_true_weighs_0_099():
@@ -74,11 +75,11 @@ def test_a_mode_behind_many_rare_turns_is_found_or_doubted(name, turns):
     parents = [[], *([index] for index in range(turns))]
     model = bayesian_network("chain", names, [["off", "on"]] * len(names), parents, tables)
     problem = pose(model, {names[-1]: "on"})
-    estimate = answer(method(name), problem, samples=200_000)
+    estimate = checked_answer(method(name), problem, check=Check.ANY, samples=200_000)
     if name == "likelihood-weighting" and turns > 1:
-        assert estimate.has_doubt(Code.MISSED_MASS)
+        assert estimate.has_doubt(Code.DISAGREEMENT)
     else:
-        assert not any("missed a mode" in doubt for doubt in estimate.doubts)
+        assert not estimate.has_doubt(Code.DISAGREEMENT)
         assert_within_errors(estimate, exact(problem).values, 6)
 
 

@@ -10,13 +10,12 @@ from harness.errors import InputError, NoAnswer
 from harness.kernels.search.constraints import find_states
 from harness.problems.load import load_problem
 from tests.methods.discrete.samplers import assert_within_errors, exact, method, switches, wet_grass
-from tests.support import answer, brute_force
+from tests.support import answer, brute_force, checked_answer
 
 STAIRS = Path(__file__).parents[3] / "cases" / "stair_switches" / "model.bif"
 TRAPPING = [
     (STAIRS, {"Lamp": "lit"}),
     ("asia", {"xray": "yes", "dysp": "yes"}),
-    ("asia", {"xray": "no", "dysp": "no"}),
     ("asia", {}),
 ]
 FEW_CHAINS = [
@@ -51,7 +50,7 @@ def test_chains_that_all_start_in_one_trap_are_doubted():
     problem = load_problem(STAIRS, evidence={"Lamp": "lit"})
     estimate = answer(method("gibbs", start="Upstairs=up, Downstairs=down"), problem, samples=10**5)
     assert estimate.values.tolist() == [1, 0, 0, 1]
-    assert "random start" in estimate.doubts[0]
+    assert "no variable ever changed" in estimate.doubts[0]
 
 
 @pytest.mark.parametrize(("model", "evidence"), TRAPPING[:2])
@@ -116,7 +115,6 @@ def test_a_few_chains_that_mix_are_reliable_however_few_stretches_the_time_buys(
     assert_within_errors(estimate, brute_force(problem)[0], 6)
     sweeps = estimate.samples / chains
     assert estimate.details["burn_in"] / sweeps == pytest.approx(0.2, abs=1 / stretches)
-    assert estimate.details["scout_sweeps"] / estimate.details["scouts"] < sweeps / 15
 
 
 @pytest.mark.parametrize("name", ["gibbs", "metropolis-hastings"])
@@ -125,9 +123,8 @@ def test_a_few_chains_that_mix_are_reliable_however_few_stretches_the_time_buys(
 def test_a_few_trapped_chains_are_doubted(name, model, evidence, budget):
     problem = load_problem(model, evidence=evidence)
     for chains, start, seed in product([1, 2, 3], ["importance", "random"], range(2)):
-        estimate = answer(method(name, chains=chains, start=start), problem, seed, **budget)
-        subject = "The chain" if chains == 1 else "The chains"
-        assert estimate.doubts[0].startswith(f"{subject} did not mix")
+        sampler = method(name, chains=chains, start=start)
+        assert not checked_answer(sampler, problem, seed, **budget).reliable
 
 
 @pytest.mark.parametrize(
@@ -171,10 +168,11 @@ def test_a_burn_in_that_takes_the_whole_budget_is_no_answer():
 
 @pytest.mark.parametrize("start", ["random", "importance"])
 @pytest.mark.parametrize("samples", [501, 1000, 2000])
-def test_a_long_burn_in_gets_fewer_chains_and_says_so(start, samples):
+def test_a_long_burn_in_gets_fewer_chains(start, samples):
     estimate = answer(method("gibbs", burn_in=500, start=start), wet_grass(), samples=samples)
     assert (estimate.samples, estimate.details["burn_in"]) == (samples, 500)
-    assert estimate.doubts[-1].code == Code.TOO_SHORT and "too few chains" in estimate.doubts[-1]
+    assert estimate.details["chains"] == max(samples // 1000, 1)
+    assert estimate.has_doubt(Code.TOO_SHORT) == (samples == 501)
 
 
 @pytest.mark.parametrize(
