@@ -18,6 +18,10 @@ class ImpossibleEvidence(InputError):
     """The evidence is proven to have probability zero."""
 
 
+class Improper(InputError):
+    """The density's integral is infinite, so nothing that is asked of it exists."""
+
+
 class Declined(HarnessError):
     """The method does not apply to this problem, or cannot fit its budget."""
 

@@ -11,6 +11,7 @@ class Code(StrEnum):
     LOW_ESS = "low-ess"  # the weights, or the particles, collapsed
     HEAVY_WEIGHTS = "heavy-weights"  # a few draws hold the weight, or its Pareto k is high
     HEAVY_TAILS = "heavy-tails"  # a mean or a variance may not exist
+    IMPROPER = "improper"  # the density's integral is infinite
     MISSED_MASS = "missed-mass"  # the posterior has mass where the draws never went
     NOT_CONVERGED = "not-converged"  # an iteration or a solver was stopped early
     NO_OPTIMUM = "no-optimum"  # the density or the likelihood has no maximum

@@ -53,6 +53,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("inverse-cdf", "continuous.direct.inverse_cdf:InverseCdf"),
         ("cholesky", "continuous.direct.cholesky:Cholesky"),
         ("ancestral", "continuous.direct.ancestral:GaussianAncestral"),
+        ("quadrature", "continuous.quadrature.method:Quadrature"),
         ("rejection", "continuous.importance.rejection:EnvelopeRejection"),
         ("importance", "continuous.importance.sampling:Importance"),
         ("gibbs", "continuous.mcmc.gibbs:ContinuousGibbs"),

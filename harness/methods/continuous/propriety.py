@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from harness.estimate import Floats, Integers
+from harness.estimate import Flags, Floats, Integers
 from harness.methods.continuous.coordinate_ascent import (
     MIN_RELATIVE_STEP,
     LogDensity,
@@ -53,16 +53,20 @@ def why_improper(
         owners, axes, signs = owners[kept], axes[kept], signs[kept]
     if not len(axes):
         return None
-    falls = _follow(density, starts.take(owners), axes, signs)
-    if np.isnan(falls).all():
+    rays = starts.take(owners)
+    if not np.isnan(falls := _follow(density, rays, axes, signs)).all():
+        fall = falls[ray := int(np.nanargmin(falls))]
+        how = (
+            "keeps rising" if fall < -0.01 else "stays level" if fall < 0.01 else "falls too slowly"
+        )
+    elif (is_pole := _ends_in_pole(density, rays, axes, signs)).any():
+        ray, how = int(is_pole.argmax()), "grows too fast towards the edge of its support"
+    else:
         return None
-    ray = int(np.nanargmin(falls))
-    name, is_rising = _variable_along(model, starts.points[:, owners[ray]], axes[ray], signs[ray])
-    how = "stays level" if abs(falls[ray]) < 0.01 else "falls too slowly"
+    name, is_rising = _variable_along(model, rays.points[:, ray], axes[ray], signs[ray])
     return (
-        f"The posterior is improper: its density {'keeps rising' if falls[ray] < -0.01 else how} "
-        f"as {name} {'grows' if is_rising else 'falls'}, so its integral is infinite and no mean "
-        f"exists. Give {name} a proper prior."
+        f"The posterior is improper: as {name} {'grows' if is_rising else 'falls'}, its density "
+        f"{how}, so its integral is infinite and no mean exists. Give {name} a proper prior."
     )
 
 
@@ -131,6 +135,33 @@ def _follow(density: LogDensity, starts: Summits, axes: Integers, signs: Integer
         if min(earlier, slope) > -10 * SLOPE_TOLERANCE:
             falls[ray] = -np.diff(heights[last, ray])[1] / spans[1]
     return falls
+
+
+def _ends_in_pole(density: LogDensity, starts: Summits, axes: Integers, signs: Integers) -> Flags:
+    """Mark the rays that meet an edge as 1 / x meets 0, which is a plateau on the scale of ln x."""
+    is_pole, rays = np.zeros(len(axes), bool), np.arange(len(axes))
+    # Beside the start, which may lie on the very axis of a funnel.
+    origins = starts.points + 0.3 * starts.widths * (np.arange(len(starts.points))[:, None] != axes)
+
+    def heights(places: Floats) -> Floats:
+        points = origins[:, rays]
+        points[axes[rays], np.arange(len(rays))] = places
+        return finite(density(points))
+
+    inside = origins[axes, rays]
+    outside = inside + signs * 2 * (np.abs(inside) + 10 * starts.widths[axes, rays])
+    is_bounded = (heights(outside) == -np.inf) & (heights(inside) > -np.inf)
+    rays, inside, outside = rays[is_bounded], inside[is_bounded], outside[is_bounded]
+    if not len(rays):
+        return is_pole
+    lengths = outside - inside
+    for _ in range(np.finfo(float).nmant):
+        is_inside = heights(middle := (inside + outside) / 2) > -np.inf
+        inside, outside = np.where(is_inside, middle, inside), np.where(is_inside, outside, middle)
+    found = [heights(outside - lengths * 10.0**-power) for power in (7, 9, 11)]
+    powers, nearer = np.diff(found, axis=0) / np.log(100)
+    is_pole[rays] = (nearer > 1 - SLOPE_TOLERANCE / 2) & (np.abs(nearer - powers) < 0.01)
+    return is_pole
 
 
 def _variable_along(

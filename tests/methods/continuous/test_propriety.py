@@ -14,6 +14,10 @@ def extra_variance(x):
     return -0.5 * ((DATA[:, None] - x[0]) ** 2).sum(axis=0) / variance - 4 * np.log(variance)
 
 
+def on_a_scale(x):
+    return np.where(x[1] > 0, extra_variance([x[0], np.log(x[1])]), -np.inf)
+
+
 def funnel(x):
     """A scale x[0], with no prior yet, over effects that are each seen once."""
     effects = x[1:]
@@ -36,9 +40,11 @@ IMPROPER = {
     "separated classes": (1, lambda x: np.log(p := 1 / (1 + np.exp(-x[0]))) + 0 * np.log1p(-p), ""),
     "a funnel with a flat prior": (4, funnel, "x[0]"),
     "one of many": (40, lambda x: -(x[:39] ** 2).sum(axis=0) - np.logaddexp(0, x[39]), "x[39]"),
+    "a prior of 1 / scale": (2, lambda x: on_a_scale(x) - np.log(np.abs(x[1])), "x[1]"),
     "a strip": (2, lambda x: box(x[0], 1), "x[1]"),
 }
 PROPER = {
+    "a prior of 1 / √scale": (2, lambda x: on_a_scale(x) - 0.5 * np.log(np.abs(x[1]))),
     "a wide normal": (2, lambda x: -((x / 1e12) ** 2).sum(axis=0)),
     "a narrow normal": (2, lambda x: -((x / 1e-9) ** 2).sum(axis=0)),
     "a wide box": (2, lambda x: box(x, 1e9).sum(axis=0) + 1e-30 * x[0]),

@@ -1,0 +1,60 @@
+"""A log density that keeps a budget, however slow it is."""
+
+import numpy as np
+
+from harness.estimate import Floats
+from harness.kernels.compiler import working_seconds
+from harness.methods.continuous.coordinate_ascent import LogDensity, forgiving
+from harness.running.budget import Budget
+
+FIRST_BLOCK, MAX_BLOCK = 4, 2**13  # points: one may take a second, and more would leave the cache
+BLOCK_SHARE = 0.02  # of the time, which is what the budget may be overrun by
+
+
+class Spent(Exception):
+    """The budget ran out in the middle of some work."""
+
+
+class Meter:
+    """Counts each point as a sample. It gives NaN where users' code raises an error."""
+
+    def __init__(self, log_density: LogDensity, budget: Budget) -> None:
+        self._log_density, self._budget = log_density, budget
+        self._started, self.samples = working_seconds(), 0
+        self.limit = 1.0  # the share of the budget at which to stop
+        self._block = FIRST_BLOCK if budget.seconds else MAX_BLOCK
+        self._seconds_a_point = np.inf  # the least that was seen
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget."""
+        if self._budget.seconds:
+            return (working_seconds() - self._started) / self._budget.seconds
+        return self.samples / (self._budget.samples or 1)
+
+    def points_left(self, overhead_seconds: float) -> float:
+        """Return what the rest of the budget buys, if the caller spends that much on each."""
+        if not self._budget.seconds:
+            return (self._budget.samples or 0) - self.samples
+        return (1 - self.spent) * self._budget.seconds / (self._seconds_a_point + overhead_seconds)
+
+    def __call__(self, points: Floats) -> Floats:
+        if self.samples + points.shape[1] > (self._budget.samples or np.inf):
+            raise Spent
+        heights, done = np.empty(points.shape[1]), 0
+        while done < len(heights):
+            if self.spent >= self.limit:
+                raise Spent
+            block, before = (
+                np.ascontiguousarray(points[:, done:][:, : self._block]),
+                working_seconds(),
+            )
+            count = block.shape[1]
+            heights[done : done + count] = forgiving(self._log_density, block)
+            done, self.samples = done + count, self.samples + count
+            if self._budget.seconds:
+                each = max(working_seconds() - before, 1e-9) / count
+                self._seconds_a_point = min(self._seconds_a_point, each)
+                fitting = BLOCK_SHARE * self._budget.seconds / self._seconds_a_point
+                self._block = int(np.clip(fitting, 1, MAX_BLOCK))
+        return heights

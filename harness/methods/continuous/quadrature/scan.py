@@ -1,0 +1,136 @@
+"""A search for mass that shares nothing with the samplers' fit.
+
+A shifted lattice is laid over the prior, over all scales around the start, and then over the mass
+found so far. Each point that is as high as its neighbours is climbed, however low it lies: it may
+be on the foot of a narrow peak.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from harness.errors import NoAnswer
+from harness.estimate import Floats, Integers
+from harness.methods.continuous.coordinate_ascent import LogDensity, Summits, ascend, finite
+from harness.methods.continuous.laplace.mixture import checked
+from harness.problems.continuous.model import ContinuousModel
+
+type View = Callable[[Floats], Floats]  # from the unit cube to points, rising along each axis
+
+SCATTERED_POINTS, PRIOR_KNOTS = 256, 17  # enough for the rough quantiles of each coordinate
+MIN_SCALE, MAX_SCALE = 1e-9, 1e9
+SHARES = (0.45, 0.1, 0.45)  # of the points: for the prior, all scales, and the mass found
+GENERATORS = 8  # tried for a lattice; the best of them leaves no wide gaps
+MAX_NEIGHBOURS = 32  # in five dimensions a slope then seldom passes for a peak
+FIRST_SWEEPS, LAST_SWEEPS = 4, 40  # for every peak, and then for those that matter
+POINTS_A_CLIMB = 30  # of the scan, for each dimension: climbing then costs less than scanning
+MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one moves no variance
+
+
+def scan(
+    model: ContinuousModel,
+    log_density: LogDensity,
+    rng: Generator,
+    count: int,
+    starts: Floats | None = None,
+) -> Summits:
+    """Return the peaks that about `count` points reveal, heaviest first. `starts` add to them."""
+    scattered = model.scatter(rng, SCATTERED_POINTS)
+    scattered = scattered[:, np.isfinite(scattered).all(axis=0)]
+    levels, start = np.linspace(0, 1, PRIOR_KNOTS), scattered[:, :1]
+    quantiles = np.quantile(scattered, levels, axis=1).T
+    reach = np.arcsinh(MAX_SCALE / MIN_SCALE)
+
+    def prior(cube: Floats) -> Floats:
+        return np.array([np.interp(u, levels, own) for u, own in zip(cube, quantiles, strict=True)])
+
+    def all_scales(cube: Floats) -> Floats:
+        return start + MIN_SCALE * np.sinh(reach * (2 * cube - 1))
+
+    def peaks(view: View, share: float) -> Summits:
+        return _peaks(log_density, view, model.dimension, max(int(share * count), 8), rng)
+
+    given = start if starts is None else np.hstack((start, starts))
+    known = Summits(given, finite(log_density(given)), 1e-6 * np.abs(given) + MIN_SCALE)
+    known = ascend(log_density, known, LAST_SWEEPS if starts is not None else 2 * FIRST_SWEEPS)
+    found = joined(known, peaks(prior, SHARES[0]), peaks(all_scales, SHARES[1]))
+    if not np.isfinite(found.heights).any():
+        checked(model, model.log_density(start), start)  # raises the error of users' code, if any
+        raise NoAnswer(
+            f"{model.name}: the density is zero at every point tried. Check that the data are "
+            "possible, or give the model a starting point inside its support."
+        )
+    found = _heaviest(log_density, found, count)
+    centre, spread = extent(found)
+    # Ten deviations each way, and nearly evenly.
+    around = peaks(lambda cube: centre + 6 * spread * np.sinh(2.6 * cube - 1.3), SHARES[2])
+    return _heaviest(log_density, joined(found, around), count)
+
+
+def joined(*parts: Summits) -> Summits:
+    return Summits(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
+def log_masses(summits: Summits) -> Floats:
+    """Up to a constant. On a slanting ridge, this is only the mass of a short stretch."""
+    return summits.heights + np.log(summits.widths).sum(axis=0)
+
+
+def extent(summits: Summits) -> tuple[Floats, Floats]:
+    """Return the rough mean and deviation (D, 1) of the mass on the peaks."""
+    shares = np.exp(log_masses(summits) - log_masses(summits).max())
+    centre = np.average(summits.points, 1, shares, keepdims=True)
+    squares = (summits.points - centre) ** 2 + summits.widths**2
+    return centre, np.sqrt(np.average(squares, 1, shares, keepdims=True))
+
+
+def _lattice(dimension: int, count: int, rng: Generator) -> tuple[Floats, Integers]:
+    """Return a rank-1 lattice (D, n) in the unit cube, and the index offsets of neighbours."""
+
+    def lengths(generator: Integers) -> Floats:
+        steps = np.outer(generator / count, np.arange(1, count // 2))
+        return ((steps - steps.round()) ** 2).sum(axis=0)
+
+    tried = rng.integers(1, count, (GENERATORS if dimension > 1 else 1, dimension))
+    tried[:, 0] = 1
+    generator = max(tried, key=lambda one: lengths(one).min())
+    nearest = 1 + np.argsort(lengths(generator))[: min(3**dimension - 1, MAX_NEIGHBOURS) // 2]
+    cube = (np.outer(generator / count, np.arange(count)) + rng.random((dimension, 1))) % 1
+    return cube, np.append(nearest, -nearest)
+
+
+def _peaks(
+    log_density: LogDensity, view: View, dimension: int, count: int, rng: Generator
+) -> Summits:
+    cube, offsets = _lattice(dimension, count, rng)
+    heights = finite(log_density(view(cube)))
+    around = np.max([np.roll(heights, offset) for offset in offsets], axis=0)
+    at = rng.permutation(np.flatnonzero((heights >= around) & (heights > -np.inf)))
+    # If there are too many to climb: the highest, and those that stand out most.
+    most = count // (2 * POINTS_A_CLIMB * dimension) + 2
+    orders = np.argsort([-heights[at], (around - heights)[at]], kind="stable")
+    at = at[np.unique(orders[:, :most])]
+    points, step = view(cube[:, at]), count ** (-1 / dimension) / 4
+    widths = np.maximum(view(cube[:, at] + step) - view(cube[:, at] - step), 1e-300)
+    return ascend(log_density, Summits(points, heights[at], widths), FIRST_SWEEPS)
+
+
+def _heaviest(log_density: LogDensity, found: Summits, count: int) -> Summits:
+    """Climb further from the distinct peaks that may hold mass, and return those that do."""
+    most = count // (LAST_SWEEPS * POINTS_A_CLIMB // 4 * len(found.points) ** 2) + 4
+    found = _distinct(found.take(found.heights > -np.inf), 4 * most)
+    best = ascend(log_density, found.take(np.arange(len(found.heights))[:most]), LAST_SWEEPS, 0.05)
+    found = _distinct(joined(best, found.take(np.arange(len(found.heights))[most:])), 4 * most)
+    return found.take(log_masses(found) >= log_masses(found)[0] + MIN_LOG_MASS)
+
+
+def _distinct(summits: Summits, most: int) -> Summits:
+    """Of peaks that lie within each other's widths, keep the heaviest."""
+    (points, _, widths), kept = summits, []
+    left = np.argsort(-log_masses(summits), kind="stable")
+    while len(left) and len(kept) < most:
+        kept.append(first := left[0])
+        reach = np.minimum(widths[:, left], widths[:, [first]])
+        left = left[(np.abs(points[:, left] - points[:, [first]]) > reach).any(axis=0)]
+    return summits.take(np.array(kept))

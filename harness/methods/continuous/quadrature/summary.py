@@ -1,0 +1,153 @@
+"""From a rule to an estimate, whose standard errors come from the gaps to its coarse rules."""
+
+import numpy as np
+from numpy.random import Generator
+
+from harness.diagnostics.codes import Code
+from harness.diagnostics.intervals import student_intervals
+from harness.errors import NoAnswer
+from harness.estimate import Doubt, Estimate, Flags, Floats, Statistic, Trace
+from harness.methods.continuous.quadrature.rule import COARSENING, Rule
+from harness.methods.continuous.tally import (
+    MAX_PILOT_NUMBERS,
+    MIN_PILOT_DRAWS,
+    empty_points,
+    trace_columns,
+)
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.summaries import ROUNDING
+
+MAX_DRAWS, CHAINS = 2**14, 4  # independent draws, in as many groups as ArviZ's R-hat expects
+BLOCK_NUMBERS = 2**16  # so that a block of values stays in the processor's cache
+# The error where a function jumps is a third of the gap to a coarse rule, and an eighth elsewhere.
+ERROR_IN_GAPS = 0.5
+HIDDEN_IN_UNRESOLVED = (
+    30.0  # the last cell before a pole like x^-0.97 hides that many times its mass
+)
+MIN_ERROR = 1e-9  # in deviations: rounding in a log density of large terms
+MAX_ERROR = 0.02  # in deviations or in probability: what 2,500 independent draws would give
+FAR_MASS, MAX_FAR_SHARE = 1e-12, 0.01  # a moment with more of itself that far out may not exist
+
+
+def is_far(shares: Floats) -> Flags:
+    """Mark the lightest nodes, which hold almost none of the mass between them."""
+    light = np.sort(shares[shares < FAR_MASS])
+    return shares < np.append(light, FAR_MASS)[light.cumsum().searchsorted(FAR_MASS)]
+
+
+def summarise(
+    problem: ContinuousProblem, rule: Rule, draws: int, rng: Generator
+) -> tuple[Estimate, float]:
+    """Also return the largest error, in deviations or in probability."""
+    model, summaries, shares = problem.model, problem.summaries, rule.weights[0]
+
+    def values_at(nodes: np.ndarray | slice) -> Floats:
+        points = np.ascontiguousarray(rule.points[:, nodes])
+        return problem.expectations.appended(model.constrain(points))
+
+    draws = min(draws, MAX_DRAWS, MAX_PILOT_NUMBERS // summaries.rows)
+    drawn = values_at(
+        rng.choice(len(shares), max(draws, MIN_PILOT_DRAWS) // CHAINS * CHAINS, p=shares)
+    )
+    shifts, points = np.median(drawn, axis=1, keepdims=True), empty_points(summaries)
+    if len(summaries.levels):
+        points = _between_nodes(drawn, summaries.levels)
+    weights = np.vstack((rule.weights, shares * is_far(shares)))
+    # For each row and each set of weights: two moments, the CDFs, and the absolute first moment.
+    sums = np.zeros((summaries.rows, 3 + points.shape[1], len(weights)))
+    size = BLOCK_NUMBERS // summaries.rows + 1
+    for first in range(0, len(shares), size):
+        block = np.s_[first : first + size]
+        values = values_at(block)
+        # Overflow that far out tells nothing, but the nodes just before it do.
+        values = np.where(np.isfinite(values) | (weights[-1, block] == 0), values, shifts)
+        offsets = values - shifts
+        terms = offsets, offsets**2, *(values <= at[:, None] for at in points.T), np.abs(offsets)
+        sums += np.stack(terms, axis=1) @ weights[:, block].T
+    for row in np.flatnonzero(np.isnan(sums[:, 0, 0]) | np.isinf(drawn).any(axis=1)):
+        raise NoAnswer(
+            f"{problem.quantities.variables[row]} is NaN or infinite in part of the posterior. "
+            "Check that it is defined wherever the density is positive."
+        )
+    totals = rule.weights.sum(axis=1)
+    table = sums[:, :-1, :-1] / totals
+    table[:, 1] -= table[:, 0] ** 2
+    errors = _errors(table) + MIN_ERROR * (units := _units(table[..., 0], shifts))
+    errors += (hidden := HIDDEN_IN_UNRESOLVED * rule.unresolved) * units
+    table[:, 0] += shifts
+    errors[:, 0] += 1e-15 * np.abs(table[:, 0, 0])
+    values, errors, units = map(summaries.pack, (table[..., 0], errors, units))
+    statistic = problem.quantities.statistic
+    is_cdf = statistic == Statistic.CDF
+    low = np.where(is_cdf | (statistic == Statistic.VARIANCE), 0, -np.inf)
+    high = np.where(is_cdf, 1, np.inf)
+    log_error = float(_errors(np.log(totals))) + hidden + MIN_ERROR
+    columns = trace_columns(summaries)
+    error = float(np.nanmax(errors / units))
+    estimate = Estimate(
+        values=values.clip(low, high),
+        standard_errors=errors,
+        intervals=student_intervals(values, errors, np.inf).clip(low, high),
+        cdf_points=summaries.reported(points),
+        log_evidence=rule.log_integral,
+        log_evidence_standard_error=log_error,
+        doubts=_tail_doubts(problem, sums) or _doubts(problem, errors / units, hidden),
+        trace=Trace(drawn[columns].T.reshape(CHAINS, -1, len(columns)), columns),
+        details={"nodes": len(shares), "error": error},
+    )
+    return estimate, error
+
+
+def _between_nodes(drawn: Floats, levels: Floats) -> Floats:
+    """Return points (R, P) in the widest gap near each quantile, where a CDF cuts no cell."""
+    count = drawn.shape[1]
+    near = (levels * count).astype(int)[:, None] + np.arange(-count // 200, count // 200 + 1)
+    values = np.sort(drawn)[:, near]
+    widest = np.diff(values).argmax(axis=2)[..., None]
+    points = np.take_along_axis(values, widest + np.arange(2), 2).mean(axis=2)
+    return points + ROUNDING * np.abs(points)
+
+
+def _errors(table: Floats) -> Floats:
+    """Take the estimates (..., rules) of the rule and then of its coarse rules."""
+    gaps = table[..., 1:] - table[..., :1]
+    return ERROR_IN_GAPS * np.sqrt((gaps**2).sum(axis=-1) / COARSENING)
+
+
+def _units(table: Floats, shifts: Floats) -> Floats:
+    units, variances = np.ones(table.shape), table[:, 1]
+    variances = np.where(variances > (1e-14 * shifts[:, 0]) ** 2, variances, 1.0)
+    units[:, 0], units[:, 1] = np.sqrt(variances), np.sqrt(2) * variances  # as for a normal law
+    return units
+
+
+def _tail_doubts(problem: ContinuousProblem, sums: Floats) -> tuple[Doubt, ...]:
+    summaries = problem.summaries
+    is_asked = np.append(summaries.asked, np.ones(len(summaries.expectations), bool))
+    is_variable = np.arange(summaries.rows) < len(summaries.variables)
+    for moment, column, rows in (("mean", -1, is_asked), ("variance", 1, is_asked & is_variable)):
+        whole, far = sums[:, column, 0], sums[:, column, -1]
+        is_heavy = ~np.isfinite(whole) | (far > MAX_FAR_SHARE * whole)
+        for row in np.flatnonzero(rows & is_heavy & (whole != 0)):
+            text = (
+                f"{problem.quantities.variables[row]} has a heavy tail: its {moment} still grows "
+                f"in the last {FAR_MASS:g} of the mass, and may not exist. Its CDF can be trusted."
+            )
+            return (Doubt(Code.HEAVY_TAILS, text),)
+    return ()
+
+
+def _doubts(problem: ContinuousProblem, errors: Floats, hidden: float) -> tuple[Doubt, ...]:
+    errors = np.where(problem.quantities.asked, np.nan_to_num(errors, nan=np.inf), 0)
+    if errors.max() <= MAX_ERROR:
+        return ()
+    why = (
+        f"the error in {problem.quantities.describe(int(errors.argmax()))} may be "
+        f"{errors.max():.2g} of its scale, above the limit of {MAX_ERROR}. Raise the budget."
+    )
+    if hidden > MAX_ERROR:
+        why = (
+            "the density has a pole or a peak that is too sharp for double precision, and may be "
+            "improper. Reparametrise the model, for example by taking a logarithm."
+        )
+    return (Doubt(Code.NOT_CONVERGED, f"The quadrature has not converged: {why}"),)
