@@ -73,7 +73,7 @@ def integrate(
 
 
 def smoother_axis(summits: Summits) -> int:
-    """Return the axis along which a ridge's peaks follow each other, as on the graph of a function."""
+    """Return the axis along which a ridge's peaks follow each other, as on a function's graph."""
     ranks = summits.points.argsort(axis=1).argsort(axis=1)
     jumps = [np.abs(np.diff(ranks[:, own.argsort()])).sum() for own in ranks]
     return int(np.argmin(jumps))
