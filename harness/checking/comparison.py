@@ -61,9 +61,8 @@ def _shortfall(value: float, other: float) -> Gap:
     """An optimum is judged by its log value, since several assignments can share the best."""
     if other - value <= ROUNDING * max(1.0, ROUNDING * abs(other)):
         return Gap(0.0)
-    return Gap(
-        other - value, f"reaches a log value of {other:.9g}, above this one's {value:.9g}", True
-    )
+    contradiction = f"reaches a log value of {other:.9g}, above this answer's {value:.9g}"
+    return Gap(other - value, contradiction, True)
 
 
 def _numbers(estimate: Estimate, quantities: Quantities) -> tuple[Floats, Floats]:

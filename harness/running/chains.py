@@ -40,7 +40,7 @@ def require_chains(budget: Budget, count: int, bytes_each: float) -> None:
 
 
 class ChainRun(Run):
-    """`count` independent chains side by side, whose step costs `width` samples if that is given.
+    """`count` independent chains side by side.
 
     After burn-in, each chain is tallied in segments: the halves of one batch, or of several.
     """
@@ -51,11 +51,11 @@ class ChainRun(Run):
         count: int,
         burn_in: int | None,
         *,
-        width: int | None = None,
         share: float = BURN_IN_SHARE,
         ample: float = inf,
     ) -> None:
-        self.budget, self.count, self.width = budget, count, width or count
+        self.budget, self.count = budget, count
+        self.width = count  # the samples that a step costs
         self.segments = 2 * batches_for(count)
         self.phases = Phases(
             budget, self.width, burn_in, segments=self.segments, share=share, ample=ample

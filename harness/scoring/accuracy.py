@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.diagnostics.intervals import student_intervals
-from harness.estimate import Estimate, Flags, Floats, Integers, Quantities, Statistic, Truth
+from harness.estimate import (
+    ROUNDING,
+    Estimate,
+    Flags,
+    Floats,
+    Integers,
+    Quantities,
+    Statistic,
+    Truth,
+)
 
 MIN_EXPECTED_DRAWS = 10
 RARE = 0.01  # missing a likelier state is a sampler's error, not its luck
-ROUNDING = 1e-6  # single precision, which samplers and peers may use
+# An answer is wrong when it is off by over this many tolerances, and this many standard errors.
+WRONG_TOLERANCES, WRONG_ERRORS = 2, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +142,18 @@ class Replicates:
             "hellinger": self._hellinger,
             "max_error": np.abs(self.errors).max(1),
         }
+
+    def accuracies(self, tolerances: Floats) -> NDArray[np.str_]:
+        """Call each replicate `accurate`, `wrong`, or `imprecise` when it is between the two."""
+        unknown = np.zeros(len(self.quantities))
+        claims = [
+            unknown if e.standard_errors is None else e.standard_errors for e in self.estimates
+        ]
+        claimed = np.nan_to_num(np.array(claims)[:, self.judged]) / self.scale
+        sizes = np.abs(self.errors) - self.precision
+        is_wrong = sizes > np.maximum(WRONG_TOLERANCES * tolerances, WRONG_ERRORS * claimed)
+        conditions = [is_wrong.any(1), (sizes > tolerances).any(1)]
+        return np.select(conditions, ["wrong", "imprecise"], "accurate")
 
     @cached_property
     def _hellinger(self) -> Floats:

@@ -89,8 +89,10 @@ def score_row(
     )
     held, counted = replicates.coverage(is_sampler)
     with np.errstate(invalid="ignore"):
-        each = replicates.each() | {"coverage": held / counted}
+        each: dict[str, Any] = replicates.each() | {"coverage": held / counted}
         summary["coverage"] = float(held.sum() / counted.sum())
+    if len(replicates.judged):
+        each["accuracy"] = replicates.accuracies(tolerance.allowed(replicates))
     for column, numbers in each.items():
         for record, number in zip(answers, numbers.tolist(), strict=True):
             record[column] = number

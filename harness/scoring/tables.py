@@ -26,13 +26,13 @@ TRIAL_COLUMNS = [
     "rmse", "hellinger", "max_error", "log_evidence_error", "map_gap",
     "ess", "r_hat", "trace_draws", "coverage", "log_evidence", "log_evidence_standard_error",
     "map_log_value", "lower_bound", "upper_bound", "warning", "processor",
-    "checked_by", "checked_error",
+    "checked_by", "checked_error", "accuracy",
 ]  # fmt: skip
 MOMENT_COLUMNS = ["truth", "mean", "bias", "variance", "mse"]
 QUANTITY_COLUMNS = [*KEY, "variable", "state", *MOMENT_COLUMNS]
 TEXT_COLUMNS = {
     *KEY, "status", "reason", "verdict", "warning", "answered_by", "processor", "variable", "state",
-    "verdict_note", "checked_by",
+    "verdict_note", "checked_by", "accuracy",
 }  # fmt: skip
 
 

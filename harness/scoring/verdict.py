@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from harness.estimate import Estimate, Floats, Truth
-from harness.scoring.accuracy import ROUNDING, Replicates
+from harness.estimate import PROBABILITY_TOLERANCE, ROUNDING, Estimate, Floats, Truth
+from harness.scoring.accuracy import Replicates
 from harness.scoring.bias import BiasTest
-
-PROBABILITY_TOLERANCE = 0.01
-DEVIATION_TOLERANCE = 0.05
 
 
 class Verdict(StrEnum):
@@ -30,7 +27,7 @@ class Tolerance:
 
     def allowed(self, replicates: Replicates) -> Floats:
         """Return (J,) the bias that each quantity may have."""
-        default = np.where(replicates.is_probability, PROBABILITY_TOLERANCE, DEVIATION_TOLERANCE)
+        default = replicates.quantities.tolerances[replicates.judged]
         return np.minimum(self.absolute or default, self.allowed_by_share(replicates))
 
     def allowed_by_share(self, replicates: Replicates) -> Floats:
