@@ -17,7 +17,7 @@ from numpy.random import SeedSequence
 from harness.checking.comparison import Gap, gap_between
 from harness.checking.routes import ROUTES, Routes, as_on_a_wide_model, family_of, methods_named
 from harness.diagnostics.codes import Code
-from harness.errors import Declined, ImpossibleEvidence, InputError, NoAnswer
+from harness.errors import Declined, ImpossibleEvidence, Improper, InputError, NoAnswer
 from harness.estimate import Doubt, Estimate, Statistic
 from harness.kernels.sampling.lanes import substream
 from harness.problems.continuous.real_problem import RealProblem
@@ -66,6 +66,8 @@ def with_second_opinion(
         return answer
     doubting = []
     for route, other, gap in _Inquiry(answer, method, problem, budget, seed).opinions(check):
+        if other.has_doubt(Code.IMPROPER):
+            return replace(answer, doubts=(*answer.doubts, *other.doubts))
         if not other.reliable:
             doubting.append(f"`{route.name}`")
             continue
@@ -121,6 +123,11 @@ class _Inquiry:
                 estimate = drive(route, self._problem, self._budget_of(allowance), stream)
             except ImpossibleEvidence:
                 raise
+            except Improper as reason:
+                yield Opinion(
+                    route, Estimate(doubts=(Doubt(Code.IMPROPER, str(reason)),)), Gap(None)
+                )
+                continue
             except (Declined, NoAnswer, InputError):  # users' code may refuse the route's points
                 continue
             if gap := gap_between(self._answer, estimate, self._problem.quantities):
