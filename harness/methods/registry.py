@@ -77,7 +77,10 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("simulated-annealing", "continuous.simulated_annealing:ContinuousAnnealing"),
     ],
     Kind.TIME_SERIES: [
-        ("auto", "sequential.particle_filter:ParticleFilter"),
+        ("auto", "sequential.auto:AutoFilter"),
+        ("kalman-filter", "sequential.kalman_filter:KalmanFilter"),
+        ("forward-algorithm", "sequential.forward_algorithm:ForwardAlgorithm"),
+        ("grid-filter", "sequential.grid_filter:GridFilter"),
         ("sequential-importance", "sequential.sequential_importance:SequentialImportance"),
         ("particle-filter", "sequential.particle_filter:ParticleFilter"),
         ("particles-filter", "peers.particles_filter:ParticlesFilter"),

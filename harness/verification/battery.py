@@ -170,6 +170,7 @@ _CONTINUOUS: Entries = [
 _SEQUENTIAL: Entries = [
     ("linear-gaussian", {"steps": 5, "missing": (2,)}, "a missing observation"),
     ("hidden-markov", {"steps": 5}, "discrete states"),
+    ("local-level", {"steps": 5}, "a state of one real number, with its densities"),
 ]
 CATALOG_CASES: Mapping[Kind, Entries] = {
     Kind.DENSITY: _CONTINUOUS,

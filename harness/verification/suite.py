@@ -194,7 +194,8 @@ def _examined(inquiry: Inquiry) -> Iterator[Evidence]:
 def _over_seeds(inquiry: Inquiry) -> Iterator[Evidence]:
     """Only its answers tell whether a consistent method is a sampler or a solver."""
     answers, case = inquiry.answers(0), inquiry.case
-    is_solver = len(answers) >= MIN_CALLS and not answers[0].trace and are_alike(answers)
+    is_solver = len(answers) >= MIN_CALLS and are_alike(answers)
+    is_solver = is_solver and (answers[0].exact or not answers[0].trace)
     if is_solver and has_error_bars(answers[0]):  # a fixed seed, unless it has no error to make
         is_solver = not (gap := largest_gap(case, answers[0])) or gap.size <= CONVERGENCE
     if not is_solver:

@@ -16,7 +16,6 @@ from harness.methods.continuous.base import quietly
 from harness.methods.sequential.record import FilterTally
 from harness.methods.sequential.resampling import Scheme, running_children
 from harness.problems.sequential.problem import SequentialProblem
-from harness.problems.sequential.users_model import partly_missing
 from harness.problems.tasks import Kind
 from harness.running.budget import Budget
 from harness.running.costs import CALL_OPERATIONS, timed_operations
@@ -125,17 +124,12 @@ class FilterRun(Run):
 
     def _failure(self, step: int, gains: Floats, states: Floats) -> InputError | NoAnswer:
         model = self._problem.model
-        for index in np.flatnonzero(~(gains < inf)):
-            return InputError(
-                f"{model.name}: the log density at step {step} is "
-                f"{'NaN' if np.isnan(gains[index]) else '+infinity'} for the state "
-                f"{states[:, index]}. It must be a number, or -inf where the observation is "
-                f"impossible.{partly_missing(model, step)}"
-            )
+        if not (gains < inf).all():
+            return model.undefined_density(step, gains, states)
         return NoAnswer(
             f"Every particle died at step {step}: none of {len(gains):,} could have given the "
             f"observation {model.observations[step]}."
-            + (partly_missing(model, step) or f" Check that observation. {self._advice}")
+            + (model.partly_missing(step) or f" Check that observation. {self._advice}")
         )
 
     @quietly

@@ -49,6 +49,7 @@ class LinearGaussian(StateSpaceModel):
     def __post_init__(self) -> None:
         self.is_seen_directly = self.sensor[0] == 1 and not self.sensor[1:].any()
         self.operations = 10.0 * len(self.components)
+        self.has_densities = len(self.components) == 1 and bool(self.motion_root.any())
 
     def first(self, noise: Noise, count: int) -> Floats:
         shocks = noise.normal(self.first_root.shape[1], count)
@@ -71,6 +72,13 @@ class LinearGaussian(StateSpaceModel):
         reading = self.sensor @ moved + self.sensor_variance**0.5 * noise.normal(1, count)[0]
         moved += np.outer(covariance / variance, seen - reading)
         return moved, log_normal(self.sensor @ self.motion @ states, seen, variance)
+
+    def log_first(self, values: Floats) -> Floats:
+        return log_normal(values, self.first_mean, np.square(self.first_root).sum())
+
+    def log_transition(self, values: Floats, previous: Floats, step: int) -> Floats:
+        variance = np.square(self.motion_root).sum()
+        return log_normal(values[:, None], self.motion[0] * previous, variance)
 
 
 def _times(matrix: Floats, states: Floats) -> Floats:

@@ -8,7 +8,7 @@ from harness.errors import InputError
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.continuous.summaries import asked_among
 from harness.problems.continuous.users_code import member
-from harness.problems.sequential import linear, nonlinear
+from harness.problems.sequential import linear, local_level, nonlinear
 from harness.problems.sequential.model import StateSpaceModel
 from harness.problems.sequential.problem import SequentialProblem, over_steps
 from harness.problems.sequential.users_model import REQUIRED, UserModel
@@ -17,6 +17,7 @@ from harness.problems.tasks import MARGINALS, Task
 CATALOG: Mapping[str, Callable[..., StateSpaceModel]] = {
     "nile": linear.nile,
     "linear-gaussian": linear.linear_gaussian,
+    "local-level": local_level.local_level,
     "hidden-markov": linear.hidden_markov,
     "stochastic-volatility": nonlinear.stochastic_volatility,
     "growth": nonlinear.growth,

@@ -69,6 +69,25 @@ class StateSpaceModel(ProbedModel, ABC):
                 states = states[:, np.argmax(log_weights + gumbels, axis=1)]
         return [self.observations, np.array(seen)]
 
+    def partly_missing(self, step: int) -> str:
+        """Return the likely cause of a failure at this step, to end its message, or nothing."""
+        if not self.is_seen[step] or not np.isnan(observation := self.observations[step]).any():
+            return ""
+        return (
+            f" The observation {observation} is partly missing, and is passed on with its NaNs: "
+            "leave those entries out, as np.nansum does."
+        )
+
+    def undefined_density(self, step: int, logs: Floats, states: Floats) -> InputError:
+        """Name the first of these states at which the log density is NaN or +infinity."""
+        index = np.argmin(logs < np.inf)
+        return InputError(
+            f"{self.name}: the log density at step {step} is "
+            f"{'NaN' if np.isnan(logs[index]) else '+infinity'} for the state "
+            f"{states[:, index]}. It must be a number, or -inf where the observation is "
+            f"impossible.{self.partly_missing(step)}"
+        )
+
     @abstractmethod
     def first(self, noise: Noise, count: int) -> Floats: ...
 

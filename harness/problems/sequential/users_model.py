@@ -30,16 +30,6 @@ SIGNATURES = REQUIRED | OPTIONAL
 PROBED_PARTICLES, PROBES = 101, 8
 
 
-def partly_missing(model: StateSpaceModel, step: int) -> str:
-    """Return the likely cause of a failure at this step, to end its message with, or nothing."""
-    if not model.is_seen[step] or not np.isnan(observation := model.observations[step]).any():
-        return ""
-    return (
-        f" The observation {observation} is partly missing, and is passed on with its NaNs: "
-        "leave those entries out, as np.nansum does."
-    )
-
-
 class UserModel(StateSpaceModel):
     """Users' states are (n,), or (n, K) with a row a particle."""
 
@@ -109,7 +99,7 @@ class UserModel(StateSpaceModel):
         if states.shape != (wanted := (count, *self._shape)):
             raise InputError(f"{what} must return states of shape {wanted}, not {states.shape}.")
         if not np.isfinite(states).all():
-            cause = partly_missing(self, step) if key == "proposal" else ""
+            cause = self.partly_missing(step) if key == "proposal" else ""
             raise InputError(
                 f"{what} returned a state that is NaN or infinite at step {step}.{cause}"
             )

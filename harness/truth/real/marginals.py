@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.estimate import Floats, Integers, Series, Truth
+from harness.kernels.sampling.sobol import even_uniforms
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.continuous.laws import Law
 from harness.problems.continuous.summaries import CDF_LEVELS, Summaries
@@ -17,7 +18,6 @@ from harness.truth.cdfs import MAX_SCORE, RESOLUTION, tabulated
 # A node with more of the mass is a true atom; lighter ones stand for the stretch around them.
 ATOM_MASS = 0.02
 NEGLIGIBLE_TAIL = 1e-6
-SCRAMBLES, MAX_SOBOL_DIMENSION = 8, 20_000
 CURVE_POINTS = 200
 MAX_KNOTS = 2**20  # 24 MiB in a study's store
 KNOTS_A_VARIABLE = (32, 2**14)  # from one round of checks, to several thousand atoms
@@ -189,19 +189,6 @@ def expected_over(expectations: Expectations, rules: Iterable[tuple[Floats, Floa
     variance = np.mean(variances, axis=0)
     errors = np.std(means, axis=0) / np.sqrt(max(len(means) - 1, 1) * np.maximum(variance, 1e-20))
     return Expected(np.mean(means, axis=0), variance, 3.5 * float(errors.max()))
-
-
-def even_uniforms(dimension: int, max_numbers: int = 2**21) -> Iterable[Floats]:
-    """Yield independent sets of points (dimension, n) that each fill the unit cube evenly."""
-    from scipy.stats.qmc import Sobol
-
-    rng, power = np.random.default_rng(0), int(np.clip(np.log2(max_numbers / dimension), 4, 17))
-    for _ in range(SCRAMBLES):
-        if dimension > MAX_SOBOL_DIMENSION:
-            rows = rng.random((2**power, dimension))
-        else:
-            rows = Sobol(dimension, bits=52, rng=rng).random_base2(power)
-        yield np.maximum(rows.T, 2.0**-53)
 
 
 def by_transform(
