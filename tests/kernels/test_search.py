@@ -1,5 +1,3 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,17 +5,12 @@ from numpy.random import SeedSequence
 
 from harness.errors import ImpossibleEvidence, NoAnswer
 from harness.kernels.search import constraints as search
+from harness.kernels.search import sat
+from harness.kernels.search.clauses import formula_of
 from harness.kernels.search.constraints import find_states, possible_states
 from harness.problems.discrete.model import markov_network
-from harness.problems.discrete.problem import pose
-from tests.support import brute_force, small_problems
-
-
-def pigeons(count, holes):
-    """All must differ: impossible with too few holes, which no single factor shows."""
-    pairs = list(combinations(range(count), 2))
-    names, states = list(map(str, range(count))), [list(map(str, range(holes)))] * count
-    return pose(markov_network("pigeons", names, states, pairs, [1 - np.eye(holes)] * len(pairs)))
+from tests.constraints import pigeons, planted_colouring, planted_formula
+from tests.support import brute_force, enumerate_model, small_problems
 
 
 @given(small_problems(zeros=0.5))
@@ -48,3 +41,27 @@ def test_proven_impossible_is_told_from_not_found(monkeypatch):
     monkeypatch.setattr(search, "SEARCH_OPERATIONS", 10**6)
     with pytest.raises(NoAnswer, match="does not prove"):
         find_states(pigeons(14, 13), 1, SeedSequence(0), operations=0)
+
+
+@given(small_problems(zeros=0.5))
+def test_the_formula_allows_just_the_assignments_of_positive_probability(problem):
+    formula = formula_of(problem.graph)
+    for states, log_value in zip(*enumerate_model(problem), strict=True):
+        held = set(formula.of_state[problem.first_state[:-1] + states].tolist())
+        true = held | {-literal for literal in formula.of_state.tolist() if literal not in held}
+        assert all(true & set(clause) for clause in formula.clauses()) == (log_value > -np.inf)
+
+
+@pytest.mark.parametrize("problem", [planted_formula(150, 620), planted_colouring(60, 4, 250)])
+def test_where_propagation_fails_the_solver_gives_varied_starts_that_repeat_under_a_seed(problem):
+    found = find_states(problem, 8, SeedSequence(0))
+    assert all(problem.log_value(states) > -np.inf for states in found)
+    assert len(np.unique(found, axis=0)) == 8
+    assert np.array_equal(found, find_states(problem, 8, SeedSequence(0)))
+
+
+def test_with_no_solver_only_a_search_that_needs_one_fails(monkeypatch):
+    monkeypatch.setattr(sat, "find_spec", lambda _: None)
+    assert sorted(find_states(pigeons(4, 4), 1, SeedSequence(0))[0]) == [0, 1, 2, 3]
+    with pytest.raises(NoAnswer, match="pip install python-sat"):
+        find_states(pigeons(6, 5), 1, SeedSequence(0))

@@ -8,11 +8,11 @@ from numpy.random import SeedSequence
 from harness.errors import NoAnswer
 from harness.estimate import Flags, Floats, Integers
 from harness.kernels.compiler import kernel
+from harness.kernels.search.sat import SatSolver
 from harness.problems.discrete.factors import Factors, owners_of, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 
 SEARCH_OPERATIONS = 500_000_000
-FOUND, IMPOSSIBLE, GAVE_UP = 0, 1, 2
 
 
 class Constraints(NamedTuple):
@@ -64,6 +64,7 @@ def find_states(
 ) -> Integers:
     """Return widely spread assignments (count, V) of positive probability.
 
+    Propagation alone finds most. Where it meets a dead end, the SAT solver takes over.
     They repeat if the operations run out after the first is found. With none found, the error
     tells evidence that is proven impossible from a search that gave up. With `preferences` (Q,),
     the search tries each variable's favourite first, and spends no more than the operations.
@@ -75,24 +76,26 @@ def find_states(
     constraints, domains = _unpropagated(graph)
     if _propagate(constraints, domains) >= 0:
         raise problem.impossible()
-    blame, visits = np.zeros(graph.variable_count), np.zeros(len(domains.is_open))
+    solver, visits = None, np.zeros(len(domains.is_open))
     for row in range(count):
-        limit = int(
-            operations if row or preferences is not None else max(operations, SEARCH_OPERATIONS)
-        )
-        # The states that were seen least are tried first, so that a few rows cover them all.
-        order = rng.permutation(len(blame))
-        liked = rng.random(len(visits)) - visits if preferences is None else preferences
-        outcome = _search(constraints, domains, order, liked, blame, limit, states[row])
-        if outcome == IMPOSSIBLE:
-            raise problem.impossible()
-        if outcome == GAVE_UP and row == 0:
-            raise NoAnswer(
-                "A search found no assignment of positive probability in time. That does not "
-                "prove the evidence impossible: `exact` can decide, if the model fits."
-            )
-        if outcome == GAVE_UP:
+        limit = operations if row or preferences is not None else max(operations, SEARCH_OPERATIONS)
+        left = limit - domains.counts[WORK] - (solver.operations if solver else 0)
+        if row and left <= 0:
             return states[np.arange(count) % row]
+        # The states that were seen least are tried first, so that a few rows cover them all.
+        order = rng.permutation(graph.variable_count)
+        liked = rng.random(len(visits)) - visits if preferences is None else preferences
+        if not _dive(constraints, domains, order, liked, states[row]):
+            solver = solver or SatSolver(problem)
+            if (found := solver.solve(liked, max(left, 0))) is not None:
+                states[row] = found
+            elif row:
+                return states[np.arange(count) % row]
+            else:
+                raise NoAnswer(
+                    "A SAT solver found no assignment of positive probability in time. That does "
+                    "not prove the evidence impossible: `exact` can decide, if the model fits."
+                )
         visits[constraints.first_state[:-1] + states[row]] += 1
     return states
 
@@ -198,78 +201,36 @@ def _propagate(constraints: Constraints, domains: Domains) -> int:
 
 
 @kernel(_nrt=False)
-def _most_blamed(domains: Domains, blame: Floats, suspects: Integers, count: int) -> int:
-    best, best_score = -1, 0.0
-    for place in range(count):
-        variable = suspects[place]
-        if domains.sizes[variable] > 1 and blame[variable] > best_score * domains.sizes[variable]:
-            best, best_score = variable, blame[variable] / domains.sizes[variable]
-    domains.counts[WORK] += count + 20
-    return best
-
-
-@kernel
-def _search(
+def _dive(
     constraints: Constraints,
     domains: Domains,
     order: Integers,
     preferences: Floats,
-    blame: Floats,
-    limit: int,
     found: Integers,
-) -> int:
-    """Backtrack with propagation, restarting ever more seldom. Leaves the domains as they were.
+) -> bool:
+    """Give each variable its favourite of the states that survive propagation, and never go back.
 
-    Variables to blame for dead ends go first, then the rest in `order`. States go by `preferences`.
+    Return whether that reached the end. Leaves the domains as they were.
     """
-    first_state, counts = constraints.first_state, domains.counts
-    root, depth, cursor = counts[CLOSED], 0, 0
-    choices = np.empty((len(order), 4), np.int64)  # stack height, cursor, variable, state
-    suspects, suspect_count = np.empty(len(order), np.int64), 0
-    for variable in range(len(order)):
-        suspects[suspect_count] = variable
-        suspect_count += blame[variable] > 0
-    patience, dead_ends, outcome = 50, 0, GAVE_UP
-    while counts[WORK] < limit and outcome == GAVE_UP:
-        variable = _most_blamed(domains, blame, suspects, suspect_count)
-        while variable < 0 and cursor < len(order):
-            variable = order[cursor] if domains.sizes[order[cursor]] > 1 else -1
-            cursor += variable < 0
-        if variable < 0:
-            for variable in range(len(order)):
-                found[variable] = 0
-                while not domains.is_open[first_state[variable] + found[variable]]:
-                    found[variable] += 1
-            outcome = FOUND
-            break
-        chosen = -1
-        for state in range(first_state[variable], first_state[variable + 1]):
-            if domains.is_open[state] and (chosen < 0 or preferences[state] > preferences[chosen]):
-                chosen = state
-        choices[depth, 0], choices[depth, 1] = counts[CLOSED], cursor
-        choices[depth, 2], choices[depth, 3] = variable, chosen
-        depth += 1
-        for state in range(first_state[variable], first_state[variable + 1]):
-            if domains.is_open[state] and state != chosen:
-                _close(constraints, domains, variable, state)
-        while True:
-            broken = _propagate(constraints, domains)
-            if broken < 0:
+    first_state, root, is_alive = constraints.first_state, domains.counts[CLOSED], True
+    for variable in order:
+        first, end = first_state[variable], first_state[variable + 1]
+        while is_alive:
+            chosen, height = -1, domains.counts[CLOSED]
+            for state in range(first, end):
+                if domains.is_open[state] and (
+                    chosen < 0 or preferences[state] > preferences[chosen]
+                ):
+                    chosen = state
+            for state in range(first, end):
+                if domains.is_open[state] and state != chosen:
+                    _close(constraints, domains, variable, state)
+            domains.counts[WORK] += 20
+            if _propagate(constraints, domains) < 0:
+                found[variable] = chosen - first
                 break
-            if depth == 0:
-                outcome = IMPOSSIBLE
-                break
-            for arc in range(constraints.first_arc[broken], constraints.first_arc[broken + 1]):
-                if blame[constraints.scope[arc]] == 0:
-                    suspects[suspect_count] = constraints.scope[arc]
-                    suspect_count += 1
-                blame[constraints.scope[arc]] += 1
-            depth, dead_ends = depth - 1, dead_ends + 1
-            _reopen(domains, choices[depth, 0])
-            cursor = choices[depth, 1]
-            _close(constraints, domains, choices[depth, 2], choices[depth, 3])
-        if dead_ends > patience and depth > 0:
-            _reopen(domains, choices[0, 0])
-            patience, dead_ends, depth, cursor = patience + patience // 2, 0, 0, 0
+            _reopen(domains, height)
+            _close(constraints, domains, variable, chosen)
+            is_alive = _propagate(constraints, domains) < 0
     _reopen(domains, root)
-    return outcome
+    return is_alive
