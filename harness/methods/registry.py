@@ -26,6 +26,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("collapsed-gibbs", "discrete.mcmc.collapsed_gibbs:CollapsedGibbs"),
         ("metropolis-hastings", "discrete.mcmc.metropolis_hastings:MetropolisHastings"),
         ("parallel-tempering", "discrete.mcmc.parallel_tempering:ParallelTempering"),
+        ("compressed-elimination", "discrete.compressed.elimination:CompressedElimination"),
         ("belief-propagation", "discrete.variational.belief_propagation:BeliefPropagation"),
         ("tree-reweighted", "discrete.variational.tree_reweighted:TreeReweighted"),
         ("mean-field", "discrete.variational.mean_field:MeanField"),

@@ -61,14 +61,15 @@ def sweep(neighbours: Neighbours, roots: Integers) -> tuple[Integers, Integers]:
 
     `roots` lists all the variables. Return them as they were met, and each variable's distance.
     """
-    met, _ = _breadth_first(*neighbours, roots)
-    return _breadth_first(*neighbours, met[::-1].copy())
+    met, _ = breadth_first(*neighbours, roots)
+    return breadth_first(*neighbours, met[::-1].copy())
 
 
 @kernel
-def _breadth_first(
+def breadth_first(
     first: Integers, neighbours: Integers, roots: Integers
 ) -> tuple[Integers, Integers]:
+    """Walk each component from its first root, whose distance is 1."""
     met, distance = np.zeros(len(roots), np.int64), np.zeros(len(roots), np.int64)
     done = found = 0
     for root in roots:
