@@ -1,8 +1,9 @@
 """What is behind every `auto`: one budget, shared among candidates.
 
-Candidates with a share of their own run first, in their order, and an exact answer ends the run.
-The others each get a pilot, and the rest of the budget goes to the best: the reliable one with the
-smallest error. A candidate whose cost does not fit its share is left out.
+Candidates with a share of their own run first, in their order, and an answer that is exact, or
+close enough, ends the run. The others each get a pilot, and the rest of the budget goes to the
+best: the reliable one with the smallest error. A candidate whose cost does not fit its share is
+left out.
 """
 
 from collections import deque
@@ -51,6 +52,10 @@ class Result(NamedTuple):
     def rank(self) -> tuple[bool, float]:
         handicap = CHAIN_HANDICAP if self.estimate.log_evidence is None else 1.0
         return not self.estimate.reliable, self.error * handicap
+
+    @property
+    def is_close_enough(self) -> bool:
+        return self.estimate.reliable and self.rank[1] <= CLOSE_ENOUGH
 
     def __str__(self) -> str:
         verdict = "" if self.estimate.reliable else ", unreliable"
@@ -102,6 +107,15 @@ class Portfolio(Run):
                 yield from self._attempt(candidate.method, candidate.share)
                 if self._is_exact:
                     return
+        early = self._answer
+        if early is None or early.estimate.standard_errors is None:
+            yield from self._race(rivals)
+        elif not early.is_close_enough:
+            yield from self._race(rivals)
+            self._pilots.insert(0, early)
+            self._answer = min(self._answer or early, early, key=lambda result: result.rank)
+
+    def _race(self, rivals: list[Candidate]) -> Steps[None]:
         piloted = [
             rival.method
             for rival in rivals
@@ -141,7 +155,7 @@ class Portfolio(Run):
                 return
             if pilot := (yield from self._run(method, self._pilot_share(method))):
                 self._pilots.append(pilot)
-                if pilot.estimate.reliable and pilot.rank[1] <= CLOSE_ENOUGH:
+                if pilot.is_close_enough:
                     return
 
     def _spend_rest(self, methods: list[Method]) -> Steps[None]:
@@ -194,6 +208,8 @@ class Portfolio(Run):
         if not (reasons or self._pilots):
             return estimate
         basis = "The budget left no room to compare methods."
+        if answer.is_close_enough and not answer.estimate.exact:
+            basis = "Its error is too small for another method to be worth trying."
         if self._pilots:
             basis = f"Typical errors in the pilots were: {'; '.join(map(str, self._pilots))}."
         why = " ".join((f"auto chose {answer.method.name}.", *reasons[:1], basis))

@@ -123,6 +123,22 @@ def test_a_pilot_that_is_all_but_exact_ends_the_pilots(bench):
     assert bench.names == ["sharp", "sharp"]
 
 
+@pytest.mark.parametrize(
+    ("deviation", "names", "chosen"),
+    [
+        (1e-4, ["early"], "early"),
+        (0.1, ["early", "rival"], "early"),
+        (10.0, ["early", "rival"], "rival"),
+    ],
+)
+def test_an_early_answer_ends_the_run_if_all_but_exact_and_else_competes(
+    bench, deviation, names, chosen
+):
+    early = Candidate(bench.method("early", deviation=deviation), 0.3)
+    found = bench.run(early, bench.method("rival"), seconds=10)
+    assert (bench.names, found.answered_by) == (names, chosen)
+
+
 def test_an_exact_answer_ends_the_run_before_the_next_candidate_is_asked_for(bench):
     def candidates():
         yield Candidate(bench.method("solver", fields={"exact": True}), 0.5)
