@@ -35,6 +35,7 @@ class Auto(Method[DiscreteProblem]):
 def _candidates(problem: DiscreteProblem, max_table: int | None) -> Iterator[Candidate]:
     yield Candidate(Exact(max_table=max_table), share=1.0)  # it declines early what will not fit
     with untimed():  # imported late, as most queries are exact and never need them
+        from harness.methods.discrete.compressed.elimination import CompressedElimination
         from harness.methods.discrete.importance.annealed import AnnealedImportance
         from harness.methods.discrete.importance.guided import GuidedImportance, SummedImportance
         from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
@@ -42,6 +43,7 @@ def _candidates(problem: DiscreteProblem, max_table: int | None) -> Iterator[Can
         from harness.methods.discrete.mcmc.gibbs import Gibbs
         from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
 
+    yield Candidate(CompressedElimination(max_table=max_table), share=0.5)  # if its spans are short
     yield Candidate(MiniBucketImportance(max_table=max_table))
     yield Candidate(SummedImportance(max_table=max_table) if max_table else GuidedImportance())
     if not problem.is_directed:

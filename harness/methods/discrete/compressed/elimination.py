@@ -74,15 +74,16 @@ def _pass_operations(graph: Factors, layout: Layout, log_rank: float) -> float:
 
 
 class _CompressedRun(Run):
-    """A sample buys the work of a sweep, and any number of samples at least a second's work."""
+    """A sample buys the work of a sweep, but few samples still buy as much as they do `exact`."""
 
     def __init__(
         self, method: CompressedElimination, problem: DiscreteProblem, budget: Budget
     ) -> None:
         self._method, self._budget, self._done, self._spent = method, budget, 0.0, 0.0
-        self._operations = budget.operations(sweep_operations(problem.graph))
+        self._sweep = sweep_operations(problem.graph)
+        self._operations = budget.operations(self._sweep)
         if budget.samples:
-            self._operations = max(self._operations, OPERATIONS_PER_SECOND)
+            self._operations = max(self._operations, budget.solving_seconds * OPERATIONS_PER_SECOND)
         self._require(MIN_PASSES * STEP_OPERATIONS * _joint_factors(problem.graph))
         self._view = simplify(problem)
         self._graph = self._view.graph
@@ -100,7 +101,7 @@ class _CompressedRun(Run):
                 self._done += operations or 0.0
                 self.finished = operations is None
         if samples:
-            self.samples = min(round(samples * self._done / self._operations), samples)
+            self.samples = min(round(self._done / self._sweep), samples)
             self.finished |= self._done >= self._operations
 
     def _follow_paths(self) -> Iterator[float]:
@@ -114,7 +115,11 @@ class _CompressedRun(Run):
             except Declined:
                 if not path:
                     raise
-            if self._least_error() < TOLERANCE and not path and self._answers[0].truncated_to == inf:
+            if (
+                self._least_error() < TOLERANCE
+                and not path
+                and self._answers[0].truncated_to == inf
+            ):
                 return
             # More than two paths are worth trying only when the error is neither tiny nor hopeless.
             if path and not TOLERANCE <= self._least_error() <= 10 * MAX_ERROR:
