@@ -136,6 +136,9 @@ class Truth:
     cdf_knots: Floats | None = None  # (3, K) each variable's whole CDF; see truth/cdfs.py
     precision: float = 1e-9  # how far the values may be off, in those units
     log_evidence: float | None = None
+    # The density's integral over what a search found, or a bound on it. None if it needed none.
+    log_mass: float | None = None
+    route: str = ""  # the method whose own code gave it, if nothing else confirmed it
     assignment: Integers | None = None
     map_log_value: float | None = None
     densities: Mapping[str, Series] = field(default_factory=dict)  # of a few variables, to plot

@@ -2,37 +2,55 @@
 
 from dataclasses import replace
 
-from harness.estimate import Truth
+from harness.errors import Improper, NoAnswer
+from harness.estimate import Floats, Truth
 from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.continuous.base import ContinuousMethod, quietly
+from harness.methods.continuous.quadrature.method import refuse_improper
+from harness.methods.continuous.quadrature.scan import MAX_SCANNED_DIMENSION
 from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.regression import Regression
 from harness.problems.tasks import MAP
 from harness.truth.finding import Finding, LimitedCall
 from harness.truth.real.closed_forms import closed_form
 from harness.truth.real.modes import true_mode
-from harness.truth.real.quadrature import by_quadrature
+from harness.truth.real.peaks import MAX_DIMENSION, find_peaks, refuse_missed
+from harness.truth.real.quadrature import by_gauss_hermite, by_quadrature
 from harness.truth.real.reference import by_reference
 from harness.truth.real.search import within_limits
 
-QUADRATURE_SHARE = 0.3  # of the time allowed, so that a reference run can still follow
+SCAN_SHARE, QUADRATURE_SHARE = 0.1, 0.3  # of the time allowed, so that a reference can still follow
 
 
 def solve(problem: ContinuousProblem, *, seconds: float, memory: int, call: LimitedCall) -> Finding:
-    return within_limits(_find, problem, seconds, memory, call)
+    return within_limits(find, problem, seconds, memory, call)
 
 
 @quietly
-def _find(problem: ContinuousProblem, seconds: float) -> Truth:
+def find(problem: ContinuousProblem, seconds: float, starts: Floats | None = None) -> Truth:
+    """Raises NoAnswer. A search for mass also looks around any `starts` (D, n)."""
     model = problem.model
     with untimed():
         model.prepare(*ContinuousMethod.functions)
         if problem.task == MAP:
             model.prepare("log_jacobian")
     if problem.task == MAP:
-        return true_mode(model)
-    started = working_seconds()
-    solution = closed_form(model) or by_quadrature(model, QUADRATURE_SHARE * seconds)
-    solution = solution or by_reference(problem, seconds - (working_seconds() - started))
+        return true_mode(model, SCAN_SHARE * seconds, starts)
+    started, peaks = working_seconds(), None
+    try:
+        solution = closed_form(model) or by_quadrature(problem, QUADRATURE_SHARE * seconds, starts)
+        if not solution and model.dimension <= MAX_DIMENSION:
+            summits = find_peaks(model, model.log_density, SCAN_SHARE * seconds, starts)
+            refuse_improper(model, model.log_density, summits)
+            peaks = summits.points
+            if model.dimension > MAX_SCANNED_DIMENSION and not isinstance(model, Regression):
+                solution = by_gauss_hermite(model, peaks, QUADRATURE_SHARE * seconds)
+        solution = solution or by_reference(problem, seconds - (working_seconds() - started))
+    except Improper as reason:
+        raise NoAnswer(f"t{str(reason)[1:].rstrip('.')}") from None
     if model.why_no_evidence:
         solution = replace(solution, log_evidence=None)
-    return solution.truth(problem.summaries, problem.expectations)
+    truth = solution.truth(problem.summaries, problem.expectations)
+    if peaks is not None:
+        refuse_missed(model, truth, peaks)
+    return truth

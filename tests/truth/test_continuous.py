@@ -57,7 +57,7 @@ def test_sparse_variances_survive_a_factor_that_underflows():
 
 @pytest.mark.parametrize("name", ["beta-bernoulli", "normal-mean", "exponential"])
 def test_quadrature_on_a_line_matches_closed_forms(name):
-    exact, numeric = closed_form(CATALOG[name]()), by_quadrature(CATALOG[name]())
+    exact, numeric = closed_form(CATALOG[name]()), by_quadrature(load_problem(name))
     assert numeric.marginals.gap_to(exact.marginals) < numeric.precision < 1e-4
     assert numeric.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6)
 
@@ -118,3 +118,40 @@ def test_moments_that_do_not_exist_have_no_truth(law):
 def test_modes_are_on_the_original_scale_and_a_pole_is_none():
     assert solved(load_problem(stats.gamma(3), task="map"))[1].values == pytest.approx([2], 1e-5)
     assert "without bound" in find(load_problem(stats.gamma(0.5), task="map")).reason
+
+
+def spiked(size, at=4.0, width=0.02):
+    """An equal mixture of a standard normal and a narrow one."""
+
+    def log_density(x):
+        return np.logaddexp(*(stats.norm.logpdf(x, *law).sum(-1) for law in ((0, 1), (at, width))))
+
+    return {"log_density": log_density, "start": np.zeros(size)}
+
+
+def test_a_narrow_mode_beside_a_wide_one_is_in_the_truth():
+    problem, truth = solved(load_problem(spiked(2)))
+    for name in problem.model.variables:
+        assert value_of(problem, truth.values, name) == pytest.approx(2, abs=3 * truth.precision)
+    assert truth.precision < 1e-3 and truth.log_evidence == pytest.approx(np.log(2), abs=1e-3)
+    assert solved(load_problem(spiked(2), task="map"))[1].values == pytest.approx([4, 4])
+
+
+def test_gauss_hermite_is_withdrawn_when_the_scan_finds_a_second_mode():
+    assert "Gauss-Hermite" in solved(load_problem(spiked(3, at=0, width=0.9)))[1].origin
+    assert find(load_problem(spiked(3, width=0.2))).truth is None
+
+
+def test_an_improper_density_has_no_truth():
+    for size in (1, 3):
+        level = {"log_density": lambda x: np.logaddexp(-(x**2), -50).sum(-1), "start": [0] * size}
+        assert "improper" in find(load_problem(level)).reason
+
+
+def test_quadrature_gives_only_the_moments_that_exist():
+    def log_density(x):
+        return stats.t.logpdf(x, [1, 4]).sum(-1)
+
+    problem, truth = solved(load_problem({"log_density": log_density, "start": [0, 0]}))
+    assert np.isnan(truth.values[:2]).all()
+    assert value_of(problem, truth.values, "x[1]", "variance") == pytest.approx(2, abs=2e-3)

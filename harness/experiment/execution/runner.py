@@ -14,7 +14,7 @@ from harness.experiment.execution.pools import LocalPool, Pool
 from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.reuse import changed_files, with_behaviour, with_software
 from harness.experiment.execution.schedule import Schedule
-from harness.experiment.execution.truths import find_truths
+from harness.experiment.execution.truths import challenge_truths, find_truths
 from harness.experiment.storage.description import describe
 from harness.experiment.storage.folder import (
     STORE_NAME,
@@ -82,6 +82,9 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
                 publish(study, folder)
                 progress.tell(f"Wrote {folder / REPORT_NAME}. Run the same command to resume.")
             raise
+        if (judged := challenge_truths(plan, sought, store, pool)) != sought:
+            store.add_truths({each.key: each.known for each in judged if each.known})
+            store.begin(describe(plan, [each.finding for each in judged], folder, config_file))
         store.mark_complete()
         _warn_of_edits(plan)
         progress.begin("report", 1)

@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from harness.errors import InputError
+from harness.estimate import Floats
 from harness.experiment.config.plan import Plan
 from harness.experiment.config.problem_entries import PlannedProblem
 from harness.experiment.environment import software
@@ -16,6 +20,7 @@ from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.reuse import changed_files
 from harness.experiment.storage import shared_truths
 from harness.experiment.storage.records import KnownTruth
+from harness.experiment.storage.store import Store
 from harness.problems.digest import digest_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.published import read_published
@@ -23,6 +28,7 @@ from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS
 from harness.problems.user_code.objects import FileHashes
 from harness.running.workers import LimitExceeded, WorkerDied
+from harness.truth.challenge import can_be_challenged, lacking, places_reached, redone
 from harness.truth.finder import find_truth
 from harness.truth.finding import Finding
 from harness.truth.real.nodes import density_at_nodes, has_nodes
@@ -38,8 +44,7 @@ def find_truths(
     plan: Plan, pool: Pool, progress: Progress, stored: Mapping[str, KnownTruth] | None
 ) -> list[Sought]:
     """`stored` holds the study's earlier truths. With None, every truth is sought afresh."""
-    limits = plan.config.limits
-    allowed = {"seconds": limits.truth_seconds, "memory": limits.memory}
+    allowed = _allowed(plan)
     # Here, since it runs users' code, which takes over this process's imports meanwhile.
     keys = [_key(planned.problem, allowed, plan.installed) for planned in plan.problems]
 
@@ -55,8 +60,11 @@ def find_truths(
                 finding, known = _seek(problem, pool, allowed)
                 if known and planned.is_public:
                     shared_truths.save(key, known)
+            sought = Sought(finding, key, known)
+            if known and known.reached is not None:
+                sought = _challenged(sought, planned, known.reached, pool, allowed)
         progress.advance()
-        return Sought(finding, key, known)
+        return sought
 
     progress.begin("truths", len(plan.problems))
     try:
@@ -64,6 +72,58 @@ def find_truths(
             return list(threads.map(find, plan.problems, keys))
     finally:
         shared_truths.tidy()
+
+
+def challenge_truths(
+    plan: Plan, sought: Sequence[Sought], store: Store, pool: Pool
+) -> list[Sought]:
+    """Redo or withdraw each truth that lacks mass which a stored trial reached."""
+    allowed, study, found = _allowed(plan), store.study(), []
+    rows = {problem.outline.name: problem.rows for problem in study.problems}
+    with ThreadPoolExecutor(pool.slots(1)) as threads, pool.cancelling_on_error():
+        for planned, each in zip(plan.problems, sought, strict=True):
+            values = np.empty(0)
+            if each.finding.truth and can_be_challenged(planned.problem, each.finding.truth):
+                # In this thread, which is the store's.
+                trials = chain.from_iterable(map(study.load_trials, rows.get(planned.name, ())))
+                values = places_reached(planned.problem, (trial.estimate for trial in trials))
+            found.append(threads.submit(_challenged, each, planned, values, pool, allowed))
+        return [future.result() for future in found]
+
+
+def _challenged(
+    sought: Sought, planned: PlannedProblem, values: Floats, pool: Pool, allowed: Any
+) -> Sought:
+    """The first truth stays stored, as the trials' keys rest on it, with the places that it lacks.
+
+    So each run judges those again, by the density as it then is.
+    """
+    (finding, key, known), problem = sought, planned.problem
+    if not (known and values.size):
+        return sought
+    try:
+        places = call_in(pool, lacking, problem, finding.truth, values, **allowed)
+    except (InputError, LimitExceeded, WorkerDied):  # a wrong method may go anywhere
+        return sought
+    if not places.size:
+        return sought
+    if values is not known.reached:
+        earlier = places[:, :0] if known.reached is None else known.reached
+        known = replace(known, reached=np.hstack((earlier, places)))
+        if planned.is_public:
+            shared_truths.save(key, known)
+    arguments = problem, known.truth, known.reached, allowed["seconds"]
+    try:
+        finding = call_in(pool, redone, *arguments, **allowed)
+    except (InputError, LimitExceeded, WorkerDied) as error:
+        finding = Finding(
+            None, f"a trial reached mass that it lacked, and redoing it failed: {error}"
+        )
+    return Sought(finding, key, known)
+
+
+def _allowed(plan: Plan) -> dict[str, Any]:
+    return {"seconds": plan.config.limits.truth_seconds, "memory": plan.config.limits.memory}
 
 
 def _key(problem: Problem, allowed: Mapping[str, float], installed: str) -> str:

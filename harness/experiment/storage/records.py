@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.estimate import Doubt, Estimate, Quantities, Series, Trace, Truth
+from harness.estimate import Doubt, Estimate, Floats, Quantities, Series, Trace, Truth
 from harness.problems.problem import Outline
 from harness.problems.tasks import LEARNING, MAP, MARGINALS, Kind
 from harness.problems.user_code.objects import FileHashes
@@ -44,6 +44,7 @@ class KnownTruth:
     truth: Truth
     files: tuple[FileHashes, ...] = ()  # that each of the problem's sources read
     density: str = ""  # a hash of the model's density, where the truth has its mass
+    reached: Floats | None = None  # (V, n) values at which trials found mass that it lacks
 
 
 UNREADABLE = (zlib.error, ValueError, KeyError, TypeError, MemoryError)  # from a damaged record

@@ -207,6 +207,8 @@ class Solution:
     marginals: Marginals
     expect: Callable[[Expectations], Expected]
     log_evidence: float | None
+    log_mass: float | None = None  # this and the next are as in Truth
+    route: str = ""
     precision: float = 1e-9
     curve_points: int = CURVE_POINTS  # for densities; 0 when there are none to draw
 
@@ -245,6 +247,8 @@ class Solution:
             cdf_knots=knots,
             precision=precision,
             log_evidence=self.log_evidence,
+            log_mass=self.log_mass,
+            route=self.route,
             densities=self._densities(summaries) if self.curve_points else {},
         )
 

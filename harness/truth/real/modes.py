@@ -1,26 +1,30 @@
-"""The true mode, for the models on which a climb provably finds it."""
+"""The true mode, for the models on which a climb or a dense scan finds it."""
 
 import numpy as np
 
 from harness.errors import NoAnswer
 from harness.estimate import Floats, Truth
 from harness.kernels.sampling.normals import LaneNoise
+from harness.methods.continuous.laplace.mixture import MixtureFit
 from harness.methods.continuous.laplace.modes import (
-    MAX_STARTS,
+    Surface,
     climb,
     has_pole_at,
-    laplace_fit,
     original_scale,
+    shape_at,
 )
+from harness.methods.continuous.quadrature.scan import MAX_SCANNED_DIMENSION, highest_point
 from harness.problems.continuous.gaussians import Gaussian
 from harness.problems.continuous.laws import Dirichlet
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.regression import Regression
 from harness.truth.real.closed_forms import closed_form
-from harness.truth.real.quadrature import line_nodes
+from harness.truth.real.peaks import find_peaks
+
+SCANNED = "the highest peak of a dense scan"
 
 
-def true_mode(model: ContinuousModel) -> Truth:
+def true_mode(model: ContinuousModel, seconds: float, starts: Floats | None = None) -> Truth:
     surface = original_scale(model)
     if isinstance(model, Gaussian | Dirichlet):
         solution = closed_form(model)
@@ -30,19 +34,23 @@ def true_mode(model: ContinuousModel) -> Truth:
             means = (model.concentration - 1) / (model.concentration - 1).sum()
         point = model.unconstrain(means[:, None])[:, 0]
         return _truth(model, "closed form", point, np.sqrt(variances), 1e-9)
-    if model.dimension > 1 and not isinstance(model, Regression):
+    if isinstance(model, Regression):
+        origin, point = (
+            "the maximum of a concave log density",
+            climb(surface, np.zeros(model.dimension)),
+        )
+    elif model.dimension <= MAX_SCANNED_DIMENSION:
+        peaks = find_peaks(model, surface.function, seconds, starts)
+        origin, point = SCANNED, highest_point(surface, peaks)
+        if has_pole_at(model, point):
+            raise NoAnswer("the density grows without bound at the edge of its support")
+    else:
         raise NoAnswer("no search proves a mode of this model to be the highest")
-    noise = LaneNoise(np.random.SeedSequence(0))
-    fit = laplace_fit(model, noise.rng, max_starts=MAX_STARTS)
-    deviations = model.constrain(fit.widened(1.0, np.inf).draw(noise, 4000)[0]).std(axis=1)
-    if model.dimension > 1:
-        point = climb(surface, fit.parts[0].centre)
-        return _truth(model, "the maximum of a concave log density", point, deviations, 1e-5)
-    nodes = line_nodes(fit)[None]
-    point = climb(surface, nodes[:, surface.heights(nodes).argmax()])
-    if has_pole_at(model, point):
-        raise NoAnswer("the density grows without bound at the edge of its support")
-    return _truth(model, "the best of a fine grid, refined", point, deviations, 1e-5)
+    # The density of the points has a width even where the mode lies on an edge.
+    density = Surface(model.log_density, model.gradient)
+    fit = MixtureFit((shape_at(density, climb(density, point)),), np.inf)
+    around, _ = fit.draw(LaneNoise(np.random.SeedSequence(0)), 4000)
+    return _truth(model, origin, point, model.constrain(around).std(axis=1), 1e-5)
 
 
 def _truth(

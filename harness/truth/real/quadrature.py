@@ -1,18 +1,29 @@
 """Posteriors by quadrature. Each is found at two resolutions, whose gap is its precision."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise, product
 
 import numpy as np
+from numpy.random import SeedSequence
 
+from harness.errors import Declined
 from harness.estimate import Floats
-from harness.kernels.compiler import working_seconds
 from harness.methods.continuous.base import quietly
 from harness.methods.continuous.laplace.mixture import MixtureFit, checked
-from harness.methods.continuous.laplace.modes import MAX_STARTS, laplace_fit
+from harness.methods.continuous.laplace.modes import Surface, find_modes
+from harness.methods.continuous.quadrature.method import Quadrature, begin
+from harness.methods.continuous.quadrature.rule import COARSENING, Rule
+from harness.methods.continuous.quadrature.summary import (
+    ERROR_IN_GAPS,
+    HIDDEN_IN_UNRESOLVED,
+    is_far,
+)
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.continuous.model import ContinuousModel, log_normal
-from harness.problems.continuous.regression import EightSchools
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.regression import EightSchools, Regression
+from harness.running.budget import Budget
 from harness.truth.real.marginals import (
     Expected,
     Nodes,
@@ -21,24 +32,86 @@ from harness.truth.real.marginals import (
     even_uniforms,
     expected_over,
 )
+from harness.truth.real.peaks import affordable_points
 
 MIN_PRECISION = 1e-3
 # By dimension, the rising orders of the Gauss-Hermite rule over all the variables but one.
 ORDERS = {2: (24, 48, 96), 3: (12, 20, 32), 4: (7, 10, 14), 5: (5, 7, 9)}
 NEGLIGIBLE_LOG = -13.0
-TIMED_POINTS = 512
+# By dimension, the evaluations that the adaptive rules get, and then get if those were too few.
+POINTS = {1: (2**18,), 2: (2**20, 2**22)}
+MAX_NUMBERS = 2**25  # values at the nodes, each of which is kept a few times over
 
 
 @quietly
-def by_quadrature(model: ContinuousModel, seconds: float = np.inf) -> Solution | None:
+def by_quadrature(
+    problem: ContinuousProblem, seconds: float = np.inf, starts: Floats | None = None
+) -> Solution | None:
+    """Return None where no rule converges. `starts` (D, n) are further places to look for mass."""
+    model = problem.model
     if isinstance(model, EightSchools):
         return _eight_schools(model)
-    if model.dimension > 1 and not (model.dimension in ORDERS and model.is_elementwise):
+    # A regression's log density is concave, which suits Gauss-Hermite far better.
+    if isinstance(model, Regression) and model.dimension in ORDERS:
+        return by_gauss_hermite(model, np.zeros((model.dimension, 1)), seconds)
+    if model.dimension not in POINTS:
         return None
-    fit = laplace_fit(model, np.random.default_rng(0), max_starts=MAX_STARTS)
-    if model.dimension == 1:
-        return _on_a_line(model, fit)
-    return _nested(model, fit, seconds) if len(fit.parts) == 1 else None
+    affordable = min(affordable_points(model, seconds), MAX_NUMBERS // problem.summaries.rows)
+    for points in POINTS[model.dimension]:
+        budget = Budget(samples=min(points, affordable))
+        with suppress(Declined):
+            run = begin(problem, budget, SeedSequence(0), starts)
+            while not run.finished:
+                run.advance(0.0)
+            solution = _on_nodes(model, run.best.rule)
+            if solution.precision < MIN_PRECISION and not run.contradiction:
+                return solution
+        if (affordable := affordable - points) < 2 * points:
+            break
+    return None
+
+
+def _on_nodes(model: ContinuousModel, rule: Rule) -> Solution:
+    values, shares = model.constrain(rule.points), rule.weights[0]
+    far = is_far(shares)
+    # Overflow that far out tells nothing, but the nodes just before it do.
+    values = np.where(np.isfinite(values) | ~far, values, values[:, [shares.argmax()]])
+    fine, *coarse = (Nodes((row, own) for row in values) for own in rule.weights[::COARSENING])
+    precision = max(np.ptp(np.log(rule.weights.sum(axis=1))) / 2, 1e-6)
+    for row, moments in zip(values, fine.moments, strict=True):
+        terms = shares * np.abs(row - moments[0]) ** np.array([[1], [2], [4]])
+        tails = terms[:, far].sum(axis=1) / (terms.sum(axis=1) + 1e-300)
+        moments[~(tails < MIN_PRECISION / 2)] = np.nan  # it still grows, and may not exist
+        precision = max(precision, *np.where(np.isnan(moments), 0, tails)[:2])
+    precision = max(precision, *(ERROR_IN_GAPS * fine.gap_to(other) for other in coarse))
+
+    def expect(expectations: Expectations) -> Expected:
+        results = expectations.evaluate(values)
+        means = results @ rule.weights.T / rule.weights.sum(axis=1)
+        variances = (results - means[:, :1]) ** 2 @ shares
+        gaps = np.ptp(means, axis=1) / np.sqrt(np.maximum(variances, 1e-20))
+        return Expected(means[:, 0], variances, ERROR_IN_GAPS * float(gaps.max()))
+
+    return Solution(
+        origin="quadrature",
+        marginals=fine,
+        expect=expect,
+        log_evidence=rule.log_integral,
+        log_mass=rule.log_integral,
+        route=Quadrature.name,
+        precision=float(precision + HIDDEN_IN_UNRESOLVED * rule.unresolved),
+    )
+
+
+@quietly
+def by_gauss_hermite(model: ContinuousModel, starts: Floats, seconds: float) -> Solution | None:
+    """It applies if all the starts (D, n) climb to one mode."""
+    if model.dimension not in ORDERS or not model.is_elementwise:
+        return None
+    modes = find_modes(Surface(model.log_density, model.gradient), starts)
+    heaviest = max(mode.log_mass for mode in modes)
+    kept = tuple(mode for mode in modes if mode.log_mass > heaviest + NEGLIGIBLE_LOG)
+    return _nested(model, MixtureFit(kept, np.inf), seconds) if len(kept) == 1 else None
 
 
 def _rule(nodes: Floats, log_density: Floats) -> tuple[Floats, float]:
@@ -48,39 +121,9 @@ def _rule(nodes: Floats, log_density: Floats) -> tuple[Floats, float]:
     return weights, float(top + np.log(weights.sum()))
 
 
-def line_nodes(fit: MixtureFit) -> Floats:
-    """Return a grid that is dense on each mode, and reaches 10⁸ deviations from it."""
-    offsets = np.sinh(np.linspace(-19, 19, 2**17 // len(fit.parts)))
-    return np.unique([part.centre[0] + abs(part.root[0, 0]) * offsets for part in fit.parts])
-
-
-def _on_a_line(model: ContinuousModel, fit: MixtureFit) -> Solution | None:
-    nodes = line_nodes(fit)
-    log_density = checked(model, model.log_density(nodes[None]), nodes[None], fit)
-    values = model.constrain(nodes[None])
-    (weights, log_evidence), (coarse_weights, coarse_evidence) = (
-        _rule(nodes[::step], log_density[::step]) for step in (1, 3)
-    )
-    fine = Nodes(((row, weights) for row in values), has_tails=True)
-    coarse = Nodes(((row[::3], coarse_weights) for row in values), has_tails=True)
-    precision = max(fine.gap_to(coarse), abs(log_evidence - coarse_evidence), 1e-9)
-    if precision > MIN_PRECISION or weights[[0, -1]].max() > 1e-9 * weights.sum():
-        return None
-    thirds = [(values[:, first::3], weights[first::3]) for first in range(3)]
-    return Solution(
-        origin="quadrature",
-        marginals=fine,
-        expect=lambda expectations: expected_over(expectations, thirds),
-        log_evidence=log_evidence,
-        precision=precision,
-    )
-
-
 def _nested(model: ContinuousModel, fit: MixtureFit, seconds: float) -> Solution | None:
     """For each variable, a grid along it and a rule shaped by Laplace's fit across it."""
-    frame, started = fit.parts[0], working_seconds()
-    model.log_density(frame.centre[:, None].repeat(TIMED_POINTS, axis=1))
-    affordable = seconds * TIMED_POINTS / (working_seconds() - started)
+    frame, affordable = fit.parts[0], affordable_points(model, seconds)
 
     def attempts() -> Iterator[tuple[Nodes, list[float], bool]]:
         for attempt, order in enumerate(ORDERS[model.dimension]):
@@ -109,6 +152,7 @@ def _nested(model: ContinuousModel, fit: MixtureFit, seconds: float) -> Solution
                 marginals=fine,
                 expect=expect,
                 log_evidence=float(np.mean(log_evidences)),
+                log_mass=float(np.mean(log_evidences)),
                 precision=precision,
             )
     return None

@@ -8,11 +8,13 @@ from harness.estimate import Floats
 from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
 from harness.methods.peers.pymc_continuous import PymcContinuous
+from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.driver import drive
 from harness.truth.cdfs import at_true_quantiles
 from harness.truth.real.marginals import Expected, Nodes, Solution
+from harness.truth.real.peaks import MAX_DIMENSION
 
 MAX_DRAWS, MAX_NUMBERS = 25_000, 2**22  # for each chain
 MAX_R_HAT, MIN_ESS = 1.01, 1000
@@ -45,11 +47,22 @@ def by_reference(problem: ContinuousProblem, seconds: float) -> Solution:
         marginals=Nodes((row, np.ones(len(row))) for row in rows[:count]),
         expect=lambda _: expected,
         log_evidence=None,
+        log_mass=_log_mass_bound(problem.model, rows[:count]),
         precision=ERRORS_IN_PRECISION / ess**0.5,
         curve_points=50,
     )
     _confirm(problem, solution, SECOND_METHOD_SHARE * seconds)
     return solution
+
+
+def _log_mass_bound(model: ContinuousModel, values: Floats) -> float | None:
+    """The log mass is the mean log density plus the entropy, which a normal law's bounds."""
+    if model.dimension > MAX_DIMENSION:
+        return None
+    points = model.unconstrain(values[:, :: max(values.shape[1] // MIN_ESS, 1)])
+    points = np.ascontiguousarray(points[:, np.isfinite(points).all(axis=0)])
+    _, log_volume = np.linalg.slogdet(2 * np.pi * np.e * np.atleast_2d(np.cov(points)))
+    return float(model.log_density(points).mean() + log_volume / 2)
 
 
 def _nuts_draws(problem: ContinuousProblem, seconds: float) -> Floats:

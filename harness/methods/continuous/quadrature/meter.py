@@ -1,13 +1,18 @@
 """A log density that keeps a budget, however slow it is."""
 
 import numpy as np
+from numpy.random import Generator
 
 from harness.estimate import Floats
 from harness.kernels.compiler import working_seconds
 from harness.methods.continuous.coordinate_ascent import LogDensity, forgiving
+from harness.problems.continuous.model import ContinuousModel
 from harness.running.budget import Budget
+from harness.running.costs import OPERATIONS_PER_SECOND
 
 FIRST_BLOCK, MAX_BLOCK = 4, 2**13  # points: one may take a second, and more would leave the cache
+TIMED_POINTS = 128  # enough to hide what a call costs by itself
+NODE_SECONDS = 500 / OPERATIONS_PER_SECOND  # to choose a point, and to use its density
 BLOCK_SHARE = 0.02  # of the time, which is what the budget may be overrun by
 
 
@@ -32,11 +37,17 @@ class Meter:
             return (working_seconds() - self._started) / self._budget.seconds
         return self.samples / (self._budget.samples or 1)
 
-    def points_left(self, overhead_seconds: float) -> float:
-        """Return what the rest of the budget buys, if the caller spends that much on each."""
-        if not self._budget.seconds:
+    def affordable(self, model: ContinuousModel, rng: Generator, least: float) -> float:
+        """Return the points that the rest of the budget buys, or some number below `least`."""
+        if not (seconds := self._budget.seconds):
             return (self._budget.samples or 0) - self.samples
-        return (1 - self.spent) * self._budget.seconds / (self._seconds_a_point + overhead_seconds)
+        # The first few points tell whether more can be timed.
+        for points in np.split(model.scatter(rng, TIMED_POINTS), [FIRST_BLOCK], axis=1):
+            self(points)
+            count = (1 - self.spent) * seconds / (self._seconds_a_point + NODE_SECONDS)
+            if count * TIMED_POINTS < least * FIRST_BLOCK:
+                break
+        return count
 
     def __call__(self, points: Floats) -> Floats:
         if self.samples + points.shape[1] > (self._budget.samples or np.inf):

@@ -13,28 +13,28 @@ from harness.diagnostics.codes import Code
 from harness.errors import Declined, Improper
 from harness.estimate import Doubt, Estimate, Floats, Statistic
 from harness.methods.continuous.base import ContinuousMethod, quietly
-from harness.methods.continuous.coordinate_ascent import Summits
+from harness.methods.continuous.coordinate_ascent import LogDensity, Summits
 from harness.methods.continuous.propriety import why_improper
 from harness.methods.continuous.quadrature.meter import Meter, Spent
-from harness.methods.continuous.quadrature.rule import integrate, smoother_axis
-from harness.methods.continuous.quadrature.scan import scan
+from harness.methods.continuous.quadrature.rule import Rule, integrate, smoother_axis
+from harness.methods.continuous.quadrature.scan import MAX_SCAN, scan
 from harness.methods.continuous.quadrature.summary import MAX_DRAWS, summarise
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
-from harness.running.costs import OPERATIONS_PER_SECOND, Cost
+from harness.running.costs import Cost
 from harness.running.method import Run, Trait
 
 # By dimension: the points that a scan and a first rule need, and the cells of
 # the first rule and of the finest, whose errors are far below any sampler's.
 MIN_POINTS, FIRST_CELLS, MAX_CELLS = {1: 1000, 2: 20_000}, {1: 128, 2: 40}, {1: 2**17, 2: 2**12}
 COST_POWER = {1: 1.0, 2: 1.45}  # of the cells, as a rule's cost grows
-SCAN_SHARE, MAX_SCAN = 0.3, 2**18  # a missed peak costs more than a coarse rule does
-NODE_OPERATIONS, NODE_BYTES = 500.0, 400  # to place a node, and to hold it meanwhile
+SCAN_SHARE = 0.3  # a missed peak costs more than a coarse rule does
+NODE_BYTES = 400  # while a rule is made
 MAX_GROWTH = 30.0  # in cost from one rule to the next, beyond which its forecast fails
 SAFE_SHARE = 0.8  # of what is left, for the next rule: one that is cut short is lost
 MAX_DEVIATIONS = 5.0  # between two rules, in their errors
-TIMED_POINTS = 64
+FIRST_RULE_SHARE = 0.75  # if the first rule takes more, the rest is left for another method
 
 
 class Quadrature(ContinuousMethod):
@@ -55,39 +55,39 @@ class Quadrature(ContinuousMethod):
         model = problem.model
         return Cost(MIN_POINTS.get(model.dimension, np.inf) * model.operations)
 
-    @quietly
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
-        model, rng = problem.model, np.random.default_rng(seed)
-        meter, needed = Meter(model.log_density, budget), MIN_POINTS[model.dimension]
-        budget.require_memory(needed * NODE_BYTES, "its nodes", "Raise the limit.")
-        too_small = Declined(
-            f"needs {needed:,} evaluations of the density, more than {budget} allow"
-        )
-        try:
-            if budget.seconds:  # the first few points tell whether more can be timed
-                for points in np.split(model.scatter(rng, TIMED_POINTS), [4], axis=1):
-                    meter(points)
-                    if meter.points_left(0) < needed / TIMED_POINTS:
-                        raise too_small
-            if (count := meter.points_left(NODE_OPERATIONS / OPERATIONS_PER_SECOND)) < needed:
-                raise too_small
-            count = min(SCAN_SHARE * count, MAX_SCAN, budget.memory / NODE_BYTES)
-            summits = scan(model, meter, rng, int(count))
-            refuse_improper(model, meter, summits)
-            return _Refinement(problem, budget, meter, summits, rng)
-        except Spent:
-            raise Declined(f"could not finish its coarsest rule within {budget}") from None
+        return begin(problem, budget, seed)
 
 
-def refuse_improper(model: ContinuousModel, meter: Meter, summits: Summits) -> None:
+@quietly
+def begin(
+    problem: ContinuousProblem, budget: Budget, seed: SeedSequence, starts: Floats | None = None
+) -> "Refinement":
+    """Scan the density, climbing from any `starts` (D, n) too, and make the first rule."""
+    model, rng = problem.model, np.random.default_rng(seed)
+    meter, needed = Meter(model.log_density, budget), MIN_POINTS[model.dimension]
+    budget.require_memory(needed * NODE_BYTES, "its nodes", "Raise the limit.")
+    meter.limit = FIRST_RULE_SHARE
+    try:
+        if (count := meter.affordable(model, rng, needed)) < needed:
+            raise Declined(f"needs {needed:,} evaluations of the density, more than {budget} allow")
+        count = min(SCAN_SHARE * count, MAX_SCAN, budget.memory / NODE_BYTES)
+        summits = scan(model, meter, rng, int(count), starts)
+        refuse_improper(model, meter, summits)
+        return Refinement(problem, budget, meter, summits, rng)
+    except Spent:
+        raise Declined(f"could not finish its coarsest rule within {budget}") from None
+
+
+def refuse_improper(model: ContinuousModel, log_density: LogDensity, summits: Summits) -> None:
     """Look out from the highest peak, and from the heaviest, which may lie on a plateau."""
     peaks = list(dict.fromkeys((int(summits.heights.argmax()), 0)))
-    if reason := why_improper(model, summits.points[:, peaks], meter):
+    if reason := why_improper(model, summits.points[:, peaks], log_density):
         raise Improper(reason)
 
 
-class _Attempt(NamedTuple):
-    branches: int
+class Attempt(NamedTuple):
+    rule: Rule
     error: float
     axis: int
     cells: int
@@ -95,7 +95,7 @@ class _Attempt(NamedTuple):
     estimate: Estimate
 
 
-class _Refinement(Run):
+class Refinement(Run):
     """A plane is tried along both axes, and refined along the one whose lines have fewer peaks."""
 
     def __init__(
@@ -110,26 +110,27 @@ class _Refinement(Run):
         dimension, self._draws = problem.model.dimension, budget.samples or MAX_DRAWS
         self._power = 1 / COST_POWER[dimension]
         self._max_cells = min(MAX_CELLS[dimension], (budget.memory / NODE_BYTES / 8) ** self._power)
-        self._attempts: list[_Attempt] = []
+        self._attempts: list[Attempt] = []
         self._is_crossed = dimension == 1  # whether the other axis has been tried
         self._refine(smoother_axis(summits), FIRST_CELLS[dimension])
+        self.samples, meter.limit = meter.samples, 1.0
 
     def _refine(self, axis: int, cells: int) -> None:
         meter, before = self._meter, self._meter.spent
         rule = integrate(self._problem.model, meter, self._summits, cells, self._rng, axis)
         estimate, error = summarise(self._problem, rule, self._draws, self._rng)
         share = max(meter.spent - before, 1e-9)
-        self._attempts.append(_Attempt(rule.branches, error, axis, cells, share, estimate))
+        self._attempts.append(Attempt(rule, error, axis, cells, share, estimate))
 
     @property
-    def _best(self) -> _Attempt:
+    def best(self) -> Attempt:
         """The finest rule along the better axis."""
-        axis = min(self._attempts, key=lambda one: (one.branches, one.error)).axis
+        axis = min(self._attempts, key=lambda one: (one.rule.branches, one.error)).axis
         return next(one for one in self._attempts[::-1] if one.axis == axis)
 
     @quietly
     def advance(self, spent: float) -> None:
-        meter, (_, _, axis, cells, share, _) = self._meter, self._best
+        meter, (_, _, axis, cells, share, _) = self._meter, self.best
         growth = SAFE_SHARE * max(1 - meter.spent, 0) / share
         if is_crossing := not self._is_crossed and growth > MAX_GROWTH / 2:
             axis, meter.limit = 1 - axis, meter.spent + 3 * share
@@ -146,8 +147,8 @@ class _Refinement(Run):
         self.samples, self._is_crossed, meter.limit = meter.samples, True, 1.0
 
     def estimate(self) -> Estimate:
-        best = self._best.estimate
-        for what in filter(None, map(self._contradicted_by, self._attempts)):
+        best = self.best.estimate
+        if what := self.contradiction:
             text = (
                 f"The quadrature has not converged: its rules disagree on {what}. Raise the budget."
             )
@@ -157,9 +158,13 @@ class _Refinement(Run):
         notes = (f"There is no log evidence: {reason}.",)
         return replace(best, log_evidence=None, log_evidence_standard_error=None, notes=notes)
 
-    def _contradicted_by(self, other: _Attempt) -> str | None:
+    @property
+    def contradiction(self) -> str | None:
+        return next(filter(None, map(self._contradicted_by, self._attempts)), None)
+
+    def _contradicted_by(self, other: Attempt) -> str | None:
         """Name what another rule contradicts. A rule can miss mass, but cannot make it up."""
-        quantities, best = self._problem.quantities, self._best
+        quantities, best = self._problem.quantities, self.best
         (mine, my_errors), (theirs, their_errors) = (
             _numbers(best.estimate),
             _numbers(other.estimate),
@@ -167,7 +172,7 @@ class _Refinement(Run):
         gaps = (theirs - mine) / (my_errors + their_errors)
         if gaps[-1] > MAX_DEVIATIONS:
             return "the total mass"
-        if other.branches > best.branches or other.estimate.doubts or gaps[-1] < -1:
+        if other.rule.branches > best.rule.branches or other.estimate.doubts or gaps[-1] < -1:
             return None
         # Each rule takes the CDFs at points of its own.
         sizes = np.abs(gaps[:-1]) * (quantities.asked & (quantities.statistic != Statistic.CDF))

@@ -14,16 +14,20 @@ from harness.errors import NoAnswer
 from harness.estimate import Floats, Integers
 from harness.methods.continuous.coordinate_ascent import LogDensity, Summits, ascend, finite
 from harness.methods.continuous.laplace.mixture import checked
+from harness.methods.continuous.laplace.modes import Surface, climb
 from harness.problems.continuous.model import ContinuousModel
 
 type View = Callable[[Floats], Floats]  # from the unit cube to points, rising along each axis
 
+MAX_SCANNED_DIMENSION = 2  # beyond it a scan is a search, but not a dense one
+MAX_SCAN = 2**18  # points: about a second of a compiled PyMC model
 SCATTERED_POINTS, PRIOR_KNOTS = 256, 17  # enough for the rough quantiles of each coordinate
 MIN_SCALE, MAX_SCALE = 1e-9, 1e9
 SHARES = (0.45, 0.1, 0.45)  # of the points: for the prior, all scales, and the mass found
 GENERATORS = 8  # tried for a lattice; the best of them leaves no wide gaps
 MAX_NEIGHBOURS = 32  # in five dimensions a slope then seldom passes for a peak
 FIRST_SWEEPS, LAST_SWEEPS = 4, 40  # for every peak, and then for those that matter
+FINISHED_CLIMBS = 3  # by gradients, which takes milliseconds each
 POINTS_A_CLIMB = 30  # of the scan, for each dimension: climbing then costs less than scanning
 MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one moves no variance
 
@@ -66,6 +70,16 @@ def scan(
     # Ten deviations each way, and nearly evenly.
     around = peaks(lambda cube: centre + 6 * spread * np.sinh(2.6 * cube - 1.3), SHARES[2])
     return _heaviest(log_density, joined(found, around), count)
+
+
+def highest_point(surface: Surface, summits: Summits) -> Floats:
+    """Finish the climbs from the highest peaks, which may have stopped on a slanting ridge."""
+    points, _, widths = summits.take(np.argsort(-summits.heights)[:FINISHED_CLIMBS])
+    tops = [
+        climb(surface, point, width[:, None])
+        for point, width in zip(points.T, widths.T, strict=True)
+    ]
+    return max(tops, key=surface.height)
 
 
 def joined(*parts: Summits) -> Summits:
@@ -122,7 +136,8 @@ def _heaviest(log_density: LogDensity, found: Summits, count: int) -> Summits:
     found = _distinct(found.take(found.heights > -np.inf), 4 * most)
     best = ascend(log_density, found.take(np.arange(len(found.heights))[:most]), LAST_SWEEPS, 0.05)
     found = _distinct(joined(best, found.take(np.arange(len(found.heights))[most:])), 4 * most)
-    return found.take(log_masses(found) >= log_masses(found)[0] + MIN_LOG_MASS)
+    is_heavy = log_masses(found) >= log_masses(found)[0] + MIN_LOG_MASS
+    return found.take(is_heavy | (found.heights == found.heights.max()))
 
 
 def _distinct(summits: Summits, most: int) -> Summits:
@@ -133,4 +148,5 @@ def _distinct(summits: Summits, most: int) -> Summits:
         kept.append(first := left[0])
         reach = np.minimum(widths[:, left], widths[:, [first]])
         left = left[(np.abs(points[:, left] - points[:, [first]]) > reach).any(axis=0)]
-    return summits.take(np.array(kept))
+    # The highest is the mode, however little it holds.
+    return summits.take(np.array(list(dict.fromkeys([*kept, summits.heights.argmax()]))))

@@ -1,0 +1,93 @@
+"""Letting trials challenge a truth that rests on a search for mass.
+
+A trial only says where to look. The density there decides, so a wrong method overturns nothing.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from harness.errors import NoAnswer
+from harness.estimate import Estimate, Floats, Statistic, Truth
+from harness.kernels.compiler import untimed
+from harness.methods.continuous.base import quietly
+from harness.methods.continuous.coordinate_ascent import finite, forgiving
+from harness.methods.continuous.laplace.modes import original_scale
+from harness.methods.continuous.quadrature.scan import MAX_SCANNED_DIMENSION
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.problem import Problem
+from harness.truth.continuous import find
+from harness.truth.finding import Finding
+from harness.truth.real.modes import SCANNED
+from harness.truth.real.peaks import MAX_DIMENSION, missed_peaks, refuse_missed
+
+MAX_PLACES = 2**14  # for one problem: a small share of what its truth took
+MAX_DRAWS = 512  # of a trial's trace: they show a mode that holds 1% of its draws
+
+
+def can_be_challenged(problem: Problem, truth: Truth) -> bool:
+    if not isinstance(problem, ContinuousProblem) or problem.model.dimension > MAX_DIMENSION:
+        return False
+    return truth.log_mass is not None or truth.origin.startswith(SCANNED)
+
+
+def places_reached(problem: Problem, estimates: Iterable[Estimate | None]) -> Floats:
+    """Return values (V, n): each estimate's mode, or its means, quantiles and draws."""
+    assert isinstance(problem, ContinuousProblem)
+    count, statistic = len(problem.model.variables), problem.quantities.statistic
+    places = [np.empty((count, 0))]
+    for estimate in estimates:
+        if estimate is None or estimate.values is None:
+            continue
+        centre = estimate.values[np.isin(statistic, (Statistic.MEAN, Statistic.MODE))][:, None]
+        places.append(centre)
+        if (quantiles := estimate.cdf_points) is not None:
+            is_small = count <= MAX_SCANNED_DIMENSION
+            places.append(np.array(list(product(*quantiles))).T if is_small else quantiles)
+        if trace := estimate.trace:
+            draws = trace.draws.reshape(-1, len(trace.columns))
+            draws = draws[:: len(draws) // MAX_DRAWS + 1].T
+            # A stored trace may hold only some of the variables.
+            places.append(centre.repeat(draws.shape[1], axis=1))
+            places[-1][trace.columns] = draws
+    values = np.hstack(places)
+    values = values[:, np.isfinite(values).all(axis=0)]
+    return values[:, :: values.shape[1] // MAX_PLACES + 1]
+
+
+@quietly
+def lacking(problem: ContinuousProblem, truth: Truth, values: Floats) -> Floats:
+    """Return the places (V, m), at or near these, where the density contradicts the truth."""
+    model = problem.model
+    with problem.scope:
+        with untimed():
+            model.prepare("log_density", "constrain")
+        points = model.unconstrain(values)
+        points = np.ascontiguousarray(points[:, np.isfinite(points).all(axis=0)])
+        if points.size and truth.map_log_value is not None:
+            heights = finite(forgiving(original_scale(model).function, points))
+            is_higher = heights == max(heights.max(), truth.map_log_value + truth.precision)
+            points = points[:, is_higher][:, :1]
+        elif points.size:
+            points = missed_peaks(model, truth, points)
+        return model.constrain(points) if points.size else values[:, :0]
+
+
+@quietly
+def redone(problem: ContinuousProblem, truth: Truth, values: Floats, seconds: float) -> Finding:
+    """Seek the truth again, starting also from the places (V, m) that it lacked."""
+    model = problem.model
+    with problem.scope:
+        starts = model.unconstrain(values)
+        cause = f"after a trial reached {model.name_point(starts[:, 0])}"
+        try:
+            # Beyond a plane, no route can weigh one mode against another.
+            if model.dimension > MAX_SCANNED_DIMENSION:
+                refuse_missed(model, truth, starts)
+            truth = find(problem, seconds, starts)
+            refuse_missed(model, truth, starts)
+        except NoAnswer as reason:
+            return Finding(None, f"it was withdrawn {cause}: {reason}")
+    return Finding(replace(truth, origin=f"{truth.origin}, redone {cause}"))
