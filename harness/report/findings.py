@@ -59,6 +59,11 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
             f"{method} ignores the `rng` that it is given, so its replicates are copies and "
             "count as one run."
         )
+    yield from _by_method(
+        [row for problem in comparison.problems for row in problem.rows],
+        "was answered by the truth's own route, so its error proves nothing, on",
+        lambda row: row.summary.get("truth_route", ""),
+    )
     if len(processors) > 1:
         yield (
             f"The trials ran on different processors ({listed(sorted(processors))}), so their "

@@ -81,6 +81,9 @@ def score_row(
     if not estimates:
         return scored
 
+    authors = {estimate.answered_by or row.built_in for estimate in estimates}
+    if truth and truth.route and row.built_in and truth.route in authors:
+        summary["truth_route"] = truth.route
     replicates = Replicates(estimates, outline.quantities, truth)
     is_sampler = (
         row.guarantee == Guarantee.CONSISTENT

@@ -23,6 +23,7 @@ class StoredRow:
     key: str  # of its trials in the store
     replicates: int
     skip_reason: str | None
+    built_in: str = ""  # the method's name, unless it is a user's
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -19,7 +19,7 @@ SUMMARY_COLUMNS = [
     "ess", "r_hat", "trace_draws", "ess_true", "ess_true_per_second", "ess_claimed", "coverage",
     "verdict", "rank", "optimum_reached", "disagreement",
     "log_evidence", "map_log_value", "lower_bound", "upper_bound", "warning",
-    "relative_error", "replicates_needed", "verdict_note",
+    "relative_error", "replicates_needed", "verdict_note", "truth_route",
 ]  # fmt: skip
 TRIAL_COLUMNS = [
     *KEY, "replicate", "status", "reason", "reliable", "exact", "answered_by", "samples", "seconds",
@@ -32,7 +32,7 @@ MOMENT_COLUMNS = ["truth", "mean", "bias", "variance", "mse"]
 QUANTITY_COLUMNS = [*KEY, "variable", "state", *MOMENT_COLUMNS]
 TEXT_COLUMNS = {
     *KEY, "status", "reason", "verdict", "warning", "answered_by", "processor", "variable", "state",
-    "verdict_note", "checked_by", "accuracy",
+    "truth_route", "verdict_note", "checked_by", "accuracy",
 }  # fmt: skip
 
 

@@ -97,6 +97,7 @@ def _agreed(problem: DiscreteProblem, answers: list[tuple[str, Estimate]]) -> Tr
     confirmed = f", confirmed by {' and '.join(dict(others))}" if others else ""
     return Truth(
         origin=name + confirmed,
+        route="" if others or name == "pgmpy" else name,
         values=first.values,
         precision=AGREEMENT,
         log_evidence=first.log_evidence,

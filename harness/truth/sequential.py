@@ -48,6 +48,7 @@ def _find(problem: SequentialProblem, seconds: float) -> Truth:
     origin, marginals = _marginals(laws, steps)
     return Solution(
         origin=origin,
+        route=method.name,
         marginals=marginals,
         expect=expect,
         log_evidence=laws.log_evidence,

@@ -38,6 +38,7 @@ def describe(plan: Plan, findings: Sequence[Finding], folder: Path, config_file:
                 key=row.key,
                 replicates=row.replicates,
                 skip_reason=row.skip_reason,
+                built_in="" if row.method.sources else row.method.name,
             )
         )
     problems = tuple(

@@ -27,8 +27,8 @@ from harness.running.method import Run, Trait
 
 # By dimension: the points that a scan and a first rule need, and the cells of
 # the first rule and of the finest, whose errors are far below any sampler's.
-MIN_POINTS, FIRST_CELLS, MAX_CELLS = {1: 1000, 2: 20_000}, {1: 128, 2: 40}, {1: 2**17, 2: 2**12}
-COST_POWER = {1: 1.0, 2: 1.45}  # of the cells, as a rule's cost grows
+MIN_POINTS, FIRST_CELLS, MAX_CELLS = {1: 1000, 2: 20_000}, {1: 128, 2: 40}, {1: 2**17, 2: 2560}
+COST_POWER = {1: 1.0, 2: 1.55}  # of the cells, as a rule's cost grows
 SCAN_SHARE = 0.3  # a missed peak costs more than a coarse rule does
 NODE_BYTES = 400  # while a rule is made
 MAX_GROWTH = 30.0  # in cost from one rule to the next, beyond which its forecast fails

@@ -33,7 +33,7 @@ class Plane:
         turn = np.s_[:: -1 if axis else 1]
         self._log_density: LogDensity = lambda points: log_density(points[turn])
         # A jump across the lines, as in a CDF, costs a line's weight; jumps along them cancel.
-        self._cells, self._rng = int(4 * np.sqrt(cells)), rng
+        self._cells, self._rng = int(2.5 * cells**0.65), rng
         self._summits = Summits(summits.points[turn], summits.heights, summits.widths[turn])
         self._seeds, self.branches = self._summits, 1  # the most peaks on a line so far
         self._middles = np.empty((3, 0))  # of each line: its place, mean and deviation
