@@ -69,7 +69,7 @@ def test_a_study_redoes_the_truth_and_keeps_it_so(hidden, tmp_path):
     origin, mean, summary = study("quadrature")
     assert "redone" in origin and summary.seconds.iloc[0] == seconds
     (out / "quantities.csv").unlink()
-    harness.report(out)
+    harness.write_report(out)
     assert tables()[1] == pytest.approx(4.321 / 2, abs=1e-4)
 
 

@@ -154,4 +154,4 @@ def test_quadrature_gives_only_the_moments_that_exist():
 
     problem, truth = solved(load_problem({"log_density": log_density, "start": [0, 0]}))
     assert np.isnan(truth.values[:2]).all()
-    assert value_of(problem, truth.values, "x[1]", "variance") == pytest.approx(2, abs=2e-3)
+    assert value_of(problem, truth.values, "x[1]", "variance") == pytest.approx(2, truth.precision)

@@ -4,6 +4,7 @@ It returns the best point seen, climbed to the top of its hill, and proves nothi
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -20,6 +21,8 @@ from harness.methods.continuous.laplace.modes import (
     scattered_starts,
     shape_at,
 )
+from harness.methods.continuous.quadrature.meter import Meter, Spent
+from harness.methods.continuous.quadrature.scan import MAX_SCAN, MAX_SCANNED_DIMENSION, scan
 from harness.problems.continuous.model import ContinuousModel, Positive
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
@@ -27,6 +30,7 @@ from harness.running.costs import CALL_OPERATIONS
 from harness.running.method import Guarantee, Run
 
 MOVES_PER_CHAIN = 500  # fewer cannot both tune a step and cool
+SCAN_SHARE = 0.6  # of the budget: where a scan applies, it finds more than the chains do
 TARGET_ACCEPTANCE = 0.3  # between the best rates of a random walk in one dimension and in many
 
 
@@ -41,6 +45,7 @@ class ContinuousAnnealing(ContinuousMethod):
     hot: Positive = 100.0
     cold: Positive = 1e-3
     polish: bool = True  # finish with a gradient ascent
+    scan: bool = True  # in one or two dimensions, start a chain on a dense scan's highest peak
 
     @quietly
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
@@ -56,6 +61,14 @@ class _Annealing(Run):
         operations = 2 * model.operations + 10 * model.dimension
         count = max(int(budget.expected_samples(operations) / MOVES_PER_CHAIN), 1)
         self._points = scattered_starts(model, noise.rng)[:, :count]
+        if method.scan and model.dimension <= MAX_SCANNED_DIMENSION:
+            meter = Meter(self._surface.function, budget.part(SCAN_SHARE))
+            with suppress(Spent):
+                # Half, since the climbs from its peaks take about as many again.
+                size = min(meter.affordable(model, noise.rng, 1) / 2, MAX_SCAN)
+                peaks = scan(model, meter, noise.rng, int(size), self._points[:, :1])
+                self._points[:, 0] = peaks.points[:, peaks.heights.argmax()]
+            self.samples = meter.samples
         self._heights = self._surface.heights(self._points)
         self._steps = np.full(len(self._heights), model.dimension**-0.5)
         self._stretch = budget.samples_per_stretch(len(self._steps) * operations + CALL_OPERATIONS)

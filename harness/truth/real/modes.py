@@ -5,6 +5,7 @@ import numpy as np
 from harness.errors import NoAnswer
 from harness.estimate import Floats, Truth
 from harness.kernels.sampling.normals import LaneNoise
+from harness.methods.continuous.coordinate_ascent import Summits
 from harness.methods.continuous.laplace.mixture import MixtureFit
 from harness.methods.continuous.laplace.modes import (
     Surface,
@@ -13,7 +14,7 @@ from harness.methods.continuous.laplace.modes import (
     original_scale,
     shape_at,
 )
-from harness.methods.continuous.quadrature.scan import MAX_SCANNED_DIMENSION, highest_point
+from harness.methods.continuous.quadrature.scan import MAX_SCANNED_DIMENSION
 from harness.problems.continuous.gaussians import Gaussian
 from harness.problems.continuous.laws import Dirichlet
 from harness.problems.continuous.model import ContinuousModel
@@ -21,6 +22,7 @@ from harness.problems.continuous.regression import Regression
 from harness.truth.real.closed_forms import closed_form
 from harness.truth.real.peaks import find_peaks
 
+FINISHED_CLIMBS = 3  # by gradients, which takes milliseconds each
 SCANNED = "the highest peak of a dense scan"
 
 
@@ -41,7 +43,7 @@ def true_mode(model: ContinuousModel, seconds: float, starts: Floats | None = No
         )
     elif model.dimension <= MAX_SCANNED_DIMENSION:
         peaks = find_peaks(model, surface.function, seconds, starts)
-        origin, point = SCANNED, highest_point(surface, peaks)
+        origin, point = SCANNED, _highest_point(surface, peaks)
         if has_pole_at(model, point):
             raise NoAnswer("the density grows without bound at the edge of its support")
     else:
@@ -51,6 +53,16 @@ def true_mode(model: ContinuousModel, seconds: float, starts: Floats | None = No
     fit = MixtureFit((shape_at(density, climb(density, point)),), np.inf)
     around, _ = fit.draw(LaneNoise(np.random.SeedSequence(0)), 4000)
     return _truth(model, origin, point, model.constrain(around).std(axis=1), 1e-5)
+
+
+def _highest_point(surface: Surface, summits: Summits) -> Floats:
+    """Finish the climbs from the highest peaks, which may have stopped on a slanting ridge."""
+    points, _, widths = summits.take(np.argsort(-summits.heights)[:FINISHED_CLIMBS])
+    tops = [
+        climb(surface, point, width[:, None])
+        for point, width in zip(points.T, widths.T, strict=True)
+    ]
+    return max(tops, key=surface.height)
 
 
 def _truth(

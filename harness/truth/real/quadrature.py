@@ -35,6 +35,7 @@ from harness.truth.real.marginals import (
 from harness.truth.real.peaks import affordable_points
 
 MIN_PRECISION = 1e-3
+WORST_PRECISION = 5e-3  # of an adaptive rule that can do no better: still above a reference run's
 # By dimension, the rising orders of the Gauss-Hermite rule over all the variables but one.
 ORDERS = {2: (24, 48, 96), 3: (12, 20, 32), 4: (7, 10, 14), 5: (5, 7, 9)}
 NEGLIGIBLE_LOG = -13.0
@@ -57,6 +58,7 @@ def by_quadrature(
     if model.dimension not in POINTS:
         return None
     affordable = min(affordable_points(model, seconds), MAX_NUMBERS // problem.summaries.rows)
+    kept = None
     for points in POINTS[model.dimension]:
         budget = Budget(samples=min(points, affordable))
         with suppress(Declined):
@@ -64,11 +66,11 @@ def by_quadrature(
             while not run.finished:
                 run.advance(0.0)
             solution = _on_nodes(model, run.best.rule)
-            if solution.precision < MIN_PRECISION and not run.contradiction:
-                return solution
-        if (affordable := affordable - points) < 2 * points:
+            kept = None if run.contradiction or solution.precision > WORST_PRECISION else solution
+        affordable -= points
+        if affordable < 2 * points or (kept and kept.precision < MIN_PRECISION):
             break
-    return None
+    return kept
 
 
 def _on_nodes(model: ContinuousModel, rule: Rule) -> Solution:

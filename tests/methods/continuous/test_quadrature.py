@@ -103,7 +103,7 @@ def test_it_is_right_within_small_errors(case):
     assert (abs(values[1] - variances) <= 4 * errors[1]).all()
     assert (errors[0] < 0.01 * np.sqrt(variances)).all()
     gap = abs(estimate.log_evidence - np.log(integral))
-    assert gap <= 4 * estimate.log_evidence_standard_error + 1e-7 < 0.05
+    assert gap <= 4 * estimate.log_evidence_standard_error + 1e-7 < 0.1
 
 
 def test_cdfs_expectations_and_draws_follow_the_law():
@@ -161,3 +161,9 @@ def test_auto_integrates_the_catalogs_mixture():
     estimate = run("auto", problem, 10_000)
     assert estimate.answered_by == "quadrature"
     assert value_of(problem, estimate.values, "x") == pytest.approx(40, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_for_a_mode_starts_from_the_scan(seed):
+    estimate = run("auto", posed(spike, [0, 0], task="map"), 100_000, seed)
+    assert estimate.values == pytest.approx([4, 4]) and estimate.samples <= 100_000

@@ -14,7 +14,6 @@ from harness.errors import NoAnswer
 from harness.estimate import Floats, Integers
 from harness.methods.continuous.coordinate_ascent import LogDensity, Summits, ascend, finite
 from harness.methods.continuous.laplace.mixture import checked
-from harness.methods.continuous.laplace.modes import Surface, climb
 from harness.problems.continuous.model import ContinuousModel
 
 type View = Callable[[Floats], Floats]  # from the unit cube to points, rising along each axis
@@ -27,7 +26,6 @@ SHARES = (0.45, 0.1, 0.45)  # of the points: for the prior, all scales, and the 
 GENERATORS = 8  # tried for a lattice; the best of them leaves no wide gaps
 MAX_NEIGHBOURS = 32  # in five dimensions a slope then seldom passes for a peak
 FIRST_SWEEPS, LAST_SWEEPS = 4, 40  # for every peak, and then for those that matter
-FINISHED_CLIMBS = 3  # by gradients, which takes milliseconds each
 POINTS_A_CLIMB = 30  # of the scan, for each dimension: climbing then costs less than scanning
 MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one moves no variance
 
@@ -70,16 +68,6 @@ def scan(
     # Ten deviations each way, and nearly evenly.
     around = peaks(lambda cube: centre + 6 * spread * np.sinh(2.6 * cube - 1.3), SHARES[2])
     return _heaviest(log_density, joined(found, around), count)
-
-
-def highest_point(surface: Surface, summits: Summits) -> Floats:
-    """Finish the climbs from the highest peaks, which may have stopped on a slanting ridge."""
-    points, _, widths = summits.take(np.argsort(-summits.heights)[:FINISHED_CLIMBS])
-    tops = [
-        climb(surface, point, width[:, None])
-        for point, width in zip(points.T, widths.T, strict=True)
-    ]
-    return max(tops, key=surface.height)
 
 
 def joined(*parts: Summits) -> Summits:
