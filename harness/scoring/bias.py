@@ -1,8 +1,8 @@
 """Tests of a sampler's bias against its tolerance, from a few replicates of many quantities.
 
 Each of the two findings is wrong with a chance of at most RATE, however the quantities are
-correlated. Neither uses the method's own standard errors: so few replicates could not expose one
-that understates them. Those serve only to forecast how many replicates would decide.
+correlated. The method's own standard errors can widen a margin but never narrow it, since so few
+replicates could not expose a method that understates them.
 """
 
 from bisect import bisect_left
@@ -39,6 +39,7 @@ class BiasTest:
         self.draws = replicates.draws().sum()
         self.draw_variances = np.nan_to_num(replicates.draw_variances, posinf=0)
         self.effective_draws = np.maximum(self.draws, self._shown_draws())
+        self.claimed = replicates.claimed_variances()[replicates.judged]  # of a run; NaN for none
 
     def _shown_draws(self) -> Floats:
         """Return the draws that the spread proves, as of a Rao-Blackwellised sampler."""
@@ -84,9 +85,11 @@ class BiasTest:
         rates = np.full(len(excess), (1 - MAIN_SHARE) * RATE / 2 / len(excess))
         rates[np.argmax(squares / usual)] += MAIN_SHARE * RATE / 2
 
-        # Counts can agree by luck, so no margin is below that of independent draws.
+        # Counts, and runs of a few stuck chains, can agree by luck. So no margin is below that of
+        # independent draws, or that of the runs' own errors.
         quantiles, draws = -ndtri(rates), self.effective_draws
-        margins = np.maximum(self._margin(rates), quantiles * np.sqrt(self.draw_variances / draws))
+        least = np.fmax(self.draw_variances / draws, self.claimed / self.count)
+        margins = np.maximum(self._margin(rates), quantiles * np.sqrt(least))
         shares = replicates.is_probability & np.isfinite(draws)
         seen, is_low = replicates.values.mean(0)[shares].clip(0, 1), self.bias[shares] < 0
         # Half a draw inwards: without it, Wilson's interval is too short for a count of 1 or 2.
@@ -115,6 +118,9 @@ class BiasTest:
                 -stdtrit(count - 1, MAIN_SHARE * RATE / 2) * errors,
                 -np.log(RATE / len(bias)) / self.draws * share * is_low,
             )
+            margins = np.fmax(
+                margins, -ndtri(MAIN_SHARE * RATE / 2) * np.sqrt(self.claimed / count)
+            )
             beyond = ndtr((bias - self.outer - margins) / errors)
             return bool(max(can_agree * within.prod(), beyond.max()) >= POWER)
 
@@ -124,8 +130,8 @@ class BiasTest:
     def _moderated_deviations(self) -> Floats:
         """Shrink each variance towards the claimed one, rescaled to the spread of them all."""
         independent = self.count * self.draw_variances / self.effective_draws
-        claimed = self.replicates.claimed_variances()[self.replicates.judged]
-        expected, freedom = np.where(np.isfinite(claimed), claimed, independent), self.count - 1
+        expected = np.where(np.isfinite(self.claimed), self.claimed, independent)
+        freedom = self.count - 1
         if freedom and expected.any():
             expected = expected * self.squares.sum() / freedom / expected.sum()
         variances = (self.squares + PRIOR_FREEDOM * expected) / (freedom + PRIOR_FREEDOM)

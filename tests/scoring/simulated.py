@@ -67,6 +67,19 @@ def at_the_tolerance(rng, replicates):
 
         yield "counts", counts, {"true": true, "samples": samples}
 
+    def chains():
+        """Each of a run's 64 chains is stuck in one of two modes, and its errors say so."""
+        return rng.binomial(64, 0.5 + TOLERANCE, (replicates, 1)) / 64
+
+    yield "stuck chains", chains, {"claimed": 1 / 16}
+    for chance in (0.1, 0.5):
+
+        def stuck(chance=chance):
+            is_stuck = rng.random((replicates, 1)) < chance
+            return 0.5 + TOLERANCE * (is_stuck / chance + rng.normal(0, 0.05, (replicates, 1)))
+
+        yield f"{chance:.0%} of runs stuck", stuck, {}
+
 
 if __name__ == "__main__":
     generator = np.random.default_rng(0)

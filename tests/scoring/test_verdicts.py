@@ -46,6 +46,11 @@ def test_counts_that_tie_by_luck_make_no_verdict(rng, true, size):
     assert max(found.values()) <= most(1500)
 
 
+def test_runs_of_stuck_chains_that_tie_by_luck_are_given_their_own_errors(rng):
+    found = rates(lambda: rng.binomial(64, 0.5, (2, 1)) / 64, 1000, claimed=1 / 16)
+    assert found["disagrees"] <= most(1000)
+
+
 @pytest.mark.parametrize("replicates", [2, 3, 4])
 def test_no_variance_gets_a_bias_into_the_radius_more_often_than_stated(rng, replicates):
     noise = rng.normal(size=(100_000, replicates))
