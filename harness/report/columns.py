@@ -118,7 +118,7 @@ def filled(names: Iterable[str], rows: Sequence[ScoredRow]) -> dict[str, Column]
 def cell(row: ScoredRow, name: str) -> str:
     value = row.number(name)
     if name == "reliable" and not row.claims_accuracy:
-        return {0: "not converged", 1: "converged"}.get(value, f"{percent(value)} converged")
+        return {0.0: "not converged", 1.0: "converged"}.get(value, f"{percent(value)} converged")
     return COLUMNS[name].show(value)
 
 

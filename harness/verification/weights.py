@@ -38,7 +38,7 @@ def ladder_checks(inquiry: Inquiry) -> Iterator[Evidence]:
         if not is_cliff.any():
             yield Evidence(CHECK)
             return
-    for rung in np.flatnonzero(is_cliff):
+    for rung in np.flatnonzero(is_cliff).tolist():
         if _is_well_estimated(values[:, rung] / true[rung]):
             describe = inquiry.case.problem.quantities.describe
             yield Evidence(

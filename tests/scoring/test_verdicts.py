@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import harness
 from harness.estimate import Estimate
 from harness.running.method import Guarantee
 from harness.running.trial import Status
@@ -93,7 +94,7 @@ def test_no_number_settles_missing_answers_or_a_coarse_truth(rng):
 
 
 def answering(shares, samples=10_000):
-    errors = np.full(2, 1e-5)
+    errors = np.full(2, 1e-7)
     return [
         Estimate(values=np.array([p, 1 - p]), standard_errors=errors, samples=samples, seconds=1.0)
         for p in shares
@@ -138,3 +139,19 @@ def test_a_relative_tolerance_must_be_met_too(rng):
     strict = scored(stored_problem(rows, ALONE), relative_tolerance=0.1).summary
     assert list(strict.verdict) == ["inconclusive", "disagrees", "agrees"] + ["disagrees"] * 2
     assert strict.verdict_note[2] == ""
+
+
+def test_a_relative_tolerance_is_read_from_a_config_and_kept_with_the_study(tmp_path):
+    config = {
+        "replicates": 4,
+        "budget": {"samples": 200_000},
+        "relative_tolerance": 1e-3,
+        "problems": ["asia"],
+        "methods": ["rejection"],
+    }
+    strict = harness.run(config, out=tmp_path).summary
+    assert strict.verdict[0] == "inconclusive"
+    harness.report(tmp_path)
+    assert "inconclusive" in (tmp_path / "summary.csv").read_text()
+    plain = harness.run(config | {"relative_tolerance": None}, out=tmp_path).summary
+    assert plain.verdict[0] == "agrees"
