@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from numpy.random import SeedSequence
 
-from harness.diagnostics.pareto import WeightTail
+from harness.diagnostics.pareto import MAX_STUDENT_K, WeightTail
 from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import quietly
@@ -18,9 +18,6 @@ from harness.methods.continuous.independent import IndependentRun
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.method import Run
-
-# A fitted Student law bounds the weights on most targets, so a k above 1/2 is mostly passing.
-MAX_STUDENT_K = 0.7
 
 
 class Importance(ProposalMethod):

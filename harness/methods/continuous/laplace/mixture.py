@@ -61,6 +61,10 @@ class MixtureFit:
         logs = np.array([part.log_mass for part in self.parts])
         return np.exp(logs - np.logaddexp.reduce(logs))
 
+    @cached_property
+    def centres(self) -> Floats:
+        return np.column_stack([part.centre for part in self.parts])
+
     @property
     def seeded(self) -> Integers:
         """The components that are heavy enough for chains to start on."""

@@ -17,7 +17,8 @@ SCATTERED_POINTS, MAX_STARTS, SCATTERED_NUMBERS = 128, 8192, 2**16
 MAX_CLIMBS = 12
 MAX_FAILED_CLIMBS = 4  # that find no new mode: a sign that there are no more
 MIN_LOG_MASS = -16.0  # beside the heaviest mode's: a ten-millionth moves no answer
-PATH_POINTS = 12  # at which a straight path is searched for a valley
+# Where a straight path is searched for a valley. The short first step shows a narrow mode's slope.
+PATH = np.r_[0, 0.01, np.linspace(0.1, 1, 10)]
 MAX_ROUNDS = 8  # a smooth mode takes two or three, and a pole would take any number
 EDGE_LOG_JACOBIAN = -15.0  # within about 3e-7 of the edge of the support
 SCALES = 2.0 ** np.arange(-30, 30)  # tried on an axis whose curvature misleads
@@ -142,11 +143,10 @@ def shape_at(surface: Surface, mode: Floats) -> MixtureComponent:
     return _rescaled_normal(surface, mode, _curvature_root(surface, mode))
 
 
-def rises_to(surface: Surface, starts: Floats, mode: Floats) -> Flags:
-    """Mark the starts from which the straight path to the mode never goes down."""
-    shares = np.linspace(0, 1, PATH_POINTS)[:, None]
-    path = starts[:, None] + shares * (mode[:, None] - starts)[:, None]
-    heights = surface.heights(path.reshape(len(mode), -1)).reshape(PATH_POINTS, -1)
+def rises_to(surface: Surface, starts: Floats, modes: Floats) -> Flags:
+    """Mark the starts from which the straight path to the mode, or to their own, never falls."""
+    path = starts[:, None] + PATH[:, None] * (modes.reshape(len(starts), -1) - starts)[:, None]
+    heights = surface.heights(path.reshape(len(starts), -1)).reshape(len(PATH), -1)
     return (np.diff(heights, axis=0) > -1e-6).all(axis=0)
 
 

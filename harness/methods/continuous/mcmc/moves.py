@@ -195,8 +195,19 @@ class MetropolisMethod(ChainOptions, ContinuousMethod, ChainMethod[ContinuousPro
 
     @quietly
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
-        model, noise = problem.model, LaneNoise(seed)
-        target = _judged(model, *survey(model, budget, noise.rng), noise)
+        noise = LaneNoise(seed)
+        return self.start_from(problem, budget, noise, *survey(problem.model, budget, noise.rng))
+
+    def start_from(
+        self,
+        problem: ContinuousProblem,
+        budget: Budget,
+        noise: LaneNoise,
+        fit: MixtureFit,
+        operations: float,
+    ) -> Run:
+        model = problem.model
+        target = _judged(model, fit, operations, noise)
         length = max(self.chain_length(target, budget), 4 * (self.burn_in or 0))
         count = self.chains or chain_count(problem, budget, target.proposal_operations, length)
         require_room(problem, budget, count)

@@ -13,6 +13,7 @@ MAX_SPLIT_COMPONENTS = 24  # every move pays for each, and more gain little on o
 SPLIT_ITERATIONS = 3  # enough to judge a split; later temperatures refine it
 MIN_VARIANCE = 0.01  # beside a component's last, so that copies of one particle keep a width
 MIN_LOG_MASS = -12.0  # of a mode beside the whole: a few millionths move no answer
+DEFENSIVE_SCALES, DEFENSIVE_SHARE = (1.5, 4.0), 0.04  # each; together they cost 4% in error
 UNCOVERED = 2.0  # in logs: how far a mode must stand above a fit to need a component of its own
 
 
@@ -42,7 +43,7 @@ def refitted(fit: MixtureFit, points: Floats, weights: Floats) -> MixtureFit:
 
 
 def split(fit: MixtureFit, points: Floats, weights: Floats, rng: Generator) -> MixtureFit:
-    """Halve each component that holds enough particles, where Akaike's criterion favours that."""
+    """Halve each component that holds enough particles, where that gains 2 nats a parameter."""
     size, parts, room = fit.dimension, [], MAX_SPLIT_COMPONENTS - len(fit.parts)
     nearest = fit.log_parts(points).argmax(axis=0)
     for index, part in enumerate(fit.parts):
@@ -52,20 +53,24 @@ def split(fit: MixtureFit, points: Floats, weights: Floats, rng: Generator) -> M
             shares = shares / shares.sum()
             halves = _halved(whole, own, shares, rng)
             gain = ess * shares @ (halves.log_density(own) - whole.log_density(own))
-            halves = halves if gain > (size + 1) * (size + 2) / 2 else whole
+            halves = halves if gain > (size + 1) * (size + 2) else whole
         room -= len(halves.parts) - 1
         parts += scaled_to(halves, part.log_mass).parts
     return _mixture(parts, fit)
 
 
 def _halved(whole: MixtureFit, points: Floats, weights: Floats, rng: Generator) -> MixtureFit:
-    """Start from a cut across the axis of most variance, among a random few."""
+    """Start from a cut across the axis of most variance, or across that of the skew."""
     part = whole.parts[0]
     offsets = points - part.centre[:, None]
     units = offsets / np.linalg.norm(part.root, axis=1)[:, None] ** rng.integers(2)
     along = rng.standard_normal(len(units)) @ units
     for _ in range(3):  # of the power method
         along = (units @ (weights * along / np.abs(along).max())) @ units
+    if rng.random() < 0.5:  # in a funnel, this is the axis along which it widens
+        white = part.whiten(points)
+        radii = np.log1p(np.einsum("dn,dn->n", white, white))
+        along = (white @ (weights * (radii - weights @ radii))) @ white
     sides = [weights * (along > 0), weights * (along <= 0)]
     if not all(side.any() for side in sides):
         return whole
@@ -77,14 +82,29 @@ def _halved(whole: MixtureFit, points: Floats, weights: Floats, rng: Generator) 
 
 
 def joined(fit: MixtureFit, others: Iterable[MixtureComponent]) -> MixtureFit:
-    """Add those that hold mass which the fit does not cover. All masses are on one scale."""
+    """Add those that hold mass where no component reaches. All masses are on one scale."""
     for other in others:
-        total, centre = log_total(fit), other.centre[:, None]
-        peak = other.log_mass + _mixture([replace(other, log_mass=0.0)], fit).log_density(centre)
-        covered = fit.log_parts(centre)[:, 0] + np.log(fit.masses / fit.shares) + total
-        if other.log_mass > total + MIN_LOG_MASS and peak[0] > covered.max() + UNCOVERED:
+        if not other.log_mass > log_total(fit) + MIN_LOG_MASS:
+            continue
+        peak = _mixture([other], fit).log_density(centre := other.centre[:, None])[0]
+        if peak > (fit.log_parts(centre)[:, 0] - np.log(fit.shares)).max() + UNCOVERED:
             fit = _mixture([*fit.parts, other], fit)
     return fit
+
+
+def defended(fit: MixtureFit) -> MixtureFit:
+    """Add wide components over the whole, which bound the weights where the fit is too thin."""
+    offsets = fit.centres - (centre := fit.centres @ fit.masses)[:, None]
+    root = np.hstack(
+        [
+            offsets * fit.masses**0.5,
+            *(part.root * mass**0.5 for part, mass in zip(fit.parts, fit.masses, strict=True)),
+        ]
+    )
+    root = np.linalg.qr(root.T, mode="r").T
+    log_mass = log_total(fit) + np.log(DEFENSIVE_SHARE)
+    wide = [MixtureComponent(centre, scale * root, log_mass) for scale in DEFENSIVE_SCALES]
+    return _mixture([*fit.parts, *wide], fit)
 
 
 def log_total(fit: MixtureFit) -> float:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.diagnostics.codes import Code
+from harness.diagnostics.pareto import MAX_STUDENT_K, WeightTail
 from harness.diagnostics.weights import MIN_ESS, WeightSums
 from harness.estimate import Doubt, Estimate, Floats, Statistic
 from harness.methods.continuous.independent import IndependentRun
@@ -21,6 +22,7 @@ from harness.running.budget import Budget
 ISLANDS = 32  # Student's quantile is then within 4% of the normal one
 MIN_ISLAND = 16  # particles, below which resampling has little to choose from
 MIN_EFFECTIVE_ISLANDS = 20  # with fewer, their ln Z differ by about 1, and a few hold the weight
+TRACED_NUMBERS_A_SECOND = 1e6  # of the budget, so that diagnosing them takes a few percent of it
 
 
 def move_operations(operations: float, dimension: int, components: int) -> float:
@@ -36,9 +38,12 @@ class IslandRun(IndependentRun):
         search: Search,
         ladder: list[Temperature],
         operations: float,
+        doubts: tuple[Doubt, ...],
     ) -> None:
         assert search.fit is not None
         self._search, self._fit, self._ladder = search, search.fit, ladder
+        self._doubts = doubts  # of the search
+        self._tail = WeightTail(MAX_STUDENT_K)
         self.moves = 1 + sum(len(temperature.steps) for temperature in ladder)  # of each particle
         if budget.samples:
             each = max(budget.samples // (self.moves * ISLANDS), 1)
@@ -46,6 +51,9 @@ class IslandRun(IndependentRun):
         each_move = move_operations(operations, problem.model.dimension, len(self._fit.parts))
         super().__init__(problem, budget, self._tempered, self.moves * each_move, ISLANDS)
         self._block = max(self._block, ISLANDS * MIN_ISLAND)
+        if budget.seconds:
+            traced = budget.seconds * TRACED_NUMBERS_A_SECOND / problem.summaries.rows
+            self._watch.room = min(self._watch.room, max(int(traced), self._block))
 
     def _log_target(self, points: Floats) -> Floats:
         model = self.problem.model
@@ -59,19 +67,17 @@ class IslandRun(IndependentRun):
                 particles.resample()
             for step in steps:
                 particles.move(self._fit, step)
+        self._tail.add(particles.log_weights)
         return self.problem.model.constrain(particles.points), particles.log_weights
 
     def doubts(self) -> tuple[Doubt, ...]:
-        if self._search.is_finding_modes:
-            text = f"The search was still finding new modes when it had to end. {self.advice}"
-            return (Doubt(Code.MISSED_MASS, text),)
         if (effective := self._islands().ess) < MIN_EFFECTIVE_ISLANDS:
             text = (
                 f"The islands disagree on ln Z: by their weights, the {ISLANDS} count as only "
                 f"{effective:.1f}, below the limit of {MIN_EFFECTIVE_ISLANDS}. {self.advice}"
             )
-            return (Doubt(Code.LOW_ESS, text),)
-        return ()
+            return (*self._doubts, Doubt(Code.LOW_ESS, text))
+        return self._doubts or self._tail.doubts(self.weights, self.advice)
 
     def _islands(self) -> WeightSums:
         return WeightSums.of(np.log(self._totals))

@@ -2,7 +2,7 @@
 
 Tempering loses a mode that is much narrower than its neighbours, since it holds next to no mass
 until β is near 1. So the particles of every temperature are kept, and those that lie across a
-valley from the fit are followed uphill.
+valley from the fit are followed uphill. Rays out from the fit look for more, at less cost.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from harness.estimate import Floats
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.methods.continuous.laplace.modes import (
-    MAX_FAILED_CLIMBS,
+    PATH,
     Surface,
     climb,
     rises_to,
@@ -43,9 +43,13 @@ MAX_TEMPERATURES = 400  # enough to narrow 100 dimensions a thousandfold
 MAX_MEMORY, MAX_MOVES = 0.45, 20  # at each temperature, moves go on until one of these is reached
 LOCAL_ACCEPTANCE = 0.35  # the aim: a little above a random walk's best, as the steps vary
 POOR_ACCEPTANCE = 0.45  # of jumps, below which the fit may need more components
-NUDGE = 0.01  # of the way to a mode: a step that shows whether the density rises towards it
-MAX_SUSPECTS = 512  # each costs a dozen evaluations for every mode that is found
-MAX_MODES = 128  # every draw pays for each
+GOOD_EFFICIENCY = 0.6  # of the fit as a proposal; on a normal law, its heavy tails allow 0.7
+RADII = 2 * 1.25 ** np.arange(24)  # along a ray, in deviations of the widest component: up to 400
+MAX_RAY_NUMBERS = 2**16  # at once, so that they stay in the cache
+MAX_SUSPECTS = 64  # each costs a dozen evaluations for every climb
+MAX_FAILED_CLIMBS = 2  # in one batch of suspects: a curved mode gives any number of false ones
+MIN_EXCESS = 4.0  # in log density above a component, which marks a spike within it
+MIN_NOTABLE_LOG_MASS = -7.0  # a thousandth: finding a lighter mode is no sign of heavy ones to come
 
 
 class Temperature(NamedTuple):
@@ -64,9 +68,9 @@ def least_particles(dimension: int) -> int:
     return 100 + 24 * dimension
 
 
-def least_evaluations(dimension: int) -> float:
-    """Return what one pass takes on a normal target."""
-    return least_particles(dimension) * 20 * dimension**0.75
+def least_evaluations(model: ContinuousModel) -> float:
+    """Return what one pass takes on a normal target. A prior is the nearer to it."""
+    return least_particles(model.dimension) * model.dimension**0.75 * (5 if model.has_prior else 15)
 
 
 class Search:
@@ -75,7 +79,9 @@ class Search:
     def __init__(self, model: ContinuousModel, noise: LaneNoise) -> None:
         self.model, self.noise, self.evaluations = model, noise, 0
         self.fit: MixtureFit | None = None
-        self.is_finding_modes = False  # the last climb found one, and there are more to make
+        self.hints: Iterable[MixtureComponent] = ()  # modes that another search has found
+        self.discoveries = 0  # of modes that lay across a valley from all that was known
+        self._constant = model.dimension * LOG_TWO_PI / 2  # which Laplace's masses leave out
         self.passes, self.count = 0, least_particles(model.dimension)
         self._surface, self._scales = Surface(self._log_density), cycle(SCALES)
 
@@ -86,22 +92,32 @@ class Search:
     def explore(self) -> Steps[None]:
         """Make one more pass from the reference, and add what it finds to the fit."""
         found = yield from self._temper(*self._first_particles())
-        self.fit = joined(found.fit, self.fit.parts if self.fit else ())
+        self.fit, suspects = self.fit or found.fit, []
         self.passes += 1
-        suspects = []
+        self._add(self.hints)
         for points, heights in found.visited:
             suspects.append(self._across_valleys(points, heights))
             yield
-        starts = np.hstack(suspects[::-1])
-        yield from self.climb_from(starts[:, :: 1 + starts.shape[1] // MAX_SUSPECTS])
+        yield from self._climb_from(*map(np.hstack, zip(*suspects, strict=True)))
+        self.fit = joined(found.fit, self.parts)
 
-    def settle(self) -> Steps[list[Temperature]]:
-        """Temper from the fit, to correct its shapes and masses. Return a ladder from there."""
+    def refine(self, count: int) -> Steps[bool]:
+        """Temper from the fit, to correct its shapes and masses. Tell whether it was good."""
         assert self.fit is not None
-        count = min(2 * self.count + 32 * len(self.fit.parts), 2 * MAX_PARTICLES)
-        found = yield from self._temper(self._particles(self.fit, count), self.fit)
-        self.fit = joined(found.fit, self.fit.parts)
-        found = yield from self._temper(self._particles(self.fit, count // 2), self.fit, False)
+        particles = self._particles(self.fit, count)
+        found = yield from self._temper(particles, self.fit)
+        fit, weights = found.fit, particles.weights
+        is_good = len(found.ladder) == 1 and count * weights @ weights < 1 / GOOD_EFFICIENCY
+        if not is_good:
+            fit = split(fit, particles.points, weights, self.noise.rng)
+            fit = scaled_to(refitted(fit, particles.points, weights), particles.log_evidence)
+        self.fit = joined(fit, self.parts)
+        yield
+        return is_good
+
+    def ladder(self, fit: MixtureFit, count: int) -> Steps[list[Temperature]]:
+        """Return the temperatures and moves that lead from a fit to the target."""
+        found = yield from self._temper(self._particles(fit, count), fit, refits=False)
         return found.ladder
 
     def _particles(self, reference: Prior | MixtureFit, count: int) -> Particles:
@@ -154,41 +170,64 @@ class Search:
             "temperatures. Check that the posterior is proper, or try metropolis-hastings."
         )
 
-    def _across_valleys(self, points: Floats, heights: Floats) -> Floats:
-        """Return the points from which the density falls towards the nearest component."""
-        fit = self.fit
-        assert fit is not None
-        log_parts = fit.log_parts(points)
-        nearest = log_parts.argmax(axis=0)
-        centres = np.column_stack([part.centre for part in fit.parts])
-        # Within a component, whose centre is only near its mode, a slope tells nothing.
-        floors = fit.log_parts(centres).diagonal() - (2 + fit.dimension)
-        is_excess = heights - fit.log_sum(log_parts) - log_total(fit) > 4
-        is_tested = np.isfinite(heights) & (is_excess | (log_parts.max(axis=0) < floors[nearest]))
-        if not (points := points[:, is_tested]).size:
-            return points
-        nudged = points + NUDGE * (centres[:, nearest[is_tested]] - points)
-        return points[:, self._surface.heights(nudged) < heights[is_tested] - 1e-6]
+    def probe(self) -> Steps[None]:
+        """Follow random rays out from a component, and climb wherever the density rises again."""
+        size, rng = self.model.dimension, self.noise.rng
+        count = int(min(self.count, MAX_RAY_NUMBERS / size / len(RADII)))
+        white = self.noise.normal(size, count)
+        white *= (RADII[1] / RADII[0]) ** rng.random(count) / np.linalg.norm(white, axis=0)
+        directions = max(self.parts, key=lambda part: part.log_volume).unwhiten(white)
+        origin = self.parts[rng.integers(len(self.parts))].centre
+        points = origin[:, None, None] + directions[:, None] * RADII[:, None]
+        heights = self._surface.heights(points.reshape(size, -1)).reshape(len(RADII), count)
+        is_rise = heights[1:] > heights[:-1] + 1e-6
+        yield
+        yield from self._climb_from(points[:, 1:][:, is_rise], heights[1:][is_rise])
 
-    def climb_from(self, starts: Floats) -> Steps[None]:
-        """Add the modes above these points, until several climbs in a row find nothing new."""
-        failed = 0
-        while starts.size and failed < MAX_FAILED_CLIMBS and len(self.parts) < MAX_MODES:
+    def _nearest(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Take each mode for normal. Return the centre that accounts best for each point, the log
+        density that it foretells there, and the point's squared distance from it."""
+        assert self.fit is not None
+        squares = np.array([(part.whiten(points) ** 2).sum(axis=0) for part in self.parts])
+        foretold = self._surface.heights(self.fit.centres)[:, None] - squares / 2
+        best = foretold.argmax(axis=0), np.arange(points.shape[1])
+        return self.fit.centres[:, best[0]], foretold[best], squares[best]
+
+    def _across_valleys(self, points: Floats, heights: Floats) -> tuple[Floats, Floats]:
+        """Keep the points from which the density falls towards the nearest component."""
+        nudged = points + PATH[1] * (self._nearest(points)[0] - points)
+        is_across = self._surface.heights(nudged) < heights - 1e-6
+        return points[:, is_across], heights[is_across]
+
+    def _climb_from(self, points: Floats, heights: Floats) -> Steps[None]:
+        """Add the modes above these points, taking first those that the fit explains least."""
+        centres, foretold, squares = self._nearest(points)
+        # A component's centre is only near its mode, so within it a slope tells nothing.
+        is_outside = (squares > 10 + 2 * len(points)) | (heights > foretold + MIN_EXCESS)
+        order = np.argsort((foretold - heights) / squares)
+        if not len(order := order[is_outside[order]][:MAX_SUSPECTS]):
+            return
+        starts, failed = points[:, order], 0
+        starts = starts[:, ~rises_to(self._surface, starts, centres[:, order])]
+        while starts.size and failed < MAX_FAILED_CLIMBS:
+            assert self.fit is not None
+            known = self.fit.centres
             mode = shape_at(self._surface, climb(self._surface, starts[:, 0], self.parts[0].root))
-            is_new = self.add([mode])
-            failed, starts = 0 if is_new else failed + 1, starts[:, 1:]
-            if starts.size:
+            if not self._add([mode]):
+                failed += 1
+            elif mode.log_mass > log_total(self.fit) + MIN_NOTABLE_LOG_MASS - self._constant:
+                self.discoveries += not rises_to(self._surface, known, mode.centre).any()
+            if (starts := starts[:, 1:]).size:
                 starts = starts[:, ~rises_to(self._surface, starts, mode.centre)]
-            self.is_finding_modes = is_new and bool(starts.size)
             yield
 
     @property
     def parts(self) -> tuple[MixtureComponent, ...]:
         return self.fit.parts if self.fit else ()
 
-    def add(self, modes: Iterable[MixtureComponent]) -> bool:
+    def _add(self, modes: Iterable[MixtureComponent]) -> bool:
         """Take in Laplace's approximations. Tell whether any was new."""
         assert self.fit is not None
-        constant, before = self.model.dimension * LOG_TWO_PI / 2, len(self.parts)
+        constant, before = self._constant, len(self.parts)
         self.fit = joined(self.fit, (replace(m, log_mass=m.log_mass + constant) for m in modes))
         return len(self.parts) > before

@@ -1,0 +1,86 @@
+"""What `auto` runs on a general density: a tempered search, and then the sampler that suits.
+
+Where the search and the Laplace fit find one mode between them, Metropolis-Hastings is the faster
+and has the better diagnostics. Where they find more, sequential Monte Carlo weighs them all.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import InputError, NoAnswer
+from harness.estimate import Estimate
+from harness.kernels.compiler import untimed
+from harness.kernels.sampling.normals import LaneNoise
+from harness.methods.continuous.base import quietly, survey
+from harness.methods.continuous.laplace.mixture import MixtureFit
+from harness.methods.continuous.laplace.modes import Surface, find_modes
+from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
+from harness.methods.continuous.smc.clusters import MIN_LOG_MASS
+from harness.methods.continuous.smc.islands import IslandRun
+from harness.methods.continuous.smc.sampler import SequentialMonteCarlo, TemperedRun
+from harness.methods.continuous.smc.search import least_evaluations
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.running.budget import Budget
+from harness.running.method import Run
+from harness.running.portfolio import MAX_PILOT_SHARE, Steps
+
+
+class TemperedStart(ContinuousMetropolisHastings):
+    @quietly
+    def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
+        model, noise, tempering = problem.model, LaneNoise(seed), SequentialMonteCarlo()
+        fit, operations = survey(model, budget, noise.rng)
+        affordable = budget.samples or MAX_PILOT_SHARE * budget.expected_samples(operations)
+        if tempering.declines(problem) or least_evaluations(model) > affordable:
+            return self.start_from(problem, budget, noise, fit, operations)
+        with untimed():
+            tempering.prepare(problem)
+        return _SearchedRun(problem, budget, noise, operations, fit)
+
+
+class _SearchedRun(TemperedRun):
+    share = 0.12  # which adds 7% to the error where there is one mode
+    deadline = MAX_PILOT_SHARE
+
+    def __init__(
+        self,
+        problem: ContinuousProblem,
+        budget: Budget,
+        noise: LaneNoise,
+        operations: float,
+        laplace: MixtureFit,
+    ) -> None:
+        super().__init__(problem, budget, noise, operations)
+        self._laplace = laplace
+        self.search.hints = laplace.parts
+
+    def begin(self) -> Steps[Run]:
+        with suppress(NoAnswer, InputError):  # users' code may refuse points that far out
+            yield from self.explore()
+        if self._has_other_modes():
+            return (yield from self.islands())
+        return ContinuousMetropolisHastings().start_from(
+            self.problem, self.rest, self.search.noise, self._laplace, self.operations
+        )
+
+    def _has_other_modes(self) -> bool:
+        """Several components may only follow one curved mode, so climb from each."""
+        if (fit := self.search.fit) is None:
+            return False
+        model, starts = self.problem.model, np.hstack((self._laplace.centres, fit.centres))
+        first, *others = find_modes(Surface(model.log_density, model.gradient), starts)
+        least = max(first.log_mass, self._laplace.parts[0].log_mass) + MIN_LOG_MASS
+        return any(mode.log_mass > least for mode in others)
+
+    def estimate(self) -> Estimate:
+        if self._run is None:  # the time is up, but a late answer is better than none
+            self.share = self.deadline = 0.0
+            while self._run is None:
+                self.advance(1.0)
+        estimate = super().estimate()
+        if isinstance(self._run, IslandRun):
+            return replace(estimate, answered_by=SequentialMonteCarlo.name)
+        return estimate
