@@ -43,7 +43,8 @@ class IslandRun(IndependentRun):
         assert search.fit is not None
         self._search, self._fit, self._ladder = search, search.fit, ladder
         self._doubts = doubts  # of the search
-        self._tail = WeightTail(MAX_STUDENT_K)
+        # Of target / fit at the first draws. Tempering would hide their tail, and not mend it.
+        self._tail, self._ratios = WeightTail(MAX_STUDENT_K), WeightSums.of(np.empty(0))
         self.moves = 1 + sum(len(temperature.steps) for temperature in ladder)  # of each particle
         if budget.samples:
             each = max(budget.samples // (self.moves * ISLANDS), 1)
@@ -61,13 +62,14 @@ class IslandRun(IndependentRun):
 
     def _tempered(self, count: int) -> tuple[Floats, Floats]:
         particles = Particles(self._log_target, self._fit, self._search.noise, count, ISLANDS)
+        self._tail.add(particles.log_ratios)
+        self._ratios += WeightSums.of(particles.log_ratios)
         for beta, steps in self._ladder:
             particles.reweight(beta)
             if steps:
                 particles.resample()
             for step in steps:
                 particles.move(self._fit, step)
-        self._tail.add(particles.log_weights)
         return self.problem.model.constrain(particles.points), particles.log_weights
 
     def doubts(self) -> tuple[Doubt, ...]:
@@ -77,7 +79,7 @@ class IslandRun(IndependentRun):
                 f"{effective:.1f}, below the limit of {MIN_EFFECTIVE_ISLANDS}. {self.advice}"
             )
             return (*self._doubts, Doubt(Code.LOW_ESS, text))
-        return self._doubts or self._tail.doubts(self.weights, self.advice)
+        return self._doubts or self._tail.doubts(self._ratios, self.advice)
 
     def _islands(self) -> WeightSums:
         return WeightSums.of(np.log(self._totals))

@@ -56,6 +56,10 @@ class Particles:
         self.log_weights = np.zeros(count)
 
     @property
+    def log_ratios(self) -> Floats:
+        return self.log_target - self._log_reference
+
+    @property
     def log_evidence(self) -> float:
         return float(np.logaddexp.reduce(self.log_weights) - np.log(self.count))
 
@@ -65,13 +69,13 @@ class Particles:
         return weights / weights.sum()
 
     def next_beta(self) -> float:
-        log_ratios = (self.log_target - self._log_reference)[self.log_target > -np.inf]
+        log_ratios = self.log_ratios[self.log_target > -np.inf]
         log_ratios = log_ratios[:: max(len(log_ratios) // JUDGED_PARTICLES, 1)]
         rise = _largest_rise(log_ratios - log_ratios.max(), 1 - self.beta)
         return 1.0 if rise == 1 - self.beta else max(self.beta + rise, np.nextafter(self.beta, 1))
 
     def reweight(self, beta: float) -> None:
-        self.log_weights += (beta - self.beta) * (self.log_target - self._log_reference)
+        self.log_weights += (beta - self.beta) * self.log_ratios
         self.beta = beta
 
     def resample(self) -> None:
