@@ -55,7 +55,8 @@ class _SearchedRun(TemperedRun):
     ) -> None:
         super().__init__(problem, budget, noise, operations)
         self._laplace = laplace
-        self.search.hints = laplace.parts
+        for mode in laplace.parts:
+            self.search.add(mode)
 
     def begin(self) -> Steps[Run]:
         with suppress(NoAnswer, InputError):  # users' code may refuse points that far out

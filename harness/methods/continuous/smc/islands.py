@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.diagnostics.codes import Code
-from harness.diagnostics.pareto import MAX_STUDENT_K, WeightTail
+from harness.diagnostics.pareto import MAX_PARETO_K, MAX_STUDENT_K, WeightTail
 from harness.diagnostics.weights import MIN_ESS, WeightSums
 from harness.estimate import Doubt, Estimate, Floats, Statistic
 from harness.methods.continuous.independent import IndependentRun
@@ -44,7 +44,10 @@ class IslandRun(IndependentRun):
         self._search, self._fit, self._ladder = search, search.fit, ladder
         self._doubts = doubts  # of the search
         # Of target / fit at the first draws. Tempering would hide their tail, and not mend it.
-        self._tail, self._ratios = WeightTail(MAX_STUDENT_K), WeightSums.of(np.empty(0))
+        self._tail, self._ratios = (
+            WeightTail(MAX_STUDENT_K if len(ladder) == 1 else MAX_PARETO_K),
+            WeightSums.of(np.empty(0)),
+        )
         self.moves = 1 + sum(len(temperature.steps) for temperature in ladder)  # of each particle
         if budget.samples:
             each = max(budget.samples // (self.moves * ISLANDS), 1)

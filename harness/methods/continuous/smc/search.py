@@ -5,15 +5,14 @@ until β is near 1. So the particles of every temperature are kept, and those th
 valley from the fit are followed uphill. Rays out from the fit look for more, at less cost.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import cycle
+from itertools import compress, cycle
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.errors import NoAnswer
-from harness.estimate import Floats
+from harness.estimate import Flags, Floats
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.methods.continuous.laplace.modes import (
@@ -48,6 +47,7 @@ RADII = 2 * 1.25 ** np.arange(24)  # along a ray, in deviations of the widest co
 MAX_RAY_NUMBERS = 2**16  # at once, so that they stay in the cache
 MAX_SUSPECTS = 64  # each costs a dozen evaluations for every climb
 MAX_FAILED_CLIMBS = 2  # in one batch of suspects: a curved mode gives any number of false ones
+MAX_MODES = 200  # every draw pays for each
 MIN_EXCESS = 4.0  # in log density above a component, which marks a spike within it
 MIN_NOTABLE_LOG_MASS = -7.0  # a thousandth: finding a lighter mode is no sign of heavy ones to come
 
@@ -79,9 +79,8 @@ class Search:
     def __init__(self, model: ContinuousModel, noise: LaneNoise) -> None:
         self.model, self.noise, self.evaluations = model, noise, 0
         self.fit: MixtureFit | None = None
-        self.hints: Iterable[MixtureComponent] = ()  # modes that another search has found
+        self._modes: list[MixtureComponent] = []  # Laplace's approximations, from climbs
         self.discoveries = 0  # of modes that lay across a valley from all that was known
-        self._constant = model.dimension * LOG_TWO_PI / 2  # which Laplace's masses leave out
         self.passes, self.count = 0, least_particles(model.dimension)
         self._surface, self._scales = Surface(self._log_density), cycle(SCALES)
 
@@ -94,12 +93,12 @@ class Search:
         found = yield from self._temper(*self._first_particles())
         self.fit, suspects = self.fit or found.fit, []
         self.passes += 1
-        self._add(self.hints)
+        self.fit = joined(self.fit, self._modes)
         for points, heights in found.visited:
             suspects.append(self._across_valleys(points, heights))
             yield
         yield from self._climb_from(*map(np.hstack, zip(*suspects, strict=True)))
-        self.fit = joined(found.fit, self.parts)
+        self._replace_fit(found.fit)
 
     def refine(self, count: int) -> Steps[bool]:
         """Temper from the fit, to correct its shapes and masses. Tell whether it was good."""
@@ -111,7 +110,7 @@ class Search:
         if not is_good:
             fit = split(fit, particles.points, weights, self.noise.rng)
             fit = scaled_to(refitted(fit, particles.points, weights), particles.log_evidence)
-        self.fit = joined(fit, self.parts)
+        self._replace_fit(fit)
         yield
         return is_good
 
@@ -203,19 +202,19 @@ class Search:
         """Add the modes above these points, taking first those that the fit explains least."""
         centres, foretold, squares = self._nearest(points)
         # A component's centre is only near its mode, so within it a slope tells nothing.
-        is_outside = (squares > 10 + 2 * len(points)) | (heights > foretold + MIN_EXCESS)
+        is_outside = self._is_far(squares) | (heights > foretold + MIN_EXCESS)
         order = np.argsort((foretold - heights) / squares)
         if not len(order := order[is_outside[order]][:MAX_SUSPECTS]):
             return
         starts, failed = points[:, order], 0
         starts = starts[:, ~rises_to(self._surface, starts, centres[:, order])]
-        while starts.size and failed < MAX_FAILED_CLIMBS:
+        while starts.size and failed < MAX_FAILED_CLIMBS and len(self._modes) < MAX_MODES:
             assert self.fit is not None
             known = self.fit.centres
             mode = shape_at(self._surface, climb(self._surface, starts[:, 0], self.parts[0].root))
-            if not self._add([mode]):
+            if not self.add(mode):
                 failed += 1
-            elif mode.log_mass > log_total(self.fit) + MIN_NOTABLE_LOG_MASS - self._constant:
+            elif self._modes[-1].log_mass > log_total(self.fit) + MIN_NOTABLE_LOG_MASS:
                 self.discoveries += not rises_to(self._surface, known, mode.centre).any()
             if (starts := starts[:, 1:]).size:
                 starts = starts[:, ~rises_to(self._surface, starts, mode.centre)]
@@ -225,9 +224,27 @@ class Search:
     def parts(self) -> tuple[MixtureComponent, ...]:
         return self.fit.parts if self.fit else ()
 
-    def _add(self, modes: Iterable[MixtureComponent]) -> bool:
-        """Take in Laplace's approximations. Tell whether any was new."""
-        assert self.fit is not None
-        constant, before = self._constant, len(self.parts)
-        self.fit = joined(self.fit, (replace(m, log_mass=m.log_mass + constant) for m in modes))
-        return len(self.parts) > before
+    def add(self, mode: MixtureComponent) -> bool:
+        """Take in Laplace's approximation at a mode, and tell whether it was new."""
+        mode = replace(mode, log_mass=mode.log_mass + self.model.dimension * LOG_TWO_PI / 2)
+        if any(self._is_near(known, mode) for known in self._modes):
+            return False
+        before, self.fit = self.fit, self.fit and joined(self.fit, [mode])
+        if is_new := before is None or self.fit is not before:
+            self._modes.append(mode)
+        return is_new
+
+    @staticmethod
+    def _is_near(first: MixtureComponent, second: MixtureComponent) -> bool:
+        return bool(np.abs(second.whiten(first.centre[:, None])).max() < 1)
+
+    def _is_far(self, squares: Floats) -> Flags:
+        """Mark the squared distances that lie well outside a normal law."""
+        return squares > 10 + 2 * self.model.dimension
+
+    def _replace_fit(self, fit: MixtureFit) -> None:
+        """Keep the modes that were climbed, and what else the new fit has lost altogether."""
+        before, self.fit = self.fit, joined(fit, self._modes)
+        assert before is not None
+        is_lost = self._is_far(self._nearest(before.centres)[2])
+        self.fit = joined(self.fit, compress(before.parts, is_lost))
