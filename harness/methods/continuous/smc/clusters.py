@@ -93,7 +93,7 @@ def joined(fit: MixtureFit, others: Iterable[MixtureComponent]) -> MixtureFit:
 
 
 def defended(fit: MixtureFit) -> MixtureFit:
-    """Add wide components over the whole, which bound the weights where the fit is too thin."""
+    """Add heavier tails and wide components, which bound the weights where the fit is too thin."""
     offsets = fit.centres - (centre := fit.centres @ fit.masses)[:, None]
     root = np.hstack(
         [
@@ -104,7 +104,7 @@ def defended(fit: MixtureFit) -> MixtureFit:
     root = np.linalg.qr(root.T, mode="r").T
     log_mass = log_total(fit) + np.log(DEFENSIVE_SHARE)
     wide = [MixtureComponent(centre, scale * root, log_mass) for scale in DEFENSIVE_SCALES]
-    return _mixture([*fit.parts, *wide], fit)
+    return _mixture([*fit.parts, *wide], fit).widened(1.0, 2 + fit.dimension / 5)
 
 
 def log_total(fit: MixtureFit) -> float:

@@ -10,18 +10,20 @@ import numpy as np
 
 from harness.diagnostics.codes import Code
 from harness.diagnostics.pareto import MAX_PARETO_K, MAX_STUDENT_K, WeightTail
-from harness.diagnostics.weights import MIN_ESS, WeightSums
+from harness.diagnostics.weights import WeightSums
 from harness.estimate import Doubt, Estimate, Floats, Statistic
 from harness.methods.continuous.independent import IndependentRun
 from harness.methods.continuous.laplace.mixture import checked
 from harness.methods.continuous.smc.particles import Particles
 from harness.methods.continuous.smc.search import Search, Temperature
 from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.summaries import ROUNDING
 from harness.running.budget import Budget
 
 ISLANDS = 32  # Student's quantile is then within 4% of the normal one
 MIN_ISLAND = 16  # particles, below which resampling has little to choose from
 MIN_EFFECTIVE_ISLANDS = 20  # with fewer, their ln Z differ by about 1, and a few hold the weight
+MIN_ESS = 400  # with less, a variance's errors are skewed, and most runs understate them
 TRACED_NUMBERS_A_SECOND = 1e6  # of the budget, so that diagnosing them takes a few percent of it
 
 
@@ -100,9 +102,11 @@ class IslandRun(IndependentRun):
             return estimate
         assert estimate.values is not None and estimate.standard_errors is not None
         # Particles share ancestors, so the weights overstate what they are worth.
-        means = np.flatnonzero(self.problem.quantities.statistic == Statistic.MEAN)
-        sizes = estimate.values[means + 1] / estimate.standard_errors[means] ** 2
-        ess = float(np.nanmin(sizes, initial=self.weights.ess, where=sizes > 0))
+        at = np.flatnonzero(self.problem.quantities.statistic == Statistic.MEAN)
+        values, errors = estimate.values, estimate.standard_errors
+        at = at[values[at + 1] > (ROUNDING * values[at]) ** 2]  # the rest are constants
+        sizes = values[at + 1] / errors[at] ** 2, 2 * (values[at + 1] / errors[at + 1]) ** 2
+        ess = float(np.min(sizes, initial=self.weights.ess))
         text = (
             f"The particles collapsed: the spread between islands gives an effective sample size "
             f"of {ess:.0f}, and error bars need {MIN_ESS}. {self.advice}"

@@ -139,7 +139,7 @@ class TemperedRun(Run):
                 break
             count = max(min(2 * count, 2 * MAX_PARTICLES), count)
         assert search.fit is not None
-        search.fit = search.fit if is_good and len(search.parts) == 1 else defended(search.fit)
+        search.fit = defended(search.fit)
         ladder = yield from search.ladder(search.fit, count)
         return IslandRun(self.problem, self.rest, self.search, ladder, self.operations, doubts)
 

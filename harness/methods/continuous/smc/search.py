@@ -22,6 +22,7 @@ from harness.methods.continuous.laplace.modes import (
     rises_to,
     shape_at,
 )
+from harness.methods.continuous.mcmc.starts import GOOD_EFFICIENCY
 from harness.methods.continuous.smc.clusters import (
     joined,
     log_total,
@@ -42,7 +43,6 @@ MAX_TEMPERATURES = 400  # enough to narrow 100 dimensions a thousandfold
 MAX_MEMORY, MAX_MOVES = 0.45, 20  # at each temperature, moves go on until one of these is reached
 LOCAL_ACCEPTANCE = 0.35  # the aim: a little above a random walk's best, as the steps vary
 POOR_ACCEPTANCE = 0.45  # of jumps, below which the fit may need more components
-GOOD_EFFICIENCY = 0.6  # of the fit as a proposal; on a normal law, its heavy tails allow 0.7
 RADII = 2 * 1.25 ** np.arange(24)  # along a ray, in deviations of the widest component: up to 400
 MAX_RAY_NUMBERS = 2**16  # at once, so that they stay in the cache
 MAX_SUSPECTS = 64  # each costs a dozen evaluations for every climb
