@@ -118,10 +118,12 @@ class _Inquiry:
         for route in routes:
             if family_of(route) == self._family or self._method.includes(type(route)):
                 continue
+            if route.name in self._answer.details.get("includes", ()):  # type: ignore[operator]
+                continue
             stream = substream(self._seed, CHECK_STREAM, next(self._runs))
             try:
                 estimate = drive(route, self._problem, self._budget_of(allowance), stream)
-            except ImpossibleEvidence:
+            except (ImpossibleEvidence, Improper):
                 raise
             except Improper as reason:
                 yield Opinion(

@@ -1,11 +1,16 @@
 """What the continuous methods share: their set-up, and the cost of a density."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.random import Generator
 
+from harness.errors import Improper
+from harness.kernels.compiler import untimed
+from harness.methods.continuous.coordinate_ascent import finite
 from harness.methods.continuous.laplace.mixture import MixtureFit
 from harness.methods.continuous.laplace.modes import (
     MAX_CLIMBS,
@@ -13,12 +18,15 @@ from harness.methods.continuous.laplace.modes import (
     SCATTERED_POINTS,
     laplace_fit,
 )
-from harness.problems.continuous.model import ContinuousModel
+from harness.methods.continuous.propriety import why_improper
+from harness.methods.continuous.quadrature.meter import Meter, Spent
+from harness.problems.continuous.model import ContinuousModel, Posterior
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.tasks import Kind
-from harness.running.budget import Budget
+from harness.running.budget import UNNOTICED_SECONDS, Budget
 from harness.running.costs import timed_operations
 from harness.running.method import Guarantee, Method
+from harness.running.phases import SET_UP_SHARE
 
 # Samplers stray where densities overflow. What matters of that is checked, and the rest is noise.
 quietly = np.errstate(all="ignore")
@@ -26,6 +34,9 @@ quietly = np.errstate(all="ignore")
 TIMED_POINTS = 16  # few, as each may take a second
 # Of the budget, for each ascent and each scattered start: the search stays a small part of it.
 SAMPLES_PER_CLIMB, SAMPLES_PER_START = 2000, 800
+
+# Of each model: the seconds within which its check could not end, and what the check found.
+_propriety: WeakKeyDictionary[ContinuousModel, tuple[float, str | None]] = WeakKeyDictionary()
 
 
 class ContinuousMethod(Method[ContinuousProblem]):
@@ -52,8 +63,34 @@ def density_operations(model: ContinuousModel, budget: Budget, rng: Generator) -
     return max(model.operations, timed_operations(lambda: model.log_density(points), TIMED_POINTS))
 
 
+def require_proper(model: ContinuousModel, budget: Budget) -> None:
+    """Refuse a density with an infinite integral, which a run may never stray far enough to see.
+
+    This checks the input, so it is done once for a model, and is not timed.
+    """
+    seconds = max(SET_UP_SHARE * (budget.seconds or 0), UNNOTICED_SECONDS)
+    # The catalog's posteriors have proper priors and bounded likelihoods.
+    if model.is_normalised or isinstance(model, Posterior):
+        return
+    tried, reason = _propriety.get(model, (0.0, None))
+    if tried < seconds:
+        with untimed():
+            rng, allowed = np.random.default_rng(0), Budget(seconds=seconds)
+            points = allowed.expected_samples(density_operations(model, allowed, rng))
+            meter = Meter(model.log_density, Budget(samples=max(int(points), budget.samples or 1)))
+            tried = seconds
+            with suppress(Spent):
+                starts = model.scatter(rng, TIMED_POINTS)
+                best = starts[:, [finite(meter(starts)).argmax()]]
+                tried, reason = np.inf, why_improper(model, best, meter)
+        _propriety[model] = tried, reason
+    if reason:
+        raise Improper(reason)
+
+
 def survey(model: ContinuousModel, budget: Budget, rng: Generator) -> tuple[MixtureFit, float]:
     """Return a fit to the modes, and the operations that the density costs at a point."""
+    require_proper(model, budget)
     operations = density_operations(model, budget, rng)
     samples = budget.expected_samples(operations)
     climbs = np.clip(samples / SAMPLES_PER_CLIMB, 4, MAX_CLIMBS)

@@ -11,7 +11,12 @@ from harness.diagnostics.codes import Code
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Doubt, Estimate
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.base import ContinuousMethod, density_operations, quietly
+from harness.methods.continuous.base import (
+    ContinuousMethod,
+    density_operations,
+    quietly,
+    require_proper,
+)
 from harness.methods.continuous.smc.clusters import defended
 from harness.methods.continuous.smc.islands import IslandRun
 from harness.methods.continuous.smc.search import (
@@ -54,6 +59,7 @@ class SequentialMonteCarlo(ContinuousMethod):
 
     @quietly
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
+        require_proper(problem.model, budget)
         noise = LaneNoise(seed)
         operations = density_operations(problem.model, budget, noise.rng)
         needed = least_evaluations(problem.model) * operations / OPERATIONS_PER_SECOND
