@@ -9,8 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from harness.errors import Improper
+from harness.estimate import Floats
 from harness.kernels.compiler import untimed
-from harness.methods.continuous.coordinate_ascent import finite
+from harness.methods.continuous.coordinate_ascent import LogDensity, finite, forgiving
 from harness.methods.continuous.laplace.mixture import MixtureFit
 from harness.methods.continuous.laplace.modes import (
     MAX_CLIMBS,
@@ -19,14 +20,13 @@ from harness.methods.continuous.laplace.modes import (
     laplace_fit,
 )
 from harness.methods.continuous.propriety import why_improper
-from harness.methods.continuous.quadrature.meter import Meter, Spent
+from harness.methods.continuous.quadrature.meter import Spent
 from harness.problems.continuous.model import ContinuousModel, Posterior
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.tasks import Kind
-from harness.running.budget import UNNOTICED_SECONDS, Budget
-from harness.running.costs import timed_operations
+from harness.running.budget import Budget
+from harness.running.costs import OPERATIONS_PER_SECOND, timed_operations
 from harness.running.method import Guarantee, Method
-from harness.running.phases import SET_UP_SHARE
 
 # Samplers stray where densities overflow. What matters of that is checked, and the rest is noise.
 quietly = np.errstate(all="ignore")
@@ -34,6 +34,7 @@ quietly = np.errstate(all="ignore")
 TIMED_POINTS = 16  # few, as each may take a second
 # Of the budget, for each ascent and each scattered start: the search stays a small part of it.
 SAMPLES_PER_CLIMB, SAMPLES_PER_START = 2000, 800
+MIN_CHECK_SECONDS = 1.0  # for the check of propriety: less than a model takes to compile
 
 # Of each model: the seconds within which its check could not end, and what the check found.
 _propriety: WeakKeyDictionary[ContinuousModel, tuple[float, str | None]] = WeakKeyDictionary()
@@ -68,24 +69,41 @@ def require_proper(model: ContinuousModel, budget: Budget) -> None:
 
     This checks the input, so it is done once for a model, and is not timed.
     """
-    seconds = max(SET_UP_SHARE * (budget.seconds or 0), UNNOTICED_SECONDS)
     # The catalog's posteriors have proper priors and bounded likelihoods.
     if model.is_normalised or isinstance(model, Posterior):
         return
+    seconds = max((budget.seconds or 0) / 2, MIN_CHECK_SECONDS)
     tried, reason = _propriety.get(model, (0.0, None))
     if tried < seconds:
-        with untimed():
-            rng, allowed = np.random.default_rng(0), Budget(seconds=seconds)
-            points = allowed.expected_samples(density_operations(model, allowed, rng))
-            meter = Meter(model.log_density, Budget(samples=max(int(points), budget.samples or 1)))
-            tried = seconds
-            with suppress(Spent):
-                starts = model.scatter(rng, TIMED_POINTS)
-                best = starts[:, [finite(meter(starts)).argmax()]]
-                tried, reason = np.inf, why_improper(model, best, meter)
+        tried, density = seconds, _within(model.log_density, seconds)
+        with untimed(), suppress(Spent):
+            starts = model.scatter(np.random.default_rng(0), TIMED_POINTS)
+            heights = np.concatenate(
+                [forgiving(density, part) for part in np.split(starts, [1], 1)]
+            )
+            tried, reason = (
+                np.inf,
+                why_improper(model, starts[:, [finite(heights).argmax()]], density),
+            )
         _propriety[model] = tried, reason
     if reason:
         raise Improper(reason)
+
+
+def _within(log_density: LogDensity, seconds: float) -> LogDensity:
+    """Raise Spent rather than pass that much processor time, as a slow density would."""
+    left, each = seconds * OPERATIONS_PER_SECOND, 0.0
+
+    def limited(points: Floats) -> Floats:
+        nonlocal left, each
+        if (count := points.shape[1]) * each > left:
+            raise Spent
+        heights: list[Floats] = []
+        each = max(timed_operations(lambda: heights.append(log_density(points)), count or 1), 0)
+        left -= count * each
+        return heights[0]
+
+    return limited
 
 
 def survey(model: ContinuousModel, budget: Budget, rng: Generator) -> tuple[MixtureFit, float]:

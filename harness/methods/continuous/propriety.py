@@ -6,6 +6,7 @@ yet holds nothing. The integral is infinite if each doubling of the distance add
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from harness.methods.continuous.coordinate_ascent import (
     finite,
     forgiving,
 )
+from harness.methods.continuous.laplace.mixture import MixtureComponent
+from harness.methods.continuous.laplace.modes import MAX_DENSE_DIMENSION, Surface, climb, shape_at
 from harness.problems.continuous.model import ContinuousModel
 
 # In widths. They are close at first, since exp overflows at 710, and they end beyond any prior.
@@ -26,8 +29,19 @@ MAX_DEPTH = 1e9  # in log density below the start: no plateau lies deeper
 SLOPE_TOLERANCE = 1e-3  # Gamma(0.001, 0.001), the vaguest prior in use, falls by far more
 MAX_FOLLOWED_DIMENSION = 12  # beyond it, only the axes that look level are followed
 MAX_SUSPECTS, MAX_SCREENED_NUMBERS = 2, 2**18  # which take milliseconds
+OBLIQUE_STEPS = 20  # of those distances, to 2⁴⁴: further out, rounding blurs an oblique ridge
+SCREENED_DISTANCE = 100.0  # in widths: a way that has fallen by then is not followed
 SWEEPS = 12  # of the other coordinates at each distance, at most
 SAFE_EXPONENT = 300.0  # exp(2x) is still a number
+
+
+class Way(NamedTuple):
+    """Out to infinity from a point, with what the density does there."""
+
+    point: Floats
+    axis: int
+    sign: int
+    how: str
 
 
 @np.errstate(all="ignore")
@@ -47,27 +61,67 @@ def why_improper(
     owners, axes, signs = (part.ravel() for part in np.mgrid[:count, :size, -1:2:2])
     if size <= MAX_FOLLOWED_DIMENSION:
         widths = np.minimum(starts.widths, ascend(density, starts, 2).widths)
-        starts = starts._replace(widths=widths)
+        starts, kept = starts._replace(widths=widths), np.arange(len(axes))
     else:
         kept = _level_rays(density, starts, owners, axes, signs)
-        owners, axes, signs = owners[kept], axes[kept], signs[kept]
+    way = _along_axes(density, starts.take(owners[kept]), axes[kept], signs[kept])
+    if not way and count and 2 < size <= MAX_DENSE_DIMENSION:
+        peak = shape_at(surface := Surface(density), climb(surface, starts.points[:, 0]))
+        way = _oblique_ridge(density, peak)
+        if not way and size > MAX_FOLLOWED_DIMENSION:
+            # A funnel's scale is not level until the others follow it.
+            widest = np.full(2, np.linalg.norm(peak.root, axis=1).argmax())
+            way = _along_axes(density, starts.take(np.zeros(2, int)), widest, np.array([-1, 1]))
+    if not way:
+        return None
+    name, is_rising = _variable_along(model, way.point, way.axis, way.sign)
+    return (
+        f"The posterior is improper: as {name} {'grows' if is_rising else 'falls'}, its density "
+        f"{way.how}, so its integral is infinite and no mean exists. Give {name} a proper prior."
+    )
+
+
+def _along_axes(density: LogDensity, rays: Summits, axes: Integers, signs: Integers) -> Way | None:
     if not len(axes):
         return None
-    rays = starts.take(owners)
     if not np.isnan(falls := _follow(density, rays, axes, signs)).all():
-        fall = falls[ray := int(np.nanargmin(falls))]
-        how = (
-            "keeps rising" if fall < -0.01 else "stays level" if fall < 0.01 else "falls too slowly"
-        )
+        how = _manner(falls[ray := int(np.nanargmin(falls))])
     elif (is_pole := _ends_in_pole(density, rays, axes, signs)).any():
         ray, how = int(is_pole.argmax()), "grows too fast towards the edge of its support"
     else:
         return None
-    name, is_rising = _variable_along(model, rays.points[:, ray], axes[ray], signs[ray])
-    return (
-        f"The posterior is improper: as {name} {'grows' if is_rising else 'falls'}, its density "
-        f"{how}, so its integral is infinite and no mean exists. Give {name} a proper prior."
-    )
+    return Way(rays.points[:, ray], axes[ray], signs[ray], how)
+
+
+def _manner(fall: float) -> str:
+    return "keeps rising" if fall < -0.01 else "stays level" if fall < 0.01 else "falls too slowly"
+
+
+def _oblique_ridge(density: LogDensity, peak: MixtureComponent) -> Way | None:
+    """Find a level way that no one axis follows, and name it by the axis that moves most.
+
+    Collinear predictors leave the peak's longest axis level. Separable classes leave the ray from
+    the origin through the peak level. Either is followed in the peak's own frame.
+    """
+    widths = 1 / np.linalg.norm(np.linalg.pinv(peak.root), axis=0)  # with the others held
+    lengths = np.linalg.norm(peak.root / widths[:, None], axis=0)
+    top, size = density(peak.centre[:, None])[0], len(widths)
+    for way in (longest := peak.root[:, lengths.argmax()], -longest, peak.centre):
+        way = way / np.linalg.norm(way / np.minimum(widths, 1 + np.abs(peak.centre)))
+        if not density((peak.centre + SCREENED_DISTANCE * way)[:, None])[0] > top - 1:
+            continue
+        frame, axis = peak.root.copy(), np.abs(peak.whiten((peak.centre + way)[:, None])).argmax()
+        frame[:, axis] = way
+
+        def turned(white: Floats, frame: Floats = frame) -> Floats:
+            return density(peak.centre[:, None] + frame @ white)
+
+        start = Summits(np.zeros((size, 1)), np.array([top]), np.ones((size, 1)))
+        (fall,) = _follow(turned, start, np.array([axis]), np.ones(1, int), OBLIQUE_STEPS)
+        if not np.isnan(fall):
+            most = int(np.abs(way / widths).argmax())
+            return Way(peak.centre, most, int(np.sign(way[most])), _manner(fall))
+    return None
 
 
 def _level_rays(
@@ -87,7 +141,9 @@ def _level_rays(
     return rays[is_level][np.argsort(np.abs(drops[is_level]))[:MAX_SUSPECTS]]
 
 
-def _follow(density: LogDensity, starts: Summits, axes: Integers, signs: Integers) -> Floats:
+def _follow(
+    density: LogDensity, starts: Summits, axes: Integers, signs: Integers, steps: int | None = None
+) -> Floats:
     """Return the power with which the height falls on each path, or NaN if its mass is finite."""
     rays = np.arange(len(axes))
     is_free = np.arange(len(starts.points))[:, None] != axes
@@ -95,7 +151,7 @@ def _follow(density: LogDensity, starts: Summits, axes: Integers, signs: Integer
     origins, units = points[axes, rays], signs * widths[axes, rays]
     velocities, is_cut = np.zeros(points.shape), np.zeros(len(rays), bool)
     heights, masses = np.full((2, len(DISTANCES), len(rays)), np.nan)
-    for index, stride in enumerate(np.diff(DISTANCES, prepend=0)):
+    for index, stride in enumerate(np.diff(DISTANCES[:steps], prepend=0)):
         # A ridge goes on as it went, but the drift to a plateau's middle does not.
         tried = np.stack((points[:, rays], points[:, rays] + stride * velocities[:, rays]), axis=1)
         tried[axes[rays], :, np.arange(len(rays))] = (origins + units * DISTANCES[index])[
