@@ -123,7 +123,7 @@ class _Inquiry:
             stream = substream(self._seed, CHECK_STREAM, next(self._runs))
             try:
                 estimate = drive(route, self._problem, self._budget_of(allowance), stream)
-            except (ImpossibleEvidence, Improper):
+            except ImpossibleEvidence:
                 raise
             except Improper as reason:
                 yield Opinion(
