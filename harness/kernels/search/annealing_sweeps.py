@@ -18,7 +18,7 @@ def lane_sweeps(
     """Offer each variable one of its other states, once at each temperature.
 
     `log_weights` holds each lane's log value. A lane that ends a sweep above record[0] is copied to
-    `best`. No entry may be a zero.
+    `best`. record[1] counts the sweeps since then. No entry may be a zero.
     """
     width, rows, words, gains = len(lanes.rows), lanes.rows, lanes.words, lanes.log_sums
     offered: States = lanes.offered
@@ -45,7 +45,8 @@ def lane_sweeps(
         leader = 0
         for i in range(width):
             leader = i if lanes.log_weights[i] > lanes.log_weights[leader] else leader
+        record[1] += 1
         if lanes.log_weights[leader] > record[0]:
-            record[0] = lanes.log_weights[leader]
+            record[0], record[1] = lanes.log_weights[leader], 0
             for variable in range(len(best)):
                 best[variable] = lanes.states[variable, leader]

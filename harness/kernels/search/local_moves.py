@@ -34,6 +34,20 @@ def chosen_entries(graph: Factors, states: Integers) -> Integers:
     return entries
 
 
+def value_of(graph: Factors, states: Integers) -> float:
+    return float(graph.log_table[chosen_entries(graph, states)].sum())
+
+
+def softened(graph: Factors, penalty: float) -> Factors:
+    """Put each zero that far below the least other entry of its table."""
+    is_zero = np.isneginf(graph.log_table)
+    if not is_zero.any():
+        return graph
+    least = np.minimum.reduceat(np.where(is_zero, np.inf, graph.log_table), graph.first_entry[:-1])
+    floor = np.repeat(least - penalty, np.diff(graph.first_entry))
+    return graph._replace(log_table=np.where(is_zero, floor, graph.log_table))
+
+
 @kernel(_nrt=False)
 def _find_entries(graph: Factors, states: Integers, entries: Integers) -> None:
     for factor in range(len(entries)):

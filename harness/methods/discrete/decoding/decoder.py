@@ -35,6 +35,7 @@ class SteppedRun(DecodingRun):
         super().__init__(best, budget)
         self.max_table, self._sweep = max_table, sweep_operations(best.graph)
         self.operations, self.spent = budget.operations(self._sweep), 0.0
+        self.done = 0.0  # the operations so far
         self._steps = self.steps()
 
     @abstractmethod
@@ -43,6 +44,7 @@ class SteppedRun(DecodingRun):
     def advance(self, spent: float) -> None:
         self.spent, most = spent, self.budget.samples or inf
         operations = next(self._steps, None)
+        self.done += operations or 0
         self.samples = int(min(self.samples + ceil((operations or 0) / self._sweep), most))
         self.finished = operations is None or self.best.is_proven or self.samples == most
 

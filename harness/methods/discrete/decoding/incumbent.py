@@ -9,10 +9,12 @@ from numpy.random import SeedSequence
 
 from harness.errors import NoAnswer
 from harness.estimate import Estimate, Integers
+from harness.kernels.elimination.neighbours import Neighbours, neighbours_of
 from harness.kernels.messages.dual_ascent import Dual
 from harness.kernels.search.constraints import SEARCH_OPERATIONS, find_states
-from harness.kernels.search.local_moves import Uses, chosen_entries, climb, uses_of
+from harness.kernels.search.local_moves import Uses, climb, softened, uses_of, value_of
 from harness.kernels.search.simplify import simplify
+from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND, UNNOTICED_OPERATIONS
@@ -21,6 +23,7 @@ from harness.running.method import Run
 ROUNDING, RELATIVE_ROUNDING = 5e-10, 5e-14  # a gap within these is closed
 MAX_POLISHING_SWEEPS = 1000  # a backstop: a climb settles in a few
 REPAIR_OPERATIONS_PER_ENTRY = 50  # a brief repair: a few rounds of arc consistency
+BROKEN_ZERO = 1e4  # nats: more than any likely gain, yet its rounding stays under 1e-9
 LAST_SEARCH_SHARE = 0.05  # beyond the budget, when there would otherwise be no answer
 
 
@@ -39,6 +42,15 @@ class Incumbent:
     def uses(self) -> Uses:
         return uses_of(self.graph)
 
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return neighbours_of(self.graph)
+
+    @cached_property
+    def penalised(self) -> Factors:
+        """The graph with no zeros, in which assignments that break some can be compared."""
+        return softened(self.graph, BROKEN_ZERO)
+
     @property
     def is_proven(self) -> bool:
         gap = self.bound - self.value
@@ -49,7 +61,7 @@ class Incumbent:
 
     def offer(self, states: Integers) -> float:
         """Keep a copy of the assignment if it is the best so far. Return its value."""
-        value = float(self.graph.log_table[chosen_entries(self.graph, states)].sum())
+        value = value_of(self.graph, states)
         if value > self.value:
             self.value, self.states = value, states.copy()
         return value

@@ -1,8 +1,8 @@
 """Simulated annealing: take a move with probability min(1, exp(gain / T)), as T falls.
 
-One cooling spans the whole budget, and ends with a climb from the best state seen. It proves
-nothing. Zeros would wall the chain in, so they count as a finite penalty until the end, when a
-search repairs any that are still broken.
+Each restart's cooling spans the whole budget. Their results are crossed, and a climb follows. It
+proves nothing. Zeros would wall the chain in, so they count as a finite penalty until the end, when
+a search repairs any that are still broken.
 """
 
 from dataclasses import replace
@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from harness.estimate import Estimate, Floats
-from harness.kernels.search.constraints import has_zeros
-from harness.kernels.search.local_moves import Uses, move_sizes
-from harness.methods.discrete.decoding.annealers import make_annealer
+from harness.kernels.search.clusters import crossover
+from harness.kernels.search.local_moves import Uses, move_sizes, softened
+from harness.methods.discrete.decoding.annealers import Annealer, make_annealer
 from harness.methods.discrete.decoding.decoder import Decoder
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
 from harness.problems.discrete.factors import Factors
@@ -29,7 +29,9 @@ LARGE_MOVE, SMALL_MOVE, MIN_MOVE = 0.9, 0.1, 1e-3  # two quantiles, and a floor 
 ZERO_PENALTY = 0.75  # large moves, below the least entry of the zero's own table
 STRETCHES, MIN_STRETCHES = 50, 12  # in a cooling: after each, its pace is set by the clock
 STRETCH_OPERATIONS_PER_ARC = 60  # so that weighing the best state after each costs little
-CLOSING_OPERATIONS_PER_ARC = 40  # for the last climb, and the answer
+CLOSING_OPERATIONS_PER_ARC = 40  # for the last climb and the answer, and again for each crossing
+MAX_CROSSED = 8  # restarts: each further one mends less
+MIN_RESTART_SWEEPS = 10_000  # with fewer, crossing does not make up for the shorter coolings
 BYTES_PER_LANE_VARIABLE = 10  # a state, and the 64-bit draw that starts it
 
 
@@ -53,6 +55,17 @@ class SimulatedAnnealing(Decoder["Cooling"]):
         budget.require_memory(needed, "its restarts", "Set `restarts` lower.")
         return Cooling(self, best, budget)
 
+    def set_up(
+        self, best: Incumbent, budget: Budget, spin_restarts: int = 1
+    ) -> tuple[Annealer, float, float]:
+        """Return an annealer, and its first and last temperatures."""
+        large, small = _typical_moves(best.graph, best.uses)
+        graph = softened(best.graph, ZERO_PENALTY * large)
+        hot = self.hot or max(HOT * large, self.cold or 0.0)
+        cold = self.cold or min(COLD * small, hot)
+        seed = best.new_seed()
+        return make_annealer(graph, self.restarts, spin_restarts, large, budget, seed), hot, cold
+
 
 def _typical_moves(graph: Factors, uses: Uses) -> tuple[float, float]:
     """Return the sizes of a large and a small move."""
@@ -62,25 +75,15 @@ def _typical_moves(graph: Factors, uses: Uses) -> tuple[float, float]:
     return float(large), float(max(small, MIN_MOVE * large))
 
 
-def _softened(graph: Factors, penalty: float) -> Factors:
-    is_zero = np.isneginf(graph.log_table)
-    least = np.minimum.reduceat(np.where(is_zero, inf, graph.log_table), graph.first_entry[:-1])
-    floor = np.repeat(least - penalty, np.diff(graph.first_entry))
-    return graph._replace(log_table=np.where(is_zero, floor, graph.log_table))
-
-
 class Cooling(DecodingRun):
-    """A sample is a sweep of one lane. After `conclude`, `states` is its own best, if allowed."""
+    """A sample is a sweep of one lane."""
 
     def __init__(self, method: SimulatedAnnealing, best: Incumbent, budget: Budget) -> None:
         super().__init__(best, budget)
-        graph = best.graph
-        large, small = _typical_moves(graph, best.uses)
-        if has_zeros(graph):
-            graph = _softened(graph, ZERO_PENALTY * large)
-        self._hot = method.hot or max(HOT * large, method.cold or 0.0)
-        self._cold = method.cold or min(COLD * small, self._hot)
-        self._annealer = make_annealer(graph, method.restarts, large, budget, best.new_seed())
+        # Under a budget of samples their number must not follow the threads, yet gives them work.
+        restarts = np.clip((budget.samples or 0) // MIN_RESTART_SWEEPS, 1, MAX_CROSSED)
+        graph, restarts = best.graph, 2 ** int(np.log2(restarts))
+        self._annealer, self._hot, self._cold = method.set_up(best, budget, restarts)
         self._offered, self._is_concluded = -inf, False
         operations, lanes = self._annealer.operations, self._annealer.lanes
         self._stretch = budget.samples_per_stretch(operations)
@@ -89,7 +92,8 @@ class Cooling(DecodingRun):
         self._sweeps, self._planned = 0, (budget.samples or 0) // lanes
         # With a budget of seconds: the shares of it at which the cooling starts and must end.
         self._begun: float | None = None
-        self._end = 1 - 1 / budget.expected_samples(CLOSING_OPERATIONS_PER_ARC * len(graph.scope))
+        closing = CLOSING_OPERATIONS_PER_ARC * len(graph.scope) * min(lanes, MAX_CROSSED)
+        self._end = 1 - 1 / budget.expected_samples(closing)
         self._sweep_share = 1 / budget.expected_samples(operations)
 
     def advance(self, spent: float) -> None:
@@ -101,7 +105,7 @@ class Cooling(DecodingRun):
             self.conclude()
         elif (record := self._annealer.record()) > self._offered:
             self._offered = record
-            self.best.offer(self._annealer.best_states())
+            self.best.offer(*self._annealer.best_states())
 
     def _counted_stretch(self) -> Floats:
         """Return how far the cooling has come, from 0 to 1, at each of the next sweeps."""
@@ -127,7 +131,12 @@ class Cooling(DecodingRun):
 
     def conclude(self) -> None:
         if not self._is_concluded:
-            self.states, self._is_concluded = self.best.polish(self._annealer.best_states()), True
+            best, self._is_concluded = self.best, True
+            states, *others = self._annealer.best_states(MAX_CROSSED)
+            best.offer(states)
+            for other in others:
+                states = crossover(best.penalised, best.neighbours, states, other)
+            best.polish(states)
 
     def estimate(self) -> Estimate:
         details = {"hot": self._hot, "cold": self._cold, "restarts": self._annealer.lanes}

@@ -12,15 +12,20 @@ from scipy.stats import chisquare
 
 from harness.errors import Declined, InputError
 from harness.kernels.elimination.bucket_plan import plan_buckets
+from harness.kernels.elimination.junction_tree import finish
+from harness.kernels.elimination.neighbours import neighbours_of
 from harness.kernels.messages.dual_ascent import new_dual
 from harness.kernels.search import spin_sweeps as spins
-from harness.methods.discrete.decoding import blocks, node_splitting
+from harness.kernels.search.clusters import clusters_of, coarsened, crossover
+from harness.kernels.search.local_moves import softened
+from harness.methods.discrete.decoding import annealers, blocks, node_splitting
 from harness.methods.discrete.decoding.annealers import LaneAnnealer, SpinAnnealer
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.decoding.blocks import BlockSearch
 from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
 from harness.methods.discrete.decoding.incumbent import Incumbent
 from harness.methods.discrete.decoding.iterated_modes import IteratedModes, favourite_states
+from harness.methods.discrete.decoding.neighbourhood_search import NeighbourhoodSearch
 from harness.methods.discrete.decoding.node_splitting import bound_by_splitting
 from harness.methods.discrete.decoding.simulated_annealing import SimulatedAnnealing
 from harness.methods.discrete.exact import Exact
@@ -30,6 +35,7 @@ from harness.methods.registry import make_method
 from harness.problems.load import load_problem
 from harness.problems.tasks import MAP, Kind
 from harness.running.budget import Budget
+from harness.running.threads import map_threaded
 from tests.methods.discrete.decoding import models
 from tests.methods.discrete.decoding.models import complete, grid, grid_edges, network
 from tests.support import answer, enumerate_model, public_data, random_problem, small_problems
@@ -53,10 +59,10 @@ def test_lanes_held_at_one_temperature_follow_the_tempered_law():
     annealer = LaneAnnealer(problem.graph, 20_000, Budget(samples=10**6), SeedSequence(0))
     annealer.sweep(np.full(60, 2.0))
     _, values = enumerate_model(problem)
-    drawn = np.ravel_multi_index(annealer._lanes.states, problem.graph.cardinality)
+    drawn = np.ravel_multi_index(annealer.states().T, problem.graph.cardinality)
     counts = np.bincount(drawn, minlength=len(values))
     assert chisquare(counts, 20_000 * softmax(values / 2)).pvalue > 1e-3
-    assert annealer.record() == approx(problem.log_value(annealer.best_states()))
+    assert annealer.record() == approx(problem.log_value(*annealer.best_states()))
 
 
 @pytest.mark.parametrize("site_cost", [0.0, 1e9], ids=["single-site", "lattice"])
@@ -72,8 +78,7 @@ def test_spins_held_at_one_temperature_follow_the_tempered_law(monkeypatch, site
     graph = models.spins(all_edges, couplings * copies, fields * copies).graph
     annealer = SpinAnnealer(graph, 3.0, SeedSequence(0))
     annealer.sweep(np.full(100, 1.5))
-    annealer._best[:] = annealer._state[0]
-    counts = np.bincount(annealer.best_states().reshape(-1, 3) @ [4, 2, 1], minlength=8)
+    counts = np.bincount(annealer.states().reshape(-1, 3) @ [4, 2, 1], minlength=8)
     _, values = enumerate_model(models.spins(edges, couplings, fields))
     assert chisquare(counts, copies * softmax(values / 1.5)).pvalue > 1e-3
 
@@ -85,9 +90,9 @@ def test_a_lattice_with_stray_and_repeated_edges_keeps_count_of_its_value():
     lattice = spins.as_lattice(spins.as_ising(problem.graph))
     assert 0 < len(lattice.stray_lane) < len(edges)
     annealer = SpinAnnealer(problem.graph, 1.0, SeedSequence(0))
-    start = problem.log_value(annealer.best_states())
+    start = problem.log_value(*annealer.best_states())
     annealer.sweep(np.geomspace(2, 0.1, 50))
-    assert annealer.record() == approx(problem.log_value(annealer.best_states()) - start, rel=1e-5)
+    assert annealer.record() == approx(problem.log_value(*annealer.best_states()) - start, rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -121,17 +126,71 @@ def test_a_rising_temperature_is_refused():
 def test_blocks_carry_a_poor_start_to_the_optimum():
     problem = grid(14, 14)
     best = Incumbent(problem, SeedSequence(0))
-    states = best.polish(best.states)
+    best.polish(best.states)
     assert best.value < exact_value(problem) - 10
-    list(BlockSearch(best, 1e6, 1e9).descend(states, is_thorough=True))
+    search = BlockSearch(best, 1e6, 1e9)
+    while finish(search.refine()):
+        pass
     assert best.value == approx(exact_value(problem))
 
 
-def test_fusing_takes_the_better_half_of_each_assignment():
-    problem = network([2] * 4, [[0, 1], [2, 3]], [np.diag([1.0, 2.0])] * 2)
-    best, states = Incumbent(problem, SeedSequence(0)), np.array([1, 1, 0, 0])
-    list(BlockSearch(best, 1e6, 1e9).fuse(states, 1 - states))
-    assert (best.value, list(states)) == (approx(4), [1, 1, 1, 1])
+@given(small_problems(task=MAP))
+def test_the_graph_of_clusters_has_the_values_of_their_assignments(problem):
+    graph, rng = softened(problem.graph, 50.0), np.random.default_rng(0)
+    if not graph.variable_count:
+        return
+    pool = rng.integers(graph.cardinality, size=(3, graph.variable_count))
+    clusters = clusters_of(neighbours_of(graph), graph.cardinality, pool, flips=True)
+    coarse, every = coarsened(graph, clusters), list(np.ndindex(*clusters.cardinality))
+    reached = [clusters.assignment(np.array(states)) for states in every]
+    assert set(map(tuple, pool)) <= set(map(tuple, reached))
+    values = [coarse.log_value(np.array(states)) for states in every]
+    assert values == approx(list(map(graph.log_value, reached)))
+
+
+def test_crossing_takes_the_best_piece_of_each_assignment_and_mends_their_zeros():
+    table = np.where(np.eye(3), np.diag([1.0, 2.0, 3.0]), -np.inf)
+    problem = network([3] * 6, [[0, 1], [2, 3], [4, 5]], [table] * 3)
+    pool = list(np.array([[2, 2, 0, 1, 1, 1], [1, 0, 2, 2, 0, 0], [0, 0, 1, 2, 2, 2]]))
+    best = Incumbent(problem, SeedSequence(0))
+    assert list(finish(BlockSearch(best, 1e6, 1e9).cross(pool))) == [2] * 6
+    assert list(crossover(best.penalised, best.neighbours, *pool[:2])) == [2, 2, 2, 2, 1, 1]
+
+
+@pytest.mark.parametrize(("states", "width"), [(2, 16), (3, 9)])
+def test_a_long_strong_glass_is_solved_with_small_tables_whatever_its_numbering(states, width):
+    rng = np.random.default_rng(0)
+    edges = rng.permutation(60 * width)[np.array(grid_edges(60, width))].tolist()
+    tables = [np.eye(states) * rng.uniform(-30, 30) + rng.random(states) for _ in edges]
+    problem = network([states] * (60 * width), edges, tables)
+    found = answer(NeighbourhoodSearch(max_table=1024), problem, samples=30_000)
+    assert found.map_log_value == approx(exact_value(problem), abs=1e-6)
+    annealed = answer(SimulatedAnnealing(), problem, samples=30_000)
+    assert annealed.map_log_value < found.map_log_value - 1
+
+
+@pytest.mark.parametrize("method", [SimulatedAnnealing(), NeighbourhoodSearch()], ids=str)
+@pytest.mark.parametrize("name", ["spin-glass", "potts"])
+def test_threads_share_the_annealing_and_change_no_state(method, name, monkeypatch):
+    """Both models have many optima, so this also checks how ties are broken."""
+    shared = []
+
+    def map_and_note(work, items, threads):
+        shared.append(min(len(items), threads))
+        return map_threaded(work, items, threads)
+
+    monkeypatch.setattr(annealers, "map_threaded", map_and_note)
+    parameters = {"size": 12, "coupling": -1, "field": 0}
+    problem = load_problem(name, task="map", parameters=parameters)
+    one, three = (answer(method, problem, samples=40_000, threads=n) for n in (1, 3))
+    assert list(one.assignment) == list(three.assignment)
+    assert max(shared) == 3 or (method.name, name) == ("neighbourhood-search", "spin-glass")
+
+
+def test_the_search_reaches_the_best_known_value_of_a_strong_grid():
+    problem = load_problem(public_data("uai-hard") / "mpe" / "grid40x40.f15.uai", task="map")
+    found = answer(NeighbourhoodSearch(), problem, samples=30_000)
+    assert found.map_log_value / np.log(10) > 8234.3 - 0.05
 
 
 def test_splitting_bounds_the_optimum_from_above():
