@@ -1,6 +1,7 @@
 """Clusters of variables that change together, and the smaller graph in which each is one variable.
 
 This is the renormalisation of Houdayer and Martin's genetic algorithm, for any factors and states.
+The graph must be a simplified one, in which every variable has two states or more.
 """
 
 from typing import NamedTuple
@@ -104,6 +105,7 @@ def coarsening_operations(graph: Factors) -> float:
 
 def coarsened(graph: Factors, clusters: Clusters) -> Factors:
     """Return the graph of the clusters, less a constant. Factors over the same ones are merged."""
+    assert graph.cardinality.min(initial=2) > 1, "a cluster's table would outgrow its factor's"
     return Factors(clusters.cardinality, *_coarsen(graph, clusters))
 
 

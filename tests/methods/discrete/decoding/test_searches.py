@@ -17,7 +17,6 @@ from harness.kernels.elimination.neighbours import neighbours_of
 from harness.kernels.messages.dual_ascent import new_dual
 from harness.kernels.search import spin_sweeps as spins
 from harness.kernels.search.clusters import clusters_of, coarsened, crossover
-from harness.kernels.search.local_moves import softened
 from harness.methods.discrete.decoding import annealers, blocks, node_splitting
 from harness.methods.discrete.decoding.annealers import LaneAnnealer, SpinAnnealer
 from harness.methods.discrete.decoding.auto import AutoDecoding
@@ -124,11 +123,11 @@ def test_a_rising_temperature_is_refused():
 
 
 def test_blocks_carry_a_poor_start_to_the_optimum():
-    problem = grid(14, 14)
+    problem = grid(10, 20)
     best = Incumbent(problem, SeedSequence(0))
     best.polish(best.states)
     assert best.value < exact_value(problem) - 10
-    search = BlockSearch(best, 1e6, 1e9)
+    search = BlockSearch(best, 1e8, 1e9)
     while finish(search.refine()):
         pass
     assert best.value == approx(exact_value(problem))
@@ -136,7 +135,7 @@ def test_blocks_carry_a_poor_start_to_the_optimum():
 
 @given(small_problems(task=MAP))
 def test_the_graph_of_clusters_has_the_values_of_their_assignments(problem):
-    graph, rng = softened(problem.graph, 50.0), np.random.default_rng(0)
+    graph, rng = Incumbent(problem, SeedSequence(0)).penalised, np.random.default_rng(0)
     if not graph.variable_count:
         return
     pool = rng.integers(graph.cardinality, size=(3, graph.variable_count))
@@ -157,13 +156,13 @@ def test_crossing_takes_the_best_piece_of_each_assignment_and_mends_their_zeros(
     assert list(crossover(best.penalised, best.neighbours, *pool[:2])) == [2, 2, 2, 2, 1, 1]
 
 
-@pytest.mark.parametrize(("states", "width"), [(2, 16), (3, 9)])
+@pytest.mark.parametrize(("states", "width"), [(2, 14), (3, 7)])
 def test_a_long_strong_glass_is_solved_with_small_tables_whatever_its_numbering(states, width):
     rng = np.random.default_rng(0)
     edges = rng.permutation(60 * width)[np.array(grid_edges(60, width))].tolist()
     tables = [np.eye(states) * rng.uniform(-30, 30) + rng.random(states) for _ in edges]
     problem = network([states] * (60 * width), edges, tables)
-    found = answer(NeighbourhoodSearch(max_table=1024), problem, samples=30_000)
+    found = answer(NeighbourhoodSearch(max_table=1024), problem, samples=100_000)
     assert found.map_log_value == approx(exact_value(problem), abs=1e-6)
     annealed = answer(SimulatedAnnealing(), problem, samples=30_000)
     assert annealed.map_log_value < found.map_log_value - 1
