@@ -151,7 +151,7 @@ def test_a_relative_tolerance_is_read_from_a_config_and_kept_with_the_study(tmp_
     }
     strict = harness.run(config, out=tmp_path).summary
     assert strict.verdict[0] == "inconclusive"
-    harness.report(tmp_path)
+    harness.write_report(tmp_path)
     assert "inconclusive" in (tmp_path / "summary.csv").read_text()
     plain = harness.run(config | {"relative_tolerance": None}, out=tmp_path).summary
     assert plain.verdict[0] == "agrees"
