@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness.diagnostics.codes import Code
+import harness
 from harness.errors import InputError, NoAnswer
 from harness.methods.continuous.base import survey
 from harness.problems.load import load_problem
@@ -21,15 +21,19 @@ def density(function, start):
 @pytest.mark.parametrize("samples", [1000, 100_000])
 @pytest.mark.parametrize("proposal", [stats.norm(0, 0.5), stats.uniform(-2, 4), stats.norm(5, 1)])
 def test_a_proposal_that_misses_the_tails_is_doubted(proposal, samples):
-    problem = load_problem("gaussian")
-    assert not any(
-        run("importance", problem, samples, seed, proposal=proposal).reliable for seed in SEEDS
-    )
+    options = {"method": "importance", "samples": samples, "proposal": proposal}
+    assert not any(harness.query("gaussian", seed=seed, **options).reliable for seed in SEEDS)
 
 
 def test_a_proposal_that_misses_a_whole_mode_is_doubted():
-    estimate = run("importance", load_problem("mixture"), 20_000, proposal=stats.norm(10, 1.5))
-    assert estimate.has_doubt(Code.MISSED_MASS)
+    def two_modes(x):
+        return np.logaddexp(*(stats.norm.logpdf(x, centre).sum(axis=1) for centre in (-3, 3)))
+
+    model = {"log_density": two_modes, "start": np.zeros(3)}
+    proposal = stats.multivariate_normal(np.full(3, 3.0), 2.0)
+    options = {"method": "importance", "samples": 20_000, "proposal": proposal}
+    assert harness.query(model, check=False, **options).reliable
+    assert not harness.query(model, **options).reliable
 
 
 @pytest.mark.parametrize(
@@ -114,13 +118,14 @@ def test_none_accepted_is_no_answer():
 
 @pytest.mark.parametrize(("freedom", "has_variance"), [(1, False), (2, False), (8, True)])
 @pytest.mark.parametrize("size", [1, 3])
-def test_chains_doubt_a_tail_with_no_variance_that_they_never_reach(freedom, has_variance, size):
+def test_samplers_doubt_a_tail_with_no_variance_that_they_never_reach(freedom, has_variance, size):
     def log_density(x):
         return stats.t.logpdf(x[:, -1], freedom) - (x[:, :-1] ** 2).sum(axis=1)
 
     problem = density(log_density, np.zeros(size))
     for seed in range(2):
-        assert run("metropolis-hastings", problem, 6000, seed).reliable == has_variance
+        for method in ("metropolis-hastings", "sequential-monte-carlo"):
+            assert run(method, problem, 6000, seed).reliable == has_variance
 
 
 def test_an_event_that_was_never_drawn_has_an_error_bar():

@@ -1,7 +1,7 @@
 """Importance sampling: draw from a proposal q, and weigh by p̃ / q.
 
 Consistent. A q with lighter tails than the target gives infinite variance and calm error bars,
-so the weights' tail is fitted, and the target is probed for mass that q never reaches.
+so the weights' tail is fitted. Mass that q never reaches is left to the second opinion.
 """
 
 from dataclasses import replace
@@ -13,7 +13,6 @@ from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import quietly
 from harness.methods.continuous.importance.proposals import Proposal, ProposalMethod
-from harness.methods.continuous.importance.reach import Reach
 from harness.methods.continuous.independent import IndependentRun
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
@@ -50,7 +49,7 @@ class ImportanceRun(IndependentRun):
         self, problem: ContinuousProblem, budget: Budget, proposal: Proposal, operations: float
     ) -> None:
         super().__init__(problem, budget, self._weighted_draws, operations)
-        self._proposal, self.tail, self._reach = proposal, WeightTail(), Reach(proposal)
+        self._proposal, self.tail = proposal, WeightTail()
 
     def _weighted_draws(self, count: int) -> tuple[Floats, Floats]:
         points, log_weights = self._proposal.draw(count)
@@ -58,8 +57,7 @@ class ImportanceRun(IndependentRun):
         return self.problem.model.constrain(points), log_weights
 
     def doubts(self) -> tuple[Doubt, ...]:
-        weights, advice = self.weights, self.advice
-        return self.tail.doubts(weights, advice) or self._reach.doubts(weights, advice)
+        return self.tail.doubts(self.weights, self.advice)
 
     def estimate(self) -> Estimate:
         return replace(super().estimate(), details={"pareto_k": self.tail.pareto_k(self.samples)})

@@ -14,6 +14,7 @@ from harness.diagnostics.weights import WeightSums
 from harness.estimate import Doubt, Estimate, Floats, Statistic
 from harness.methods.continuous.independent import IndependentRun
 from harness.methods.continuous.laplace.mixture import checked
+from harness.methods.continuous.mcmc.far_tails import far_tail_doubts
 from harness.methods.continuous.smc.particles import Particles
 from harness.methods.continuous.smc.search import Search, Temperature
 from harness.problems.continuous.problem import ContinuousProblem
@@ -84,7 +85,12 @@ class IslandRun(IndependentRun):
                 f"{effective:.1f}, below the limit of {MIN_EFFECTIVE_ISLANDS}. {self.advice}"
             )
             return (*self._doubts, Doubt(Code.LOW_ESS, text))
-        return self._doubts or self._tail.doubts(self._ratios, self.advice)
+        part = self._fit.parts[0]
+        return (
+            self._doubts
+            or self._tail.doubts(self._ratios, self.advice)
+            or far_tail_doubts(self.problem.model, part, part.centre + part.root.mean(axis=1))
+        )
 
     def _islands(self) -> WeightSums:
         return WeightSums.of(np.log(self._totals))
