@@ -1,4 +1,4 @@
-"""Exact draws where a model allows them, and Metropolis-Hastings elsewhere."""
+"""Exact draws where a model allows them, else quadrature, else a sampler that suits its modes."""
 
 from numpy.random import SeedSequence
 
@@ -15,7 +15,7 @@ from harness.running.portfolio import Candidate, Portfolio
 
 
 class AutoContinuous(ContinuousMethod):
-    """The first that applies of inverse-cdf, ancestral, cholesky and metropolis-hastings."""
+    """Exact draws or quadrature where they apply; else chains, or SMC if there are modes."""
 
     name = "auto"
     default_seconds = 3.0
