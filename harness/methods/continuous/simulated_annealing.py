@@ -66,7 +66,7 @@ class _Annealing(Run):
             with suppress(Spent):
                 # Half, since the climbs from its peaks take about as many again.
                 size = min(meter.affordable(model, noise.rng, 1) / 2, MAX_SCAN)
-                peaks = scan(model, meter, noise.rng, int(size), self._points[:, :1])
+                peaks, _ = scan(model, meter, noise.rng, int(size), self._points[:, :1])
                 self._points[:, 0] = peaks.points[:, peaks.heights.argmax()]
             self.samples = meter.samples
         self._heights = self._surface.heights(self._points)

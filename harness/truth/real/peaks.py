@@ -43,7 +43,9 @@ def find_peaks(
     model: ContinuousModel, log_density: LogDensity, seconds: float, starts: Floats | None = None
 ) -> Summits:
     count = min(affordable_points(model, seconds), MAX_SCAN)
-    return scan(model, partial(forgiving, log_density), np.random.default_rng(0), count, starts)
+    return scan(
+        model, partial(forgiving, log_density), np.random.default_rng(0), count, starts
+    ).summits
 
 
 def missed_peaks(model: ContinuousModel, truth: Truth, points: Floats) -> Floats:

@@ -66,7 +66,7 @@ def by_quadrature(
             while not run.finished:
                 run.advance(0.0)
             solution = _on_nodes(model, run.best.rule)
-            kept = None if run.contradiction or solution.precision > WORST_PRECISION else solution
+            kept = None if run.doubts or solution.precision > WORST_PRECISION else solution
         affordable -= points
         if affordable < 2 * points or (kept and kept.precision < MIN_PRECISION):
             break

@@ -18,7 +18,7 @@ ROUGH_PIECES, SMOOTH_PIECES = 4, 32  # of one cell in one round, at most
 NEGLIGIBLE_TAIL = 1e-16  # of the mass: far enough out to tell whether a variance exists
 TAIL_STRIDES = np.array([1.0, 8.0, 100.0])  # beyond an end, in lengths of the line so far
 MAX_PLACE = 1e150  # its square is still a number
-PEAK_DEPTH = 30.0  # in log density: a peak that cannot come this near to the top is left alone
+PEAK_DEPTH = 14.0  # in log density: a peak that cannot come this near to the top is left alone
 
 
 class Lines(NamedTuple):

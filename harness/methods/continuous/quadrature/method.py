@@ -17,7 +17,7 @@ from harness.methods.continuous.coordinate_ascent import LogDensity, Summits
 from harness.methods.continuous.propriety import why_improper
 from harness.methods.continuous.quadrature.meter import Meter, Spent
 from harness.methods.continuous.quadrature.rule import Rule, integrate, smoother_axis
-from harness.methods.continuous.quadrature.scan import MAX_SCAN, scan
+from harness.methods.continuous.quadrature.scan import MAX_SCAN, Scan, scan
 from harness.methods.continuous.quadrature.summary import MAX_DRAWS, summarise
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
@@ -27,14 +27,14 @@ from harness.running.method import Run, Trait
 
 # By dimension: the points that a scan and a first rule need, and the cells of
 # the first rule and of the finest, whose errors are far below any sampler's.
-MIN_POINTS, FIRST_CELLS, MAX_CELLS = {1: 1000, 2: 20_000}, {1: 128, 2: 40}, {1: 2**17, 2: 2560}
+MIN_POINTS, FIRST_CELLS, MAX_CELLS = {1: 1000, 2: 30_000}, {1: 128, 2: 40}, {1: 2**17, 2: 2560}
 COST_POWER = {1: 1.0, 2: 1.55}  # of the cells, as a rule's cost grows
 SCAN_SHARE = 0.3  # a missed peak costs more than a coarse rule does
 NODE_BYTES = 400  # while a rule is made
 MAX_GROWTH = 30.0  # in cost from one rule to the next, beyond which its forecast fails
 SAFE_SHARE = 0.8  # of what is left, for the next rule: one that is cut short is lost
 MAX_DEVIATIONS = 5.0  # between two rules, in their errors
-FIRST_RULE_SHARE = 0.75  # if the first rule takes more, the rest is left for another method
+FIRST_RULE_SHARE = 0.9  # if the first rule takes more, the rest is left for another method
 
 
 class Quadrature(ContinuousMethod):
@@ -52,8 +52,9 @@ class Quadrature(ContinuousMethod):
         return super().declines(problem)
 
     def cost(self, problem: ContinuousProblem) -> Cost:
+        """That of the coarsest rule. The scan takes a share of whatever there is."""
         model = problem.model
-        return Cost(MIN_POINTS.get(model.dimension, np.inf) * model.operations)
+        return Cost(MIN_POINTS.get(model.dimension, np.inf) / 10 * model.operations)
 
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
         return begin(problem, budget, seed)
@@ -72,9 +73,9 @@ def begin(
         if (count := meter.affordable(model, rng, needed)) < needed:
             raise Declined(f"needs {needed:,} evaluations of the density, more than {budget} allow")
         count = min(SCAN_SHARE * count, MAX_SCAN, budget.memory / NODE_BYTES)
-        summits = scan(model, meter, rng, int(count), starts)
-        refuse_improper(model, meter, summits)
-        return Refinement(problem, budget, meter, summits, rng)
+        found = scan(model, meter, rng, int(count), starts)
+        refuse_improper(model, meter, found.summits)
+        return Refinement(problem, budget, meter, found, rng)
     except Spent:
         raise Declined(f"could not finish its coarsest rule within {budget}") from None
 
@@ -103,16 +104,17 @@ class Refinement(Run):
         problem: ContinuousProblem,
         budget: Budget,
         meter: Meter,
-        summits: Summits,
+        found: Scan,
         rng: Generator,
     ) -> None:
-        self._problem, self._meter, self._summits, self._rng = problem, meter, summits, rng
+        self._problem, self._meter, self._rng = problem, meter, rng
+        self._summits, self._is_crowded = found
         dimension, self._draws = problem.model.dimension, budget.samples or MAX_DRAWS
         self._power = 1 / COST_POWER[dimension]
         self._max_cells = min(MAX_CELLS[dimension], (budget.memory / NODE_BYTES / 8) ** self._power)
         self._attempts: list[Attempt] = []
         self._is_crossed = dimension == 1  # whether the other axis has been tried
-        self._refine(smoother_axis(summits), FIRST_CELLS[dimension])
+        self._refine(smoother_axis(found.summits), FIRST_CELLS[dimension])
         self.samples, meter.limit = meter.samples, 1.0
 
     def _refine(self, axis: int, cells: int) -> None:
@@ -147,20 +149,24 @@ class Refinement(Run):
         self.samples, self._is_crossed, meter.limit = meter.samples, True, 1.0
 
     def estimate(self) -> Estimate:
-        best = self.best.estimate
-        if what := self.contradiction:
-            text = (
-                f"The quadrature has not converged: its rules disagree on {what}. Raise the budget."
-            )
-            best = replace(best, doubts=best.doubts or (Doubt(Code.NOT_CONVERGED, text),))
+        best = replace(self.best.estimate, doubts=self.doubts or self.best.estimate.doubts)
         if not (reason := self._problem.model.why_no_evidence):
             return best
         notes = (f"There is no log evidence: {reason}.",)
         return replace(best, log_evidence=None, log_evidence_standard_error=None, notes=notes)
 
     @property
-    def contradiction(self) -> str | None:
-        return next(filter(None, map(self._contradicted_by, self._attempts)), None)
+    def doubts(self) -> tuple[Doubt, ...]:
+        """Those that no one rule can raise of itself."""
+        if self._is_crowded:
+            text = (
+                "The density has more peaks than the scan could climb, so it may have missed one."
+            )
+            return (Doubt(Code.MISSED_MASS, f"{text} Raise the budget."),)
+        for what in filter(None, map(self._contradicted_by, self._attempts)):
+            text = f"The quadrature has not converged: its rules disagree on {what}."
+            return (Doubt(Code.NOT_CONVERGED, f"{text} Raise the budget."),)
+        return ()
 
     def _contradicted_by(self, other: Attempt) -> str | None:
         """Name what another rule contradicts. A rule can miss mass, but cannot make it up."""

@@ -15,10 +15,10 @@ from harness.methods.continuous.coordinate_ascent import (
     ascend,
     finite,
 )
-from harness.methods.continuous.quadrature.lines import LADDER, Lines, Shape, refine
+from harness.methods.continuous.quadrature.lines import LADDER, PEAK_DEPTH, Lines, Shape, refine
 from harness.methods.continuous.quadrature.scan import MIN_LOG_MASS, extent, joined, log_masses
 
-MAX_BRANCHES, BRANCH_DEPTH = 32, 12.0  # the peaks that a line hands on, and how far below its top
+MAX_BRANCHES = 32  # the peaks that a line hands on to its neighbours
 SEED_SWEEPS = 12  # a smooth peak takes two or three
 NODES_AT_ONCE = 2**15  # so that a batch of lines stays in the processor's cache
 MIN_DIP = 0.03  # in log mass: more than the error of a line that missed nothing
@@ -67,7 +67,7 @@ class Plane:
         heights = marginal.heights
         sides = np.stack((np.roll(heights, 1), np.roll(heights, -1)))
         is_low = (heights + MIN_DIP < sides.min(axis=0)) | (heights == -np.inf)
-        is_low &= sides.max(axis=0) > heights.max() - BRANCH_DEPTH
+        is_low &= sides.max(axis=0) > heights.max() - PEAK_DEPTH
         for place in marginal.places[is_low]:
             del self._log_masses[place]
         return bool((self.log_marginal(marginal.places[is_low]) > heights[is_low] + MIN_DIP).any())
@@ -127,7 +127,7 @@ class Plane:
         middles = np.stack((places, shape.means, deviations))[:, is_live & (deviations > 0)]
         self._middles = np.hstack((self._middles, middles))
         at = shape.peaks
-        at = at[(shape.heights[at] > -BRANCH_DEPTH) & is_live[lines.line[at]]]
+        at = at[(shape.heights[at] > -PEAK_DEPTH) & is_live[lines.line[at]]]
         at = at[np.lexsort((-shape.heights[at], lines.line[at]))]
         ranks = np.arange(len(at)) - lines.line[at].searchsorted(lines.line[at])
         at, line = at[ranks < MAX_BRANCHES], lines.line[at[ranks < MAX_BRANCHES]]
@@ -137,4 +137,6 @@ class Plane:
         self._seeds = joined(
             self._seeds, Summits(points, lines.heights[at], np.tile(widths, (2, 1)))
         )
-        self.branches = int(np.clip(ranks.max(initial=0) + 1, self.branches, MAX_BRANCHES))
+        is_heavy = (shape.log_masses > least - MIN_LOG_MASS - PEAK_DEPTH)[line]
+        most = ranks[ranks < MAX_BRANCHES][is_heavy].max(initial=0) + 1
+        self.branches = max(self.branches, int(most))

@@ -9,14 +9,13 @@ from harness.errors import NoAnswer
 from harness.estimate import Floats, Integers
 from harness.methods.continuous.coordinate_ascent import LogDensity, Summits, finite
 from harness.methods.continuous.laplace.mixture import checked
-from harness.methods.continuous.quadrature.lines import LADDER, Lines, Shape, refine
+from harness.methods.continuous.quadrature.lines import LADDER, PEAK_DEPTH, Lines, Shape, refine
 from harness.methods.continuous.quadrature.plane import Plane
-from harness.methods.continuous.quadrature.scan import extent
+from harness.methods.continuous.quadrature.scan import extent, log_masses, on_ridges
 from harness.problems.continuous.model import ContinuousModel
 
 COARSENING = 3  # a coarse rule keeps every third node, and has nine times the error
 MAX_REPAIRS = 20  # of a plane's lines; each may open a further stretch of a band
-RIDGE_DROP = 0.15  # in log density, a width along both axes from a peak; 1 on a round one
 MIN_SHARE = 1e-40  # a lighter node may lie where the values, or users' functions, are not finite
 MIN_FAULTY_SHARE = 1e-12  # a NaN beside less of the mass is taken for overflow
 
@@ -88,9 +87,11 @@ def _first_knots(
     ladders = places[:few, None] + widths[:few, None] * (LADDER + rng.uniform(-0.5, 0.5))
     centre, spread = (part[axis] for part in extent(summits))
     even = (np.arange(cells // 8) + rng.random()) / (cells // 8)
-    if len(summits.points) == 2:  # a few lines will do for the many peaks of one slanting ridge
-        corners = (summits.points + summits.widths * [[1], [sign]] for sign in (1, -1))
-        is_ridge = np.fmax(*map(log_density, corners)) > summits.heights - RIDGE_DROP
+    if len(summits.points) == 2:
+        # A line is dear. A peak that moves no variance gets none, and a few will do for a ridge.
+        leverage = (((summits.points - extent(summits)[0]) / extent(summits)[1]) ** 2).sum(axis=0)
+        matters = log_masses(summits) + np.log1p(leverage) > log_masses(summits)[0] - PEAK_DEPTH
+        places, is_ridge = places[matters], on_ridges(log_density, summits.take(matters))
         places = np.append(places[~is_ridge], rng.permutation(places[is_ridge])[: cells // 2])
     return np.concatenate((places, ladders.ravel(), centre + 5 * spread * (2 * even - 1)))
 

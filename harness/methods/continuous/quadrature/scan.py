@@ -6,12 +6,13 @@ be on the foot of a narrow peak.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from harness.errors import NoAnswer
-from harness.estimate import Floats, Integers
+from harness.estimate import Flags, Floats, Integers
 from harness.methods.continuous.coordinate_ascent import LogDensity, Summits, ascend, finite
 from harness.methods.continuous.laplace.mixture import checked
 from harness.problems.continuous.model import ContinuousModel
@@ -26,8 +27,15 @@ SHARES = (0.45, 0.1, 0.45)  # of the points: for the prior, all scales, and the 
 GENERATORS = 8  # tried for a lattice; the best of them leaves no wide gaps
 MAX_NEIGHBOURS = 32  # in five dimensions a slope then seldom passes for a peak
 FIRST_SWEEPS, LAST_SWEEPS = 4, 40  # for every peak, and then for those that matter
+RIDGE_DROP = 0.15  # in log density, a width along both axes from a peak; 1 on a round one
+MIN_RIVALS, RIVAL_DEPTH = 3, 10.0  # peaks that near in log mass look like the best of mere noise
 POINTS_A_CLIMB = 30  # of the scan, for each dimension: climbing then costs less than scanning
 MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one moves no variance
+
+
+class Scan(NamedTuple):
+    summits: Summits  # heaviest first
+    is_crowded: bool  # with more peaks than it could climb, and none that stands far above the rest
 
 
 def scan(
@@ -36,13 +44,13 @@ def scan(
     rng: Generator,
     count: int,
     starts: Floats | None = None,
-) -> Summits:
-    """Return the peaks that about `count` points reveal, heaviest first. `starts` add to them."""
+) -> Scan:
+    """Return the peaks that about `count` points reveal. `starts` (D, n) add to them."""
     scattered = model.scatter(rng, SCATTERED_POINTS)
     scattered = scattered[:, np.isfinite(scattered).all(axis=0)]
     levels, start = np.linspace(0, 1, PRIOR_KNOTS), scattered[:, :1]
     quantiles = np.quantile(scattered, levels, axis=1).T
-    reach = np.arcsinh(MAX_SCALE / MIN_SCALE)
+    reach, are_whole = np.arcsinh(MAX_SCALE / MIN_SCALE), []
 
     def prior(cube: Floats) -> Floats:
         return np.array([np.interp(u, levels, own) for u, own in zip(cube, quantiles, strict=True)])
@@ -51,7 +59,11 @@ def scan(
         return start + MIN_SCALE * np.sinh(reach * (2 * cube - 1))
 
     def peaks(view: View, share: float) -> Summits:
-        return _peaks(log_density, view, model.dimension, max(int(share * count), 8), rng)
+        found, is_whole = _peaks(
+            log_density, view, model.dimension, max(int(share * count), 8), rng
+        )
+        are_whole.append(is_whole or view is all_scales)
+        return found
 
     given = start if starts is None else np.hstack((start, starts))
     known = Summits(given, finite(log_density(given)), 1e-6 * np.abs(given) + MIN_SCALE)
@@ -67,7 +79,18 @@ def scan(
     centre, spread = extent(found)
     # Ten deviations each way, and nearly evenly.
     around = peaks(lambda cube: centre + 6 * spread * np.sinh(2.6 * cube - 1.3), SHARES[2])
-    return _heaviest(log_density, joined(found, around), count)
+    found = _heaviest(log_density, joined(found, around), count)
+    rivals = found.take(log_masses(found) > log_masses(found)[0] - RIVAL_DEPTH)
+    is_crowded = not all(are_whole) and len(rivals.heights) >= MIN_RIVALS
+    return Scan(found, bool(is_crowded and on_ridges(log_density, rivals).mean() < 0.25))
+
+
+def on_ridges(log_density: LogDensity, summits: Summits) -> Flags:
+    """Mark the peaks of a plane that are only points of a slanting ridge, or of a plateau."""
+    slants = np.ones((2, len(summits.points), 1))
+    slants[1, 0] = -1
+    corners = (summits.points + summits.widths * slant for slant in slants)
+    return np.fmax(*map(log_density, corners)) > summits.heights - RIDGE_DROP
 
 
 def joined(*parts: Summits) -> Summits:
@@ -104,7 +127,8 @@ def _lattice(dimension: int, count: int, rng: Generator) -> tuple[Floats, Intege
 
 def _peaks(
     log_density: LogDensity, view: View, dimension: int, count: int, rng: Generator
-) -> Summits:
+) -> tuple[Summits, bool]:
+    """Also tell whether every peak of the lattice was climbed."""
     cube, offsets = _lattice(dimension, count, rng)
     heights = finite(log_density(view(cube)))
     around = np.max([np.roll(heights, offset) for offset in offsets], axis=0)
@@ -112,10 +136,10 @@ def _peaks(
     # If there are too many to climb: the highest, and those that stand out most.
     most = count // (2 * POINTS_A_CLIMB * dimension) + 2
     orders = np.argsort([-heights[at], (around - heights)[at]], kind="stable")
-    at = at[np.unique(orders[:, :most])]
+    at, is_whole = at[np.unique(orders[:, :most])], len(at) <= most
     points, step = view(cube[:, at]), count ** (-1 / dimension) / 4
     widths = np.maximum(view(cube[:, at] + step) - view(cube[:, at] - step), 1e-300)
-    return ascend(log_density, Summits(points, heights[at], widths), FIRST_SWEEPS)
+    return ascend(log_density, Summits(points, heights[at], widths), FIRST_SWEEPS), is_whole
 
 
 def _heaviest(log_density: LogDensity, found: Summits, count: int) -> Summits:

@@ -50,29 +50,37 @@ def summarise(
         rng.choice(len(shares), max(draws, MIN_PILOT_DRAWS) // CHAINS * CHAINS, p=shares)
     )
     shifts, points = np.median(drawn, axis=1, keepdims=True), empty_points(summaries)
+    ramps = np.zeros(points.shape)
     if len(summaries.levels):
-        points = _between_nodes(drawn, summaries.levels)
+        points, ramps = _between_nodes(drawn, summaries.levels)
     weights = np.vstack((rule.weights, shares * is_far(shares)))
-    # For each row and each set of weights: two moments, the CDFs, and the absolute first moment.
-    sums = np.zeros((summaries.rows, 3 + points.shape[1], len(weights)))
+    # For each row and each set of weights: two moments, the CDFs, the CDFs with a ramp in place of
+    # the step, and the absolute first moment.
+    sums = np.zeros((summaries.rows, 3 + 2 * points.shape[1], len(weights)))
     size = BLOCK_NUMBERS // summaries.rows + 1
     for first in range(0, len(shares), size):
         block = np.s_[first : first + size]
         values = values_at(block)
         # Overflow that far out tells nothing, but the nodes just before it do.
         values = np.where(np.isfinite(values) | (weights[-1, block] == 0), values, shifts)
-        offsets = values - shifts
-        terms = offsets, offsets**2, *(values <= at[:, None] for at in points.T), np.abs(offsets)
-        sums += np.stack(terms, axis=1) @ weights[:, block].T
+        offsets = (values - shifts)[:, None]
+        below = points[..., None] - values[:, None]
+        ramped = (0.5 + below / (ramps[..., None] + 1e-300)).clip(0, 1)
+        terms = offsets, offsets**2, below >= 0, ramped, np.abs(offsets)
+        sums += np.hstack(terms) @ weights[:, block].T
     for row in np.flatnonzero(np.isnan(sums[:, 0, 0]) | np.isinf(drawn).any(axis=1)):
         raise NoAnswer(
             f"{problem.quantities.variables[row]} is NaN or infinite in part of the posterior. "
             "Check that it is defined wherever the density is positive."
         )
     totals = rule.weights.sum(axis=1)
-    table = sums[:, :-1, :-1] / totals
+    table, ramped = np.split(sums[:, :-1, :-1] / totals, [2 + points.shape[1]], axis=1)
+    ramped[..., 0] = table[:, 2:, 0]
     table[:, 1] -= table[:, 0] ** 2
-    errors = _errors(table) + MIN_ERROR * (units := _units(table[..., 0], shifts))
+    errors, units = _errors(table), _units(table[..., 0], shifts)
+    # A CDF's point cuts no cell of the rule. A ramp gives the coarse rules the same advantage.
+    errors[:, 2:] = _errors(ramped).clip(errors[:, 2:] / 10, errors[:, 2:])
+    errors += MIN_ERROR * units
     errors += (hidden := HIDDEN_IN_UNRESOLVED * rule.unresolved) * units
     table[:, 0] += shifts
     errors[:, 0] += 1e-15 * np.abs(table[:, 0, 0])
@@ -98,14 +106,14 @@ def summarise(
     return estimate, error
 
 
-def _between_nodes(drawn: Floats, levels: Floats) -> Floats:
-    """Return points (R, P) in the widest gap near each quantile, where a CDF cuts no cell."""
+def _between_nodes(drawn: Floats, levels: Floats) -> tuple[Floats, Floats]:
+    """Return points (R, P) in the widest gap near each quantile, and a coarse cell's width there."""
     count = drawn.shape[1]
     near = (levels * count).astype(int)[:, None] + np.arange(-count // 200, count // 200 + 1)
     values = np.sort(drawn)[:, near]
     widest = np.diff(values).argmax(axis=2)[..., None]
-    points = np.take_along_axis(values, widest + np.arange(2), 2).mean(axis=2)
-    return points + ROUNDING * np.abs(points)
+    low, high = np.take_along_axis(values, widest + np.arange(2), 2).transpose(2, 0, 1)
+    return (low + high) / 2 + ROUNDING * np.abs(high), COARSENING * (high - low)
 
 
 def _errors(table: Floats) -> Floats:
