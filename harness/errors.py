@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 MAX_CHOICES_SHOWN = 12
 
@@ -24,6 +25,8 @@ class Improper(InputError):
 
 class Declined(HarnessError):
     """The method does not apply to this problem, or cannot fit its budget."""
+
+    doubts: tuple[Any, ...] = ()  # what it learnt first, which holds of any other method's answer
 
 
 class NoAnswer(HarnessError):

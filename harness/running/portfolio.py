@@ -204,7 +204,9 @@ class Portfolio(Run):
                 raise self._refusals[0][1]
             raise NoAnswer(" ".join(dict.fromkeys(reasons)) or "No method applies to this problem.")
         name = answer.estimate.answered_by or answer.method.name
-        estimate = replace(answer.estimate, answered_by=name)
+        learnt = [doubt for _, why in self._refusals for doubt in getattr(why, "doubts", ())]
+        doubts = (*answer.estimate.doubts, *learnt)
+        estimate = replace(answer.estimate, answered_by=name, doubts=doubts)
         if not (reasons or self._pilots):
             return estimate
         basis = "The budget left no room to compare methods."

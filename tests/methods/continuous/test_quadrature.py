@@ -6,8 +6,12 @@ from scipy import stats
 
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, Improper, InputError
+from harness.methods.continuous.quadrature import meter
+from harness.methods.continuous.quadrature.method import Quadrature
 from harness.problems.load import load_problem
+from harness.running import driver
 from tests.real_support import run, value_of
+from tests.support import answer
 
 
 def posed(function, start, **options):
@@ -167,3 +171,32 @@ def test_auto_integrates_the_catalogs_mixture():
 def test_the_search_for_a_mode_starts_from_the_scan(seed):
     estimate = run("auto", posed(spike, [0, 0], task="map"), 100_000, seed)
     assert estimate.values == pytest.approx([4, 4]) and estimate.samples <= 100_000
+
+
+def periodic(x, times=np.random.default_rng(1).uniform(0, 3000, 30)):  # noqa: B008
+    """A frequency of 3.3 and a phase of 1, among tens of thousands of lower peaks."""
+    misfits = np.sin(np.outer(times, x[0]) + x[1]) - np.sin(3.3 * times + 1)[:, None]
+    return where((abs(x - 3) < 3).all(axis=0), -2 * (misfits**2).sum(axis=0))
+
+
+def test_a_scan_that_is_too_coarse_for_the_peaks_is_doubted():
+    estimate = run("auto", posed(periodic, [1, 2]), 40_000)
+    assert abs(estimate.values[0] - 3.3) > 0.01 and estimate.has_doubt(Code.MISSED_MASS)
+
+
+def test_it_keeps_its_time_when_the_density_is_slow(monkeypatch):
+    now = [0.0]
+
+    def slow(x):
+        now[0] += 1e-3 * x.shape[1]
+        return normal(x[0])
+
+    for module in (meter, driver):
+        monkeypatch.setattr(module, "working_seconds", lambda: now[0])
+    problem = posed(slow, [1])
+    estimate = answer(Quadrature(), problem, seconds=3)
+    assert 1.5 < estimate.seconds < 3.1 and abs(estimate.values[1] - 1) < 0.01
+    before = now[0]
+    with pytest.raises(Declined, match="needs"):
+        answer(Quadrature(), problem, seconds=0.5)
+    assert now[0] - before < 0.15

@@ -37,15 +37,15 @@ class Meter:
             return (working_seconds() - self._started) / self._budget.seconds
         return self.samples / (self._budget.samples or 1)
 
-    def affordable(self, model: ContinuousModel, rng: Generator, least: float) -> float:
-        """Return the points that the rest of the budget buys, or some number below `least`."""
+    def affordable(self, model: ContinuousModel, rng: Generator) -> float:
+        """Return the points that the rest of the budget buys."""
         if not (seconds := self._budget.seconds):
             return (self._budget.samples or 0) - self.samples
         # The first few points tell whether more can be timed.
         for points in np.split(model.scatter(rng, TIMED_POINTS), [FIRST_BLOCK], axis=1):
             self(points)
             count = (1 - self.spent) * seconds / (self._seconds_a_point + NODE_SECONDS)
-            if count * TIMED_POINTS < least * FIRST_BLOCK:
+            if count < 4 * TIMED_POINTS:
                 break
         return count
 

@@ -35,6 +35,11 @@ MAX_GROWTH = 30.0  # in cost from one rule to the next, beyond which its forecas
 SAFE_SHARE = 0.8  # of what is left, for the next rule: one that is cut short is lost
 MAX_DEVIATIONS = 5.0  # between two rules, in their errors
 FIRST_RULE_SHARE = 0.9  # if the first rule takes more, the rest is left for another method
+CROWDED = Doubt(
+    Code.MISSED_MASS,
+    "The density has more peaks than a scan could climb, so the highest may have been missed. "
+    "Raise the budget.",
+)
 
 
 class Quadrature(ContinuousMethod):
@@ -68,16 +73,18 @@ def begin(
     model, rng = problem.model, np.random.default_rng(seed)
     meter, needed = Meter(model.log_density, budget), MIN_POINTS[model.dimension]
     budget.require_memory(needed * NODE_BYTES, "its nodes", "Raise the limit.")
-    meter.limit = FIRST_RULE_SHARE
+    meter.limit, found = FIRST_RULE_SHARE, None
     try:
-        if (count := meter.affordable(model, rng, needed)) < needed:
+        if (count := meter.affordable(model, rng)) < needed:
             raise Declined(f"needs {needed:,} evaluations of the density, more than {budget} allow")
         count = min(SCAN_SHARE * count, MAX_SCAN, budget.memory / NODE_BYTES)
         found = scan(model, meter, rng, int(count), starts)
         refuse_improper(model, meter, found.summits)
         return Refinement(problem, budget, meter, found, rng)
     except Spent:
-        raise Declined(f"could not finish its coarsest rule within {budget}") from None
+        refusal = Declined(f"could not finish its coarsest rule within {budget}")
+        refusal.doubts = (CROWDED,) if found and found.is_crowded else ()
+        raise refusal from None
 
 
 def refuse_improper(model: ContinuousModel, log_density: LogDensity, summits: Summits) -> None:
@@ -159,10 +166,7 @@ class Refinement(Run):
     def doubts(self) -> tuple[Doubt, ...]:
         """Those that no one rule can raise of itself."""
         if self._is_crowded:
-            text = (
-                "The density has more peaks than the scan could climb, so it may have missed one."
-            )
-            return (Doubt(Code.MISSED_MASS, f"{text} Raise the budget."),)
+            return (CROWDED,)
         for what in filter(None, map(self._contradicted_by, self._attempts)):
             text = f"The quadrature has not converged: its rules disagree on {what}."
             return (Doubt(Code.NOT_CONVERGED, f"{text} Raise the budget."),)

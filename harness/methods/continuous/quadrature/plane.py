@@ -119,8 +119,10 @@ class Plane:
         size = self._cells // 8
         even = (np.arange(size) + self._rng.random((count, 1))) / size
         grids = whole[0][:, None] + 3 * whole[1][:, None] * (2 * even - 1)
+        # A knot that many lines shared would be a step in the CDF.
+        seeded = starts.points[1] + starts.widths[1] * shifts[:, 0]
         owners = line, line[is_new].repeat(len(LADDER)), np.arange(count).repeat(size)
-        return np.concatenate(owners), np.concatenate((along, ladders, grids), axis=None)
+        return np.concatenate(owners), np.concatenate((seeded, ladders, grids), axis=None)
 
     def _remember(self, places: Floats, lines: Lines, shape: Shape, least: Floats) -> None:
         deviations, is_live = np.sqrt(shape.variances), shape.log_masses > least

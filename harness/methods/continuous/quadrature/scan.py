@@ -28,6 +28,7 @@ GENERATORS = 8  # tried for a lattice; the best of them leaves no wide gaps
 MAX_NEIGHBOURS = 32  # in five dimensions a slope then seldom passes for a peak
 FIRST_SWEEPS, LAST_SWEEPS = 4, 40  # for every peak, and then for those that matter
 RIDGE_DROP = 0.15  # in log density, a width along both axes from a peak; 1 on a round one
+RIDGE_SHARE = 0.75  # of the peaks: separate ones that slant can pass for a ridge's, but not so many
 MIN_RIVALS, RIVAL_DEPTH = 3, 10.0  # peaks that near in log mass look like the best of mere noise
 POINTS_A_CLIMB = 30  # of the scan, for each dimension: climbing then costs less than scanning
 MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one moves no variance
@@ -82,7 +83,7 @@ def scan(
     found = _heaviest(log_density, joined(found, around), count)
     rivals = found.take(log_masses(found) > log_masses(found)[0] - RIVAL_DEPTH)
     is_crowded = not all(are_whole) and len(rivals.heights) >= MIN_RIVALS
-    return Scan(found, bool(is_crowded and on_ridges(log_density, rivals).mean() < 0.25))
+    return Scan(found, bool(is_crowded and on_ridges(log_density, rivals).mean() < RIDGE_SHARE))
 
 
 def on_ridges(log_density: LogDensity, summits: Summits) -> Flags:
@@ -136,7 +137,7 @@ def _peaks(
     # If there are too many to climb: the highest, and those that stand out most.
     most = count // (2 * POINTS_A_CLIMB * dimension) + 2
     orders = np.argsort([-heights[at], (around - heights)[at]], kind="stable")
-    at, is_whole = at[np.unique(orders[:, :most])], len(at) <= most
+    at, is_whole = at[np.unique(orders[:, :most])], bool((heights > around).sum() <= most)
     points, step = view(cube[:, at]), count ** (-1 / dimension) / 4
     widths = np.maximum(view(cube[:, at] + step) - view(cube[:, at] - step), 1e-300)
     return ascend(log_density, Summits(points, heights[at], widths), FIRST_SWEEPS), is_whole

@@ -21,6 +21,7 @@ MAX_DRAWS, CHAINS = 2**14, 4  # independent draws, in as many groups as ArviZ's 
 BLOCK_NUMBERS = 2**16  # so that a block of values stays in the processor's cache
 # The error where a function jumps is a third of the gap to a coarse rule, and an eighth elsewhere.
 ERROR_IN_GAPS = 0.5
+DEGREES_OF_FREEDOM = 4  # of an error that rests on two sets of three gaps
 HIDDEN_IN_UNRESOLVED = (
     30.0  # the last cell before a pole like x^-0.97 hides that many times its mass
 )
@@ -80,6 +81,8 @@ def summarise(
     errors, units = _errors(table), _units(table[..., 0], shifts)
     # A CDF's point cuts no cell of the rule. A ramp gives the coarse rules the same advantage.
     errors[:, 2:] = _errors(ramped).clip(errors[:, 2:] / 10, errors[:, 2:])
+    if len(summaries.levels):  # one CDF's gaps may be small by chance, but hardly those of all five
+        errors[:, 2:] = np.maximum(errors[:, 2:], errors[:, 2:].mean(axis=1, keepdims=True))
     errors += MIN_ERROR * units
     errors += (hidden := HIDDEN_IN_UNRESOLVED * rule.unresolved) * units
     table[:, 0] += shifts
@@ -95,7 +98,8 @@ def summarise(
     estimate = Estimate(
         values=values.clip(low, high),
         standard_errors=errors,
-        intervals=student_intervals(values, errors, np.inf).clip(low, high),
+        intervals=student_intervals(values, errors, DEGREES_OF_FREEDOM).clip(low, high),
+        degrees_of_freedom=DEGREES_OF_FREEDOM,
         cdf_points=summaries.reported(points),
         log_evidence=rule.log_integral,
         log_evidence_standard_error=log_error,
@@ -107,7 +111,7 @@ def summarise(
 
 
 def _between_nodes(drawn: Floats, levels: Floats) -> tuple[Floats, Floats]:
-    """Return points (R, P) in the widest gap near each quantile, and a coarse cell's width there."""
+    """Return points (R, P) in the widest gap near each quantile, and a coarse cell's width."""
     count = drawn.shape[1]
     near = (levels * count).astype(int)[:, None] + np.arange(-count // 200, count // 200 + 1)
     values = np.sort(drawn)[:, near]
