@@ -3,14 +3,10 @@
 A trial only says where to look. The density there decides, so a wrong method overturns nothing.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import product
-
-import numpy as np
 
 from harness.errors import NoAnswer
-from harness.estimate import Estimate, Floats, Statistic, Truth
+from harness.estimate import Floats, Truth
 from harness.kernels.compiler import untimed
 from harness.methods.continuous.base import quietly
 from harness.methods.continuous.coordinate_ascent import finite, forgiving
@@ -21,40 +17,13 @@ from harness.problems.problem import Problem
 from harness.truth.continuous import find
 from harness.truth.finding import Finding
 from harness.truth.real.modes import SCANNED
-from harness.truth.real.peaks import MAX_DIMENSION, missed_peaks, refuse_missed
-
-MAX_PLACES = 2**14  # for one problem: a small share of what its truth took
-MAX_DRAWS = 512  # of a trial's trace: they show a mode that holds 1% of its draws
+from harness.truth.real.peaks import MAX_DIMENSION, as_points, missed_peaks, refuse_missed
 
 
 def can_be_challenged(problem: Problem, truth: Truth) -> bool:
     if not isinstance(problem, ContinuousProblem) or problem.model.dimension > MAX_DIMENSION:
         return False
     return truth.log_mass is not None or truth.origin.startswith(SCANNED)
-
-
-def places_reached(problem: Problem, estimates: Iterable[Estimate | None]) -> Floats:
-    """Return values (V, n): each estimate's mode, or its means, quantiles and draws."""
-    assert isinstance(problem, ContinuousProblem)
-    count, statistic = len(problem.model.variables), problem.quantities.statistic
-    places = [np.empty((count, 0))]
-    for estimate in estimates:
-        if estimate is None or estimate.values is None:
-            continue
-        centre = estimate.values[np.isin(statistic, (Statistic.MEAN, Statistic.MODE))][:, None]
-        places.append(centre)
-        if (quantiles := estimate.cdf_points) is not None:
-            is_small = count <= MAX_SCANNED_DIMENSION
-            places.append(np.array(list(product(*quantiles))).T if is_small else quantiles)
-        if trace := estimate.trace:
-            draws = trace.draws.reshape(-1, len(trace.columns))
-            draws = draws[:: len(draws) // MAX_DRAWS + 1].T
-            # A stored trace may hold only some of the variables.
-            places.append(centre.repeat(draws.shape[1], axis=1))
-            places[-1][trace.columns] = draws
-    values = np.hstack(places)
-    values = values[:, np.isfinite(values).all(axis=0)]
-    return values[:, :: values.shape[1] // MAX_PLACES + 1]
 
 
 @quietly
@@ -64,8 +33,7 @@ def lacking(problem: ContinuousProblem, truth: Truth, values: Floats) -> Floats:
     with problem.scope:
         with untimed():
             model.prepare("log_density", "constrain")
-        points = model.unconstrain(values)
-        points = np.ascontiguousarray(points[:, np.isfinite(points).all(axis=0)])
+        points = as_points(model, values)
         if points.size and truth.map_log_value is not None:
             heights = finite(forgiving(original_scale(model).function, points))
             is_higher = heights == max(heights.max(), truth.map_log_value + truth.precision)

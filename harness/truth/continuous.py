@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from harness.errors import Improper, NoAnswer
 from harness.estimate import Floats, Truth
 from harness.kernels.compiler import untimed, working_seconds
@@ -14,7 +16,7 @@ from harness.problems.tasks import MAP
 from harness.truth.finding import Finding, LimitedCall
 from harness.truth.real.closed_forms import closed_form
 from harness.truth.real.modes import true_mode
-from harness.truth.real.peaks import MAX_DIMENSION, find_peaks, refuse_missed
+from harness.truth.real.peaks import MAX_DIMENSION, find_peaks, refuse_missed, tempered_points
 from harness.truth.real.quadrature import by_gauss_hermite, by_quadrature
 from harness.truth.real.reference import by_reference
 from harness.truth.real.search import within_limits
@@ -39,12 +41,13 @@ def find(problem: ContinuousProblem, seconds: float, starts: Floats | None = Non
     started, peaks = working_seconds(), None
     try:
         solution = closed_form(model) or by_quadrature(problem, QUADRATURE_SHARE * seconds, starts)
-        if not solution and model.dimension <= MAX_DIMENSION:
+        # A regression's log density is concave, so it has nothing to hide.
+        if not (solution or isinstance(model, Regression)) and model.dimension <= MAX_DIMENSION:
             summits = find_peaks(model, model.log_density, SCAN_SHARE * seconds, starts)
             refuse_improper(model, model.log_density, summits)
-            peaks = summits.points
-            if model.dimension > MAX_SCANNED_DIMENSION and not isinstance(model, Regression):
-                solution = by_gauss_hermite(model, peaks, QUADRATURE_SHARE * seconds)
+            peaks = np.hstack((summits.points, tempered_points(problem, SCAN_SHARE * seconds)))
+            if model.dimension > MAX_SCANNED_DIMENSION:
+                solution = by_gauss_hermite(model, summits.points, QUADRATURE_SHARE * seconds)
         solution = solution or by_reference(problem, seconds - (working_seconds() - started))
     except Improper as reason:
         raise NoAnswer(f"t{str(reason)[1:].rstrip('.')}") from None

@@ -10,7 +10,8 @@ import harness
 from harness.estimate import Estimate
 from harness.experiment.storage.publishing import MANIFEST_NAME
 from harness.problems.load import load_problem
-from harness.truth.challenge import lacking, places_reached, redone
+from harness.truth.challenge import lacking, redone
+from harness.truth.real.peaks import places_reached
 from tests.experiment.studies import config_with, saved
 from tests.real_support import from_catalog, run, solved
 

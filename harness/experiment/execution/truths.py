@@ -28,10 +28,11 @@ from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS
 from harness.problems.user_code.objects import FileHashes
 from harness.running.workers import LimitExceeded, WorkerDied
-from harness.truth.challenge import can_be_challenged, lacking, places_reached, redone
+from harness.truth.challenge import can_be_challenged, lacking, redone
 from harness.truth.finder import find_truth
 from harness.truth.finding import Finding
 from harness.truth.real.nodes import density_at_nodes, has_nodes
+from harness.truth.real.peaks import places_reached
 
 
 class Sought(NamedTuple):

@@ -3,12 +3,14 @@
 Only the density is believed. A point, whoever offers it, is no more than a place to look.
 """
 
+from collections.abc import Iterable
 from functools import partial
+from itertools import product
 
 import numpy as np
 
-from harness.errors import NoAnswer
-from harness.estimate import Floats, Truth
+from harness.errors import Declined, InputError, NoAnswer
+from harness.estimate import Estimate, Floats, Statistic, Truth
 from harness.kernels.compiler import working_seconds
 from harness.methods.continuous.coordinate_ascent import (
     LogDensity,
@@ -18,12 +20,19 @@ from harness.methods.continuous.coordinate_ascent import (
     forgiving,
 )
 from harness.methods.continuous.quadrature.meter import NODE_SECONDS, TIMED_POINTS
-from harness.methods.continuous.quadrature.scan import MAX_SCAN, scan
+from harness.methods.continuous.quadrature.scan import MAX_SCAN, MAX_SCANNED_DIMENSION, scan
+from harness.methods.continuous.smc.sampler import SequentialMonteCarlo
 from harness.problems.continuous.model import ContinuousModel, log_normal
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.problem import Problem
+from harness.running.budget import Budget
+from harness.running.driver import drive
 from harness.truth.cdfs import cdf_at
 
 MAX_DIMENSION = 64  # beyond it, climbing an axis at a time takes too long
 MAX_POINTS = 2**30  # stands for no limit
+MAX_PLACES = 2**14  # for one problem: a small share of what its truth took
+MAX_DRAWS = 512  # of a trial's trace: they show a mode that holds 1% of its draws
 CLIMBS, SWEEPS = 8, 20  # from the highest points, and as many from the least expected
 WEIGHED_POINTS = 128  # around a peak; their median weight is then steady
 # Half of those points have at least the median weight, so it is at most twice their mass.
@@ -46,6 +55,46 @@ def find_peaks(
     return scan(
         model, partial(forgiving, log_density), np.random.default_rng(0), count, starts
     ).summits
+
+
+def tempered_points(problem: ContinuousProblem, seconds: float) -> Floats:
+    """Return where tempered particles go (D, n). Beyond a plane they find more than a scan does."""
+    budget = Budget(samples=min(affordable_points(problem.model, seconds), MAX_SCAN))
+    try:
+        estimate = drive(SequentialMonteCarlo(), problem, budget, np.random.SeedSequence(0))
+    except (Declined, NoAnswer, InputError):
+        return np.empty((problem.model.dimension, 0))
+    return as_points(problem.model, places_reached(problem, [estimate]))
+
+
+def as_points(model: ContinuousModel, values: Floats) -> Floats:
+    """Leave out the values (V, n) that are outside the support."""
+    points = model.unconstrain(values)
+    return np.ascontiguousarray(points[:, np.isfinite(points).all(axis=0)])
+
+
+def places_reached(problem: Problem, estimates: Iterable[Estimate | None]) -> Floats:
+    """Return values (V, n): each estimate's mode, or its means, quantiles and draws."""
+    assert isinstance(problem, ContinuousProblem)
+    count, statistic = len(problem.model.variables), problem.quantities.statistic
+    places = [np.empty((count, 0))]
+    for estimate in estimates:
+        if estimate is None or estimate.values is None:
+            continue
+        centre = estimate.values[np.isin(statistic, (Statistic.MEAN, Statistic.MODE))][:, None]
+        places.append(centre)
+        if (quantiles := estimate.cdf_points) is not None:
+            is_small = count <= MAX_SCANNED_DIMENSION
+            places.append(np.array(list(product(*quantiles))).T if is_small else quantiles)
+        if trace := estimate.trace:
+            draws = trace.draws.reshape(-1, len(trace.columns))
+            draws = draws[:: len(draws) // MAX_DRAWS + 1].T
+            # A stored trace may hold only some of the variables.
+            places.append(centre.repeat(draws.shape[1], axis=1))
+            places[-1][trace.columns] = draws
+    values = np.hstack(places)
+    values = values[:, np.isfinite(values).all(axis=0)]
+    return values[:, :: values.shape[1] // MAX_PLACES + 1]
 
 
 def missed_peaks(model: ContinuousModel, truth: Truth, points: Floats) -> Floats:

@@ -14,7 +14,7 @@ from harness.running.budget import Budget
 from harness.running.driver import drive
 from harness.truth.cdfs import at_true_quantiles
 from harness.truth.real.marginals import Expected, Nodes, Solution
-from harness.truth.real.peaks import MAX_DIMENSION
+from harness.truth.real.peaks import MAX_DIMENSION, as_points
 
 MAX_DRAWS, MAX_NUMBERS = 25_000, 2**22  # for each chain
 MAX_R_HAT, MIN_ESS = 1.01, 1000
@@ -59,8 +59,7 @@ def _log_mass_bound(model: ContinuousModel, values: Floats) -> float | None:
     """The log mass is the mean log density plus the entropy, which a normal law's bounds."""
     if model.dimension > MAX_DIMENSION:
         return None
-    points = model.unconstrain(values[:, :: max(values.shape[1] // MIN_ESS, 1)])
-    points = np.ascontiguousarray(points[:, np.isfinite(points).all(axis=0)])
+    points = as_points(model, values[:, :: max(values.shape[1] // MIN_ESS, 1)])
     _, log_volume = np.linalg.slogdet(2 * np.pi * np.e * np.atleast_2d(np.cov(points)))
     return float(model.log_density(points).mean() + log_volume / 2)
 

@@ -28,7 +28,7 @@ class Lines(NamedTuple):
     places: Floats
     heights: Floats  # log densities as they came, perhaps NaN
 
-    def take(self, which: np.ndarray) -> "Lines":
+    def take(self, which: np.ndarray | slice) -> "Lines":
         return Lines(self.line[which], self.places[which], self.heights[which])
 
     @property

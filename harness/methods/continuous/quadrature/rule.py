@@ -102,7 +102,7 @@ def _spans(lines: Lines) -> Floats:
     spans[0] = lines.spans
     for first in range(COARSENING):
         kept = np.s_[first::COARSENING]
-        spans[1 + first, kept] = Lines(*(part[kept] for part in lines)).spans
+        spans[1 + first, kept] = lines.take(kept).spans
     # Past the foot of a peak the nodes end abruptly, and a coarse cell must not reach on beyond.
     return np.minimum(spans, 2 * np.convolve(spans[0], np.ones(COARSENING), "same"))
 

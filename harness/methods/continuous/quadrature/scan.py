@@ -155,7 +155,8 @@ def _heaviest(log_density: LogDensity, found: Summits, count: int) -> Summits:
 
 def _distinct(summits: Summits, most: int) -> Summits:
     """Of peaks that lie within each other's widths, keep the heaviest."""
-    (points, _, widths), kept = summits, []
+    points, _, widths = summits
+    kept: list[int] = []
     left = np.argsort(-log_masses(summits), kind="stable")
     while len(left) and len(kept) < most:
         kept.append(first := left[0])
