@@ -13,6 +13,7 @@ class Code(StrEnum):
     HEAVY_TAILS = "heavy-tails"  # a mean or a variance may not exist
     IMPROPER = "improper"  # the density's integral is infinite
     MISSED_MASS = "missed-mass"  # the posterior has mass where the draws never went
+    LOST_STATE = "lost-state"  # a filter's particles are not where the observations point
     NOT_CONVERGED = "not-converged"  # an iteration or a solver was stopped early
     NO_OPTIMUM = "no-optimum"  # the density or the likelihood has no maximum
     DISAGREEMENT = "disagreement"  # another method contradicts the answer

@@ -99,3 +99,18 @@ def children_of(states: Floats, ends: Integers) -> Floats:
             parent = max(parent, passed[i])
             child[i] = state[parent]
     return children
+
+
+@kernel(_nrt=False)
+def descend(families: Integers, ends: Integers, ancestors: Floats) -> None:
+    """Move the bounds of each row's families on by one resampling, and fill in each row's ESS.
+
+    A family is a run of neighbours at some earlier time, and so are its descendants.
+    """
+    for row in range(len(families)):
+        bounds, before, squares = families[row], 0, 0
+        for i in range(len(bounds)):
+            bound = ends[uint64(bounds[i] - 1)] if bounds[i] else 0
+            squares += (bound - before) ** 2
+            bounds[i] = before = bound
+        ancestors[row] = len(ends) ** 2 / squares

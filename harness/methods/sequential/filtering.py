@@ -106,7 +106,8 @@ class FilterRun(Run):
             log_scale += top
             tally.add(states, weights, log_scale, total, squares)
             if total * total < self._threshold * count * squares and step + 1 < model.steps:
-                states = children_of(states, running_children(self._scheme, weights, rng))
+                states = children_of(states, ends := running_children(self._scheme, weights, rng))
+                tally.descend(step, ends)
                 # Each child carries the mean weight, which keeps the likelihood unbiased.
                 log_scale += log(total / count)
                 log_weights[:], was_resampled[step] = 0.0, True
@@ -137,4 +138,4 @@ class FilterRun(Run):
         # Half a filter answers nothing, so the first is finished even when time is up.
         while self._tally.record is None:
             next(self._work, None)
-        return self._tally.estimate(self._advice)
+        return self._tally.estimate(self._advice, self._noise)

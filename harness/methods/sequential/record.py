@@ -9,16 +9,21 @@ from math import inf
 
 import numpy as np
 
+from harness.diagnostics.filter_errors import least_errors
+from harness.diagnostics.genealogy import Genealogy
+from harness.diagnostics.lost_state import Track, lost_state_advice, lost_state_doubts
 from harness.diagnostics.particles import particle_doubts
-from harness.estimate import Estimate, Flags, Floats, Series, Trace
-from harness.kernels.sampling.moments import add_batches
+from harness.estimate import Estimate, Flags, Floats, Integers, Series, Trace
+from harness.kernels.sampling.filter_tally import tally_step
+from harness.kernels.sampling.particles import stratum_ends
 from harness.methods.continuous.tally import (
     MIN_GROUPS,
     empty_points,
     group_estimates,
-    place_points,
     pooled_estimate,
 )
+from harness.problems.continuous.summaries import ROUNDING
+from harness.problems.sequential.model import Noise
 from harness.problems.sequential.problem import SequentialProblem
 
 MAX_BATCHES = 32  # more would be too short to be independent
@@ -66,18 +71,20 @@ class FilterTally:
         self._points = empty_points(self._summaries).reshape(steps, rows, -1)
         self._shifts = np.zeros((steps, rows))
         picks = max(size // PARTICLES_A_PICK, MIN_PICKS)
-        self._picks = np.empty((rows, picks if len(self._summaries.levels) else 1))
+        self._picks = np.empty((2, rows, picks))
         affordable = MAX_SUMS // (steps * rows * (2 + self._points.shape[2]))
         self._batches = max(min(int(size**0.5 / 4), affordable, MAX_BATCHES), MIN_GROUPS)
         self.record: Record | None = None
-        self._filters = 0
+        self._filters, self._genealogy = 0, Genealogy(size)
 
     def begin(self, states: Floats) -> None:
         steps, rows, points = self._points.shape
         self._sums = np.zeros((steps, rows, 2 + points, self._batches))
         self._shares = np.zeros((steps, self._batches))
         self._masses: list[float] = []
-        self._steps = zip(self._points, self._shifts, self._sums, self._shares, strict=True)
+        picks = self._picks if self.record is None else self._picks[:0]
+        placing = picks, self._summaries.levels, ROUNDING
+        self._tables = *placing, self._points, self._shifts, self._sums, self._shares
         # Only a component whose first values all differ can be said to lose its variety.
         self._is_continuous = [len(set(row)) == len(row) for row in states[:, :MIN_PICKS].tolist()]
 
@@ -85,17 +92,19 @@ class FilterTally:
         self, states: Floats, weights: Floats, log_unit: float, total: float, squares: float
     ) -> None:
         """Take the next step's particles, the log of their weights' unit, and two sums of those."""
-        points, shifts, sums, shares = next(self._steps)
-        values = self._problem.expectations.appended(states)
-        if self.record is None:
-            ess = total * total / squares
-            place_points(self._summaries, values, weights, ess, self._picks, points, shifts)
-        add_batches(values, weights, shifts, points, sums, shares)
+        values, ess = self._problem.expectations.appended(states), total * total / squares
+        tally_step(values, weights, ess, len(self._masses) // 3, *self._tables)
         self._masses += log_unit, total, squares
+
+    def descend(self, step: int, ends: Integers) -> None:
+        """Take a resampling. The filters are alike, so the first speaks for all."""
+        if self.record is None:
+            self._genealogy.add(step, ends)
 
     def end(self, states: Floats, log_weights: Floats, was_resampled: Flags) -> None:
         count, weights = len(log_weights), np.exp(log_weights)
         log_scales, totals, squares = np.reshape(self._masses, (-1, 3)).T
+        self.descend(len(totals) - 1, stratum_ends(weights, np.full(1, 0.5)))
         self._sums /= totals[:, None, None, None]
         shares = self._shares / totals[:, None]
         even = np.diff(np.arange(self._batches + 1) * count // self._batches) / count
@@ -117,7 +126,7 @@ class FilterTally:
         columns = steps * np.arange(len(states)) + steps - 1
         self._trace = Trace(states.T[None, kept].copy(), columns, log_weights[None, kept].copy())
 
-    def estimate(self, advice: str) -> Estimate:
+    def estimate(self, advice: str, noise: Noise) -> Estimate:
         problem, summaries, record = self._problem, self._summaries, self.record
         assert record is not None
         steps, rows, features, batches = record.sums.shape
@@ -126,16 +135,48 @@ class FilterTally:
         by_batch = group_estimates(summaries, sums, totals, self._shifts.T.ravel())
         ess, error = 1 / record.squares, float(np.sqrt(record.log_evidence_variance))
         distinct = dict(zip(problem.model.components, record.distinct, strict=True))
+        track = self._track(record)
+        doubts = (
+            lost_state_doubts(problem.model, track, noise)
+            + particle_doubts(record.particles, ess, error, distinct, advice)
+        ) or self._genealogy.doubts(lost_state_advice(problem.model))
         return replace(
-            pooled_estimate(summaries, by_batch, ess[problem.quantities.variable % steps]),
+            self._pooled(by_batch, ess, track),
             cdf_points=summaries.reported(self._points.swapaxes(0, 1).reshape(rows * steps, -1)),
             log_evidence=float(record.log_masses[-1] - np.log(record.particles)),
             log_evidence_standard_error=error,
-            doubts=particle_doubts(record.particles, ess, error, distinct, advice),
+            doubts=doubts,
             ess=float(ess.min()),
             trace=self._trace,
             series={"ess": _lowest_points(ess)},
             details={"filters": self._filters, "resamplings": self._resamplings},
+        )
+
+    def _pooled(self, by_batch: Floats, ess: Floats, track: Track) -> Estimate:
+        """Student's intervals already allow for few batches, so only the errors are raised."""
+        summaries, (steps, size) = self._summaries, track.medians.shape
+        estimate = pooled_estimate(summaries, by_batch, ess[summaries.quantities.variable % steps])
+        values, errors = estimate.values, estimate.standard_errors
+        assert values is not None and errors is not None
+        of_state = np.s_[: size * steps * (2 + len(summaries.point_names))]
+        tables = (numbers[of_state].reshape(size, steps, -1) for numbers in (values, errors))
+        kinship = np.maximum(track.selection / self._filters, 1 / ess)
+        least = least_errors(*tables, kinship, track.is_whole).ravel()
+        errors[of_state] = np.maximum(errors[of_state], least)
+        # The larger of two estimates falls short about as seldom as one from many more batches.
+        freedom = self._batches - 1 if summaries.expectations else self._batches**2
+        return replace(estimate, degrees_of_freedom=freedom)
+
+    def _track(self, record: Record) -> Track:
+        size = len(self._problem.model.components)
+        offsets, squares = np.moveaxis(record.sums[:, :size, :2].sum(axis=3), 2, 0)
+        deviations = np.sqrt(np.maximum(squares - offsets**2, 0))
+        log_predictives = np.diff(record.log_masses, prepend=np.log(record.particles))
+        medians = self._shifts[:, :size]
+        is_whole = (medians % 1 == 0).all(axis=0)
+        selection, is_seen = self._genealogy.selection(), self._problem.model.is_seen
+        return Track(
+            medians, deviations, is_whole, is_seen, log_predictives, selection, record.particles
         )
 
 

@@ -84,7 +84,9 @@ class StochasticVolatility(DriftModel):
     components = ("log_variance",)
 
     def drift(self, states: Floats, step: int) -> Floats:
-        return self.persistence * states + (1 - self.persistence) * self.first_mean
+        centres = self.persistence * states
+        centres += (1 - self.persistence) * self.first_mean
+        return centres
 
     def log_observation(self, states: Floats, step: int) -> Floats:
         # In place: at 1e5 particles, fresh arrays cost as much as the arithmetic.
