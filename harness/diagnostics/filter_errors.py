@@ -11,6 +11,7 @@ from harness.estimate import Flags, Floats
 
 NEARBY_STEPS = 3  # each way
 PSEUDO_COUNT = 3.0  # draws added to each tail: one that is too thin has too small an error as well
+SQUARES_VARIANCE = 3.0  # a normal law has 2, but a variance that is too small shrinks its own error
 RARE = 0.02  # a CDF nearer to 0 or 1 says little of the effective draws
 
 
@@ -21,7 +22,7 @@ def least_errors(values: Floats, errors: Floats, kinship: Floats, is_whole: Flag
     """
     variances, spreads = values[..., 1], values * (1 - values)
     is_telling = spreads > RARE
-    spreads[..., 0], spreads[..., 1] = variances, 2 * variances**2
+    spreads[..., 0], spreads[..., 1] = variances, SQUARES_VARIANCE * variances**2
     is_telling[..., 0], is_telling[..., 1] = variances > 0, False
     ratios = np.divide(errors**2, spreads, np.zeros(errors.shape), where=is_telling)
     here = ratios.sum(axis=2) / np.maximum(is_telling.sum(axis=2), 1)

@@ -15,6 +15,7 @@ from harness.kernels.sampling.particles import descend
 
 FAMILIES = 128  # an ESS well under this is that of the ancestors themselves
 LAGS = 24  # in resamplings; by then a filter has forgotten, or chance alone has left few ancestors
+RECENT_LAGS = 4  # what was lost before then has mostly stopped adding to the error
 MIN_ANCESTORS = 40.0  # with more, the error bars hold whatever the loss
 # Usual weights leave about n / (3 lag) ancestors. Error bars allow for a loss beyond n / (4 lag),
 # and cannot beyond n / (90 lag), which a well-specified series seldom reaches.
@@ -44,7 +45,8 @@ class Genealogy:
     def selection(self) -> Floats:
         """Return, by step, one over the ancestors that are left, beyond what is usual."""
         ancestors, lags = self._by_lag()
-        excess = (1 / ancestors - 1 / FAMILIES - USUAL_LOSS * lags / self._count).max(axis=1)
+        excess = 1 / ancestors - 1 / FAMILIES - USUAL_LOSS * lags / self._count
+        excess = excess.max(axis=1, where=lags <= RECENT_LAGS, initial=0)
         excess[excess < 0.5 / FAMILIES] = 0  # too little for so few families to resolve
         # A resampling shows the weights of the steps before it, and passes their error on.
         return np.maximum(excess, np.append(0, excess[:-1])).repeat(np.diff(self._steps))

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from harness.diagnostics.codes import Code
 from harness.estimate import Doubt, Floats
 
-MIN_ESS = 50  # at the worst step; half of what one set of weights needs, as most steps have more
+MIN_ESS = 20  # at the worst step, whose errors are never less than those of so few draws
+MIN_DISTINCT = 50  # values of a component, which the errors do not allow for
 MAX_LOG_EVIDENCE_ERROR = 1.0  # the log's bias is half its variance, so here half its error
 
 
@@ -27,7 +28,7 @@ def particle_doubts(
             f"The log likelihood has a standard error of {log_error:.1f}, and so is biased low by "
             f"about {log_error**2 / 2:.1f}. Use more particles."
         )
-    elif distinct[component := min(distinct, key=distinct.__getitem__)] < MIN_ESS:
+    elif distinct[component := min(distinct, key=distinct.__getitem__)] < MIN_DISTINCT:
         code = Code.LOW_ESS
         text = (
             f"Resampling left only about {distinct[component]:.0f} different values of "

@@ -144,7 +144,8 @@ def lay_grid(
     is_far = np.abs(points - centre) > 1e4 * (high - low)
     if spreads[is_far].sum() > MAX_TAIL_SHARE * spreads.sum() or not scale > 0:
         raise NoAnswer(f"No grid holds the state's law at step {step}: it may have no variance.")
-    angles, spacing = np.linspace(*np.arcsinh((ends - centre) / scale), size, retstep=True)
+    start, stop = np.arcsinh((ends - centre) / scale)
+    angles, spacing = np.linspace(start, stop, size, retstep=True)
     nodes = (centre + scale * np.sinh(angles)).clip(*ends)
     on_grid = _defined(_log_likelihoods(model, nodes, step))
     gain = likelihoods.max() - likelihoods[first : last + 1].max()

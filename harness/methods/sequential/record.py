@@ -159,9 +159,9 @@ class FilterTally:
         values, errors = estimate.values, estimate.standard_errors
         assert values is not None and errors is not None
         of_state = np.s_[: size * steps * (2 + len(summaries.point_names))]
-        tables = (numbers[of_state].reshape(size, steps, -1) for numbers in (values, errors))
+        table, own = (numbers[of_state].reshape(size, steps, -1) for numbers in (values, errors))
         kinship = np.maximum(track.selection / self._filters, 1 / ess)
-        least = least_errors(*tables, kinship, track.is_whole).ravel()
+        least = least_errors(table, own, kinship, track.is_whole).ravel()
         errors[of_state] = np.maximum(errors[of_state], least)
         # The larger of two estimates falls short about as seldom as one from many more batches.
         freedom = self._batches - 1 if summaries.expectations else self._batches**2
