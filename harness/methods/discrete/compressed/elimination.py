@@ -15,7 +15,7 @@ from harness.diagnostics.codes import Code
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Doubt, Estimate
 from harness.kernels.search.simplify import simplify
-from harness.methods.discrete.compressed.layout import Layout, find_layouts
+from harness.methods.discrete.compressed.layout import WALKS, Layout, find_layouts
 from harness.methods.discrete.compressed.passes import ROUNDING, Answer, run_pass
 from harness.methods.discrete.compressed.steps import Step, plan_steps
 from harness.methods.discrete.compressed.train import Message, Train
@@ -35,7 +35,7 @@ TOLERANCE = 1e-5  # far below any sampler's error
 CHECK_TOLERANCE = 1e-3  # for a path that has only to confirm another
 MAX_ERROR = 0.01  # beyond this, the passes' differences no longer tell the size of the error
 STEP_OPERATIONS = 3 * CALL_OPERATIONS  # the least for a factor, in a pass or in planning
-MAX_PRICED_FACTORS = 10_000  # beyond which the search for a layout is too slow for `cost`
+PRICED_FACTORS = 40_000  # over all the walks that `cost` tries, which then take about 50 ms
 
 
 class CompressedElimination(Method[DiscreteProblem]):
@@ -50,10 +50,10 @@ class CompressedElimination(Method[DiscreteProblem]):
 
     def cost(self, problem: DiscreteProblem) -> Cost:
         """A plane needs a rank of about 16, and each further place in a span about trebles it."""
-        graph = problem.graph
-        if not 0 < _joint_factors(graph) <= MAX_PRICED_FACTORS:
-            return Cost(MIN_PASSES * STEP_OPERATIONS * _joint_factors(graph))
-        layout = find_layouts(graph)[0]
+        graph, factors = problem.graph, _joint_factors(problem.graph)
+        if not 0 < factors <= PRICED_FACTORS:
+            return Cost(MIN_PASSES * STEP_OPERATIONS * factors)
+        layout = find_layouts(graph, min(WALKS, PRICED_FACTORS // factors))[0]
         log_rank = log(2 * MIN_RANK) + (layout.spans.mean() - 2)
         return Cost(MIN_PASSES * _pass_operations(graph, layout, log_rank))
 
@@ -184,8 +184,8 @@ class _CompressedRun(Run):
     def estimate(self) -> Estimate:
         if not self._answers:
             raise NoAnswer(
-                f"No pass kept an assignment of positive probability in {self._budget}, and there "
-                "may be none. Try a larger budget, or `auto`."
+                f"In {self._budget}, no pass reached its end with an assignment of positive "
+                "probability. Try a larger budget, or `auto`."
             )
         best, *others = sorted(
             self._answers.values(),

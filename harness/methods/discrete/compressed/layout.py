@@ -24,17 +24,16 @@ class Layout(NamedTuple):
     log_states: Floats  # and the log of the frontier's joint states at that time
 
 
-def find_layouts(graph: Factors) -> list[Layout]:
-    """Return a layout for each of a few walks, those with the shortest spans first."""
+def find_layouts(graph: Factors, walks: int = WALKS) -> list[Layout]:
+    """Return a layout for each walk, those with the shortest spans first."""
     neighbours, rng = neighbours_of(graph), np.random.default_rng(0)
-    layouts = []
-    for _ in range(WALKS // 2):
-        roots = rng.permutation(graph.variable_count)
-        for _ in range(2):
-            levels, across = _coordinates(neighbours, roots)
-            choices = (_laid_out(graph, levels, y) for y in (across, _smoothed(neighbours, across)))
-            layouts.append(min(choices, key=_total_span))
-            roots = np.argsort(across, kind="stable")  # the second walk crosses the first
+    layouts, across = [], np.empty(0)
+    for walk in range(walks):
+        # Every second walk crosses the one before it.
+        roots = across.argsort(stable=True) if walk % 2 else rng.permutation(graph.variable_count)
+        levels, across = _coordinates(neighbours, roots)
+        choices = (_laid_out(graph, levels, y) for y in (across, _smoothed(neighbours, across)))
+        layouts.append(min(choices, key=_total_span))
     return sorted(layouts, key=_total_span)
 
 

@@ -38,8 +38,8 @@ class Step(NamedTuple):
 def plan_steps(graph: Factors, layout: Layout) -> Iterator[Step]:
     """A variable enters the frontier with its first factor, and is summed out with its last."""
     # The factors on one variable are multiplied in as it enters.
-    log_fields = [np.zeros(states) for states in graph.cardinality]
-    for factor in np.flatnonzero(np.diff(graph.first_arc) == 1):
+    log_fields: list[Floats] = [np.zeros(states) for states in graph.cardinality]
+    for factor in np.flatnonzero(np.diff(graph.first_arc) == 1).tolist():
         log_fields[graph.scope_of(factor)[0]] += graph.log_table_of(factor)
     places, variables = layout.places.tolist(), [*np.argsort(layout.places).tolist(), END]
     states, frontier = [*graph.cardinality.tolist(), 1], [END]
