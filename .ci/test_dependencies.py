@@ -98,3 +98,11 @@ def test_scikit_learn_finds_an_odds_ratio():
         "a-b", pd.DataFrame(rows, columns=["a", "b"]), method="sklearn-logistic-regression"
     )
     assert fitted.parameters["value"].iloc[-1] == pytest.approx(np.log(6), abs=0.01)
+
+
+def test_the_sat_solver_and_the_counter(tmp_path):
+    """Three variables of three states must all differ, which they can in six ways."""
+    differ = "9 0 1 1 1 0 1 1 1 0 " * 3
+    (tmp_path / "all.uai").write_text(f"MARKOV 3 3 3 3 3 2 0 1 2 0 2 2 1 2 {differ}")
+    shown = command(tmp_path, "query", "all.uai", "--method", "model-counting", "--json")
+    assert json.loads(shown)["log_evidence"] == pytest.approx(np.log(6))

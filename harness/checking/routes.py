@@ -11,7 +11,7 @@ from harness.methods.registry import find_class
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
 from harness.problems.tasks import MAP, MARGINALS, Kind, Pair
-from harness.running.method import Method, Trait
+from harness.running.method import Guarantee, Method, Trait
 
 
 class Routes(NamedTuple):
@@ -39,8 +39,10 @@ def family_of(method: Method) -> object:
     """Methods of one family look for the mass in the same way, and so miss the same modes."""
     if Trait.TEMPERED in method.traits:
         return "tempering"
+    if Trait.BOUNDS in method.traits and method.guarantee is Guarantee.CONSISTENT:
+        return "elimination"
     if Trait.WEIGHTS in method.traits:
-        return "elimination" if Trait.BOUNDS in method.traits else "weighting"
+        return "weighting"
     return "local moves" if Trait.STEP in method.traits else type(method)
 
 

@@ -125,6 +125,12 @@ class RatioSums:
         return float(self.weights[0] ** 2 / self.weights[1])
 
     @property
+    def ess(self) -> float:
+        """Of probabilities: the independent draws that would give the worst of them its error."""
+        values, variances = self.values, np.maximum(self.standard_errors, 1e-12) ** 2
+        return float((np.maximum(values * (1 - values), 0.01) / variances).min(initial=inf))
+
+    @property
     def degrees_of_freedom(self) -> float:
         return max(self.effective_groups - 1, 1.0)
 

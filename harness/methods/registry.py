@@ -14,6 +14,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
     Kind.NETWORK: [
         ("auto", "discrete.auto:Auto"),
         ("exact", "discrete.exact:Exact"),
+        ("model-counting", "discrete.model_counting:ModelCounting"),
         ("ancestral", "discrete.importance.ancestral:Ancestral"),
         ("rejection", "discrete.importance.rejection:Rejection"),
         ("likelihood-weighting", "discrete.importance.likelihood_weighting:LikelihoodWeighting"),
@@ -21,6 +22,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("summed-importance", "discrete.importance.guided:SummedImportance"),
         ("mini-bucket-importance", "discrete.importance.mini_bucket:MiniBucketImportance"),
         ("annealed-importance", "discrete.importance.annealed:AnnealedImportance"),
+        ("stochastic-enumeration", "discrete.importance.enumeration:StochasticEnumeration"),
         ("gibbs", "discrete.mcmc.gibbs:Gibbs"),
         ("block-gibbs", "discrete.mcmc.block_gibbs:BlockGibbs"),
         ("collapsed-gibbs", "discrete.mcmc.collapsed_gibbs:CollapsedGibbs"),

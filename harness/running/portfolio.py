@@ -78,6 +78,8 @@ class Portfolio(Run):
         self._spent, self._started = 0.0, 0
         self._answer: Result | None = None
         self._pilots: list[Result] = []
+        self._tried: dict[str, Result | None] = {}  # those with shares of their own, by digest
+        self.findings: list[Estimate] = []  # of every run so far
         self._refusals: list[tuple[Method, Declined | NoAnswer]] = []
         self._steps = self._schedule(candidates)
 
@@ -104,32 +106,44 @@ class Portfolio(Run):
             if candidate.share is None:
                 rivals.append(candidate)
             elif self._spent < 1 or not self._started:
-                yield from self._attempt(candidate.method, candidate.share)
+                result = yield from self.attempt(candidate.method, candidate.share)
+                self._answer = result or self._answer
                 if self._is_exact:
                     return
-        early = self._answer
-        if early is None or early.estimate.standard_errors is None:
+        tried = filter(None, self._tried.values())
+        early = [each for each in tried if each.estimate.standard_errors is not None]
+        best = min(early, key=lambda result: result.rank, default=None)
+        self._answer = best or self._answer
+        if not (best and best.is_close_enough):
             yield from self._race(rivals)
-        elif not early.is_close_enough:
-            yield from self._race(rivals)
-            self._pilots.insert(0, early)
-            self._answer = min(self._answer or early, early, key=lambda result: result.rank)
+            if best:
+                self._pilots[:0] = [each for each in early if each not in self._pilots]
+                self._answer = min(self._answer or best, best, key=lambda result: result.rank)
 
     def _race(self, rivals: list[Candidate]) -> Steps[None]:
         piloted = [
             rival.method
             for rival in rivals
-            if rival.has_pilot and self._pilot_share(rival.method) <= MAX_PILOT_SHARE
+            if rival.has_pilot and self._needed_share(rival.method) <= MAX_PILOT_SHARE
         ]
         if len(piloted) > 1:
             yield from self._run_pilots(piloted)
+        yield from self.after_pilots()
         if self._pilots:
             self._answer = min(self._pilots, key=lambda pilot: pilot.rank)
             if not self._is_exact and 1 - self._spent > PILOT_SHARE:
                 yield from self._spend_rest([self._answer.method])
         elif self._spent < 1 or not self._answer:
             others = [rival.method for rival in rivals if rival.method not in piloted]
-            yield from self._spend_rest(piloted + sorted(others, key=self._needed_share))
+            methods = piloted + sorted(others, key=self._needed_share)
+            yield from self._spend_rest(sorted(methods, key=self.had_no_answer))
+
+    def had_no_answer(self, method: Method) -> bool:
+        return any(each == method and isinstance(why, NoAnswer) for each, why in self._refusals)
+
+    def after_pilots(self) -> Steps[None]:
+        """Override this to `attempt` more before the best gets the rest."""
+        yield from ()
 
     def _needed_share(self, method: Method) -> float:
         cost = method.cost(self._problem)
@@ -139,21 +153,26 @@ class Portfolio(Run):
             is_free = cost.operations <= UNNOTICED_OPERATIONS
         return 0.0 if is_free else cost.operations / self._operations
 
-    def _pilot_share(self, method: Method) -> float:
-        return max(PILOT_SHARE, self._needed_share(method))
-
     def _within_budget(self, share: float) -> float:
         return min(share, max(1 - self._spent, MIN_SHARE))
 
-    def _attempt(self, method: Method, share: float) -> Steps[None]:
+    def attempt(self, method: Method, share: float) -> Steps[Result | None]:
         if self._needed_share(method) <= (share := self._within_budget(share)):
-            self._answer = (yield from self._run(method, share)) or self._answer
+            self._tried[method.digest] = yield from self._run(method, share)
+        return self._tried.get(method.digest)
 
     def _run_pilots(self, methods: list[Method]) -> Steps[None]:
+        """Their shares are of what the earlier candidates have left. One that ran then is done."""
+        left = max(1 - self._spent, MIN_SHARE)
         for method in methods:
-            if self._spent > PILOTS_END:
-                return
-            if pilot := (yield from self._run(method, self._pilot_share(method))):
+            share = max(PILOT_SHARE * left, self._needed_share(method))
+            if method.digest in self._tried:
+                pilot = self._tried[method.digest]
+            elif 1 - self._spent < max((1 - PILOTS_END) * left, share):
+                continue
+            else:
+                pilot = yield from self._run(method, share)
+            if pilot:
                 self._pilots.append(pilot)
                 if pilot.is_close_enough:
                     return
@@ -183,6 +202,8 @@ class Portfolio(Run):
                 if not run.finished:
                     yield
             estimate = self.end(method, run)
+            estimate = replace(estimate, answered_by=estimate.answered_by or method.name)
+            self.findings.append(estimate)
             result = Result(method, estimate, error_of(estimate, self._problem))
         except (Declined, NoAnswer) as refusal:
             self._refusals.append((method, refusal.with_traceback(None)))  # frees its tables
@@ -203,10 +224,10 @@ class Portfolio(Run):
             if len(self._refusals) == 1:
                 raise self._refusals[0][1]
             raise NoAnswer(" ".join(dict.fromkeys(reasons)) or "No method applies to this problem.")
-        name = answer.estimate.answered_by or answer.method.name
         learnt = [doubt for _, why in self._refusals for doubt in getattr(why, "doubts", ())]
-        doubts = (*answer.estimate.doubts, *learnt)
-        estimate = replace(answer.estimate, answered_by=name, doubts=doubts)
+        estimate = replace(answer.estimate, doubts=(*answer.estimate.doubts, *learnt))
+        if len(self.findings) > 1:
+            estimate = with_evidence(estimate, self.findings)
         if not (reasons or self._pilots):
             return estimate
         basis = "The budget left no room to compare methods."
@@ -215,8 +236,7 @@ class Portfolio(Run):
         if self._pilots:
             basis = f"Typical errors in the pilots were: {'; '.join(map(str, self._pilots))}."
         why = " ".join((f"auto chose {answer.method.name}.", *reasons[:1], basis))
-        estimate = replace(estimate, notes=(why, *estimate.notes))
-        return with_evidence(estimate, [each.estimate for each in self._pilots])
+        return replace(estimate, notes=(why, *estimate.notes))
 
 
 def error_of(estimate: Estimate, problem: Problem) -> float:

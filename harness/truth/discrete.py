@@ -1,8 +1,8 @@
 """The truth for a discrete problem, by every route that can reach it.
 
 pgmpy is the truth wherever it answers, and `exact` must then agree with it. Elsewhere `exact`
-stands in, and failing that a published solution. For `map`, the integer program takes pgmpy's
-place on all but small models. The origin always says which.
+stands in, then `model-counting`, which may give ln Z alone, and failing that a published solution.
+For `map`, the integer program takes pgmpy's place on all but small models. The origin says which.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from numpy.random import SeedSequence
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate, Truth
 from harness.methods.discrete.exact import Exact
+from harness.methods.discrete.model_counting import ModelCounting
 from harness.methods.registry import make_method
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.published import DIGITS, Published, read_published
@@ -22,6 +23,7 @@ from harness.problems.tasks import MAP, MARGINALS, Kind
 from harness.running.budget import Budget
 from harness.running.driver import drive
 from harness.running.method import Method
+from harness.running.pilots import evidence_error
 from harness.running.workers import LimitExceeded, WorkerDied
 from harness.truth.finding import Finding, LimitedCall, TruthsDisagree
 from harness.truth.pgmpy_route import pgmpy_answer, pgmpy_declines
@@ -31,6 +33,7 @@ LOG_ROUNDING = 1e-13  # relative: a large log cannot be held to within AGREEMENT
 GRACE = 1.5  # the hard limit, beside the time that a route plans for
 CROSS_CHECK_SECONDS = 3.0  # for the integer program, which can spend any time without a proof
 PUBLISHED_PRECISION = 10.0**-DIGITS
+PUBLISHED_AGREES = "the published solution agrees"
 
 
 class _Route(NamedTuple):
@@ -58,12 +61,18 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
         planned = min(seconds, CROSS_CHECK_SECONDS) if exact.answer else seconds
         program = make_method("integer-program", Kind.NETWORK, MAP)
         routes = [exact, attempt(program.name, _proven_answer, program, planned=planned)]
+    counting = ModelCounting()
+    is_unsolved = problem.task == MARGINALS and not any(route.answer for route in routes)
+    if is_unsolved and not counting.declines(problem):
+        routes.append(attempt(counting.name, _proven_answer, counting))
     failures = "; ".join(f"{route.name}: {route.reason}" for route in routes if not route.answer)
     answers = [(name, answer) for name, answer, _ in routes if answer]
     published = read_published(problem) if problem.task == MARGINALS else None
     if answers:
         truth = _agreed(problem, answers)
         remarks = [failures, _against_published(truth, published) if published else ""]
+        if published and truth.values is None and remarks[1] == PUBLISHED_AGREES:
+            truth = _with_published_marginals(truth, published)
     elif published:
         truth, remarks = _published_truth(published), [failures]
     else:
@@ -80,7 +89,7 @@ def _proven_answer(
     method: Method, problem: DiscreteProblem, seconds: float, memory: int
 ) -> Estimate:
     answer = drive(method, problem, Budget(seconds=seconds, memory=memory), SeedSequence(0))
-    if not answer.exact:
+    if not answer.exact and evidence_error(answer) > 0:
         raise NoAnswer(f"it found no proof in {seconds:g} s")
     return answer
 
@@ -131,6 +140,14 @@ def _published_truth(published: Published) -> Truth:
     )
 
 
+def _with_published_marginals(truth: Truth, published: Published) -> Truth:
+    if published.marginals is None:
+        return truth
+    whole = _published_truth(published)
+    origin = f"{whole.origin}, with the log evidence from {truth.origin}"
+    return replace(whole, origin=origin, log_evidence=truth.log_evidence)
+
+
 def _against_published(truth: Truth, published: Published) -> str:
     """A file beside the model may be stale or approximate, so it cannot overrule a computation."""
     if published.marginals is not None and truth.values is not None:
@@ -141,4 +158,4 @@ def _against_published(truth: Truth, published: Published) -> str:
         error = abs(published.log_evidence - truth.log_evidence)
         if error > published.log_evidence_precision:
             return f"the published log evidence is off by {error:.2g}"
-    return "the published solution agrees"
+    return PUBLISHED_AGREES

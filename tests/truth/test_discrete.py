@@ -15,6 +15,7 @@ from harness.truth.discrete import solve
 from harness.truth.finder import find_truth
 from harness.truth.finding import TruthsDisagree
 from harness.truth.pgmpy_route import pgmpy_answer
+from tests.constraints import posed
 from tests.graphs import grid, odd_ring, problem_of, random_tables
 from tests.support import brute_force, enumerate_model, random_problem, small_problems
 
@@ -118,3 +119,12 @@ def test_a_published_solution_is_checked_again_when_it_changes(solved_model):
     truth = find_truth(load_problem(solved_model), call=call_here).truth
     assert "off by up to 0.05" in truth.origin
     assert_allclose(truth.values, [0.25, 0.75])
+
+
+def test_ganak_is_the_truth_where_constraints_make_the_tables_too_wide():
+    """At most one of 50 variables is true, by a table on each pair."""
+    pytest.importorskip("pyganak")
+    pairs = list(combinations(range(50), 2))
+    truth = truth_of(posed([2] * 50, pairs, [[[1, 1], [1, 0]]] * len(pairs), variables=["x0"]))
+    assert truth.origin.startswith("model-counting (")
+    assert [truth.log_evidence, truth.values[1]] == pytest.approx([np.log(51), 1 / 51])

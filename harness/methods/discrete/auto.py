@@ -1,9 +1,11 @@
 """`auto`: the exact answer where it fits, and else the sampler that does best in short pilots."""
 
 from collections.abc import Iterator
+from math import inf
 
 from numpy.random import SeedSequence
 
+from harness.estimate import Estimate
 from harness.kernels.compiler import untimed
 from harness.kernels.search.constraints import has_zeros
 from harness.methods.discrete.exact import Exact
@@ -12,7 +14,13 @@ from harness.problems.numbers import Count
 from harness.running.budget import Budget
 from harness.running.costs import sweep_operations
 from harness.running.method import Guarantee, Method, Run
-from harness.running.portfolio import Candidate, Portfolio
+from harness.running.phases import SET_UP_SHARE
+from harness.running.pilots import evidence_error
+from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfolio, Steps
+
+# Ganak has nothing to show until it ends. So it gets all that the marginals can spare, unless a
+# pilot has ln Z already, to an error that the rest of the budget will bring to about 1%.
+COUNTING_SHARE, BRIEF_SHARE, GOOD_EVIDENCE_ERROR = 0.75, 0.15, 0.04
 
 
 class Auto(Method[DiscreteProblem]):
@@ -25,30 +33,74 @@ class Auto(Method[DiscreteProblem]):
     max_table: Count | None = None
 
     def includes(self, other: type[Method]) -> bool:
-        return other is Exact and self.max_table is None
+        return other.name in (Exact.name, "model-counting") and self.max_table is None
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
-        candidates = _candidates(problem, self.max_table)
-        return Portfolio(problem, budget, seed, candidates, sweep_operations(problem.graph))
+        return _AutoRun(problem, budget, seed, self.max_table)
 
 
-def _candidates(problem: DiscreteProblem, max_table: int | None) -> Iterator[Candidate]:
-    yield Candidate(Exact(max_table=max_table), share=1.0)  # it declines early what will not fit
-    with untimed():  # imported late, as most queries are exact and never need them
-        from harness.methods.discrete.compressed.elimination import CompressedElimination
-        from harness.methods.discrete.importance.annealed import AnnealedImportance
-        from harness.methods.discrete.importance.guided import GuidedImportance, SummedImportance
-        from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
-        from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
-        from harness.methods.discrete.mcmc.gibbs import Gibbs
-        from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
+class _AutoRun(Portfolio):
+    def __init__(
+        self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence, max_table: int | None
+    ) -> None:
+        candidates = self._candidates(problem, budget, max_table)
+        super().__init__(problem, budget, seed, candidates, sweep_operations(problem.graph))
 
-    yield Candidate(CompressedElimination(max_table=max_table), share=0.5)  # if its spans are short
-    yield Candidate(MiniBucketImportance(max_table=max_table))
-    yield Candidate(SummedImportance(max_table=max_table) if max_table else GuidedImportance())
-    if not problem.is_directed:
-        yield Candidate(AnnealedImportance())
-    yield Candidate(ParallelTempering())
-    yield Candidate(BlockGibbs(max_table=max_table))
-    # Zeros trap single changes, and many trapped chains can look better than a few free ones.
-    yield Candidate(Gibbs(max_table=max_table), has_pilot=not has_zeros(problem.graph))
+    def _candidates(
+        self, problem: DiscreteProblem, budget: Budget, max_table: int | None
+    ) -> Iterator[Candidate]:
+        yield Candidate(Exact(max_table=max_table), share=1.0)  # it declines what will not fit
+        with untimed():  # imported late, as most queries are exact and never need them
+            from harness.methods.discrete.bounds import crude_bounds
+            from harness.methods.discrete.compressed.elimination import CompressedElimination
+            from harness.methods.discrete.importance.annealed import AnnealedImportance
+            from harness.methods.discrete.importance.enumeration import StochasticEnumeration
+            from harness.methods.discrete.importance.guided import (
+                GuidedImportance,
+                SummedImportance,
+            )
+            from harness.methods.discrete.importance.mini_bucket import MiniBucketImportance
+            from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
+            from harness.methods.discrete.mcmc.gibbs import Gibbs
+            from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
+            from harness.methods.discrete.model_counting import ModelCounting, is_mostly_constraints
+
+        lower, upper = crude_bounds(problem, SET_UP_SHARE * self._operations)
+        self.findings.append(Estimate(lower_bound=lower, upper_bound=upper))
+        enumeration = StochasticEnumeration(max_table=max_table)
+        if is_constrained := is_mostly_constraints(problem.graph):
+            yield Candidate(enumeration, share=PILOT_SHARE)
+            # Ganak's work can be neither counted nor held to a size of table.
+            if budget.seconds and not max_table:
+                is_needed = self._evidence_error > GOOD_EVIDENCE_ERROR
+                yield Candidate(ModelCounting(), share=COUNTING_SHARE if is_needed else BRIEF_SHARE)
+        compressed = CompressedElimination(max_table=max_table)  # it declines long spans
+        yield Candidate(compressed, share=BRIEF_SHARE if is_constrained else 0.5)
+        # Where propagation led to no whole assignment, only chains are sure to answer.
+        if is_constrained and self.had_no_answer(enumeration):
+            yield Candidate(BlockGibbs(max_table=max_table))
+            yield Candidate(ParallelTempering())
+        else:
+            yield Candidate(enumeration)
+            yield Candidate(MiniBucketImportance(max_table=max_table))
+            yield Candidate(
+                SummedImportance(max_table=max_table) if max_table else GuidedImportance()
+            )
+            if not problem.is_directed:
+                yield Candidate(AnnealedImportance())
+            yield Candidate(ParallelTempering())
+            yield Candidate(BlockGibbs(max_table=max_table))
+        # Zeros trap single changes, and many trapped chains can look better than a few free ones.
+        yield Candidate(Gibbs(max_table=max_table), has_pilot=not has_zeros(problem.graph))
+
+    @property
+    def _evidence_error(self) -> float:
+        return min(map(evidence_error, self.findings))
+
+    def after_pilots(self) -> Steps[None]:
+        """Where ln Z may have to be given by its bounds, raise the lower one."""
+        with untimed():
+            from harness.methods.discrete.variational.mean_field import MeanField
+
+        if self._pilots and self._evidence_error == inf and self._spent < 1 - BRIEF_SHARE:
+            yield from self.attempt(MeanField(), MIN_SHARE)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.estimate import Floats, Integers
+from harness.estimate import Flags, Floats, Integers
 
 
 def starts_of(sizes: ArrayLike) -> Integers:
@@ -65,6 +65,11 @@ class Factors(NamedTuple):
 
     def log_minima(self) -> Floats:
         return np.minimum.reduceat(self.log_table, self.first_entry[:-1])
+
+    def is_soft(self) -> Flags:
+        """Flag the factors that do more than forbid: their positive entries are not all equal."""
+        positive = np.where(self.log_table == -np.inf, np.inf, self.log_table)
+        return np.minimum.reduceat(positive, self.first_entry[:-1]) < self.log_maxima()
 
     def singles(self, log_table: Floats) -> "Factors":
         """Return a factor on each of the same variables alone, from an entry for each state."""

@@ -1,7 +1,12 @@
 import pytest
 
+from harness.methods.discrete.compressed.elimination import CompressedElimination
+from harness.methods.discrete.exact import Exact
+from harness.methods.discrete.importance import enumeration
+from harness.methods.discrete.model_counting import ModelCounting
 from harness.problems.load import load_problem
-from tests.methods.discrete.samplers import assert_within_errors, exact, method, wet_grass
+from tests.constraints import planted_formula
+from tests.methods.discrete.samplers import assert_within_errors, exact, method, switches, wet_grass
 from tests.support import answer
 
 
@@ -37,3 +42,35 @@ def test_its_choice_under_a_budget_of_samples_ignores_threads():
         answer(method("auto", max_table=8), problem, samples=50_000, threads=n) for n in (1, 2)
     )
     assert one.values.tolist() == two.values.tolist()
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [load_problem("spin-glass", parameters={"size": 9}), planted_formula(30, 110), switches(12)],
+)
+@pytest.mark.parametrize("samples", [30, 3000])
+def test_however_short_the_budget_it_bounds_the_log_evidence(problem, samples):
+    estimate = answer(method("auto", max_table=2), problem, samples=samples)
+    assert estimate.lower_bound <= exact(problem).log_evidence + 1e-9 <= estimate.upper_bound + 2e-9
+
+
+def test_where_its_sampler_is_in_doubt_the_log_evidence_is_ganaks(monkeypatch, clock):
+    pytest.importorskip("pyganak")
+    problem = planted_formula(24, 60)
+    truth, count = exact(problem), ModelCounting.start
+
+    def count_once(*arguments):
+        run = count(*arguments)
+        while not run.finished:
+            run.advance(0.9)
+        return run
+
+    monkeypatch.setattr(ModelCounting, "start", count_once)
+    monkeypatch.setattr(Exact, "declines", lambda *_: "too wide")
+    monkeypatch.setattr(CompressedElimination, "declines", lambda *_: "too wide")
+    monkeypatch.setattr(enumeration, "MAX_PASS_OPERATIONS", 1)
+    clock.step = 0.05
+    estimate = answer(method("auto"), problem, seconds=2)
+    assert estimate.log_evidence == pytest.approx(truth.log_evidence, abs=1e-12)
+    assert "exact value from model-counting" in " ".join(estimate.notes)
+    assert estimate.values is not None

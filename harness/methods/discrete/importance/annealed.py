@@ -165,9 +165,7 @@ class _AnnealedRun(Run):
             message = f"No annealed draw ended on a state of positive probability. {ADVICE}"
             raise nothing_drawn(self._problem, self._seed, message)
         means, draws, ratios = self._total
-        values = ratios.values
-        variances = np.maximum(ratios.standard_errors, 1e-12) ** 2
-        ess = (np.maximum(values * (1 - values), 0.01) / variances).min(initial=draws.ess)
+        ess = min(ratios.ess, draws.ess)
         doubts: tuple[Doubt, ...] = ()
         if means.ess < MIN_EFFECTIVE_POPULATIONS or ess < MIN_ESS:
             text = (

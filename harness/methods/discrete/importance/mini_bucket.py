@@ -9,12 +9,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import depth_first_order
 
 from harness.estimate import Integers
 from harness.kernels.elimination.mini_buckets import Partition, partition, tighten
-from harness.kernels.elimination.order_search import find_order
+from harness.kernels.elimination.neighbours import neighbours_of
+from harness.kernels.elimination.order_search import Order, find_order
 from harness.kernels.sampling.step_plan import WEIGH, forward_steps
-from harness.kernels.search.simplify import ancestral_closure, simplify
+from harness.kernels.search.simplify import Simplified, ancestral_closure, simplify
 from harness.methods.discrete.cutset import PLANNING_SEED, require_room
 from harness.methods.discrete.importance.proposal import Proposal
 from harness.methods.discrete.importance.run import ImportanceRun
@@ -68,7 +71,28 @@ def min_operations(graph: Factors) -> float:
 def mini_bucket_proposal(
     problem: DiscreteProblem, operations: float, max_entries: float, memory: int
 ) -> Proposal:
-    """Return the proposal of the largest tables that the operations and the memory allow."""
+    view, tables, drawn, order, log_bound, largest = mini_bucket_guide(
+        problem, operations, max_entries, memory
+    )
+    steps = forward_steps(tables, drawn, order, min(max_entries, MAX_TABULATED))
+    return Proposal(
+        view, steps, log_bound, log_bound, upper_bound=log_bound, details={"largest_table": largest}
+    )
+
+
+class Guide(NamedTuple):
+    view: Simplified
+    tables: Factors  # with the bound, their product is the view's graph
+    drawn: Integers  # the variable that each table serves to draw
+    order: Integers  # of drawing
+    log_bound: float
+    largest_table: int
+
+
+def mini_bucket_guide(
+    problem: DiscreteProblem, operations: float, max_entries: float, memory: int
+) -> Guide:
+    """Return the largest tables that the operations and the memory allow."""
     view = simplify(problem)
     graph = view.graph
     require_room(graph, max_entries)
@@ -88,15 +112,13 @@ def mini_bucket_proposal(
     number[view.variables] = np.arange(graph.variable_count)
     barren = number[problem.order[is_barren[problem.order]]]
     tables = tables._replace(cardinality=graph.cardinality, scope=core[tables.scope])
-    steps = forward_steps(
+    return Guide(
+        view,
         tables.joined(graph.subset(is_barren_table)),
         np.concatenate((core[drawn], number[child[is_barren_table]])),
         np.concatenate((core[order[::-1]], barren[barren != WEIGH])),
-        min(max_entries, MAX_TABULATED),
-    )
-    log_bound += view.log_constant
-    return Proposal(
-        view, steps, log_bound, log_bound, upper_bound=log_bound, details={"largest_table": largest}
+        log_bound + view.log_constant,
+        largest,
     )
 
 
@@ -112,6 +134,7 @@ def _eliminated(graph: Factors, operations: float, max_entries: float, memory: i
     """Order the variables, split each bucket to fit, and pass messages to tighten the bound."""
     order = find_order(graph, ORDER_SHARE * operations, PLANNING_SEED, effort_per_entry=20)
     operations -= min(order.operations, ORDER_SHARE * operations)
+    order = order._replace(variables=_depth_first(graph, order))
     graph, leftovers = _capped(graph, max_entries)
     parts = _largest_affordable(graph, order.variables, operations, max_entries, memory)
     passes = int(np.clip(operations // _pass_operations(parts), MIN_PASSES, MAX_PASSES))
@@ -122,6 +145,18 @@ def _eliminated(graph: Factors, operations: float, max_entries: float, memory: i
     drawn = np.concatenate((parts.scope[:, 0], np.repeat(order.variables[firsts], 2)))
     largest = int(parts.sizes.max(initial=1))
     return _Elimination(tables.joined(leftovers), drawn, order.variables, log_bound, largest)
+
+
+def _depth_first(graph: Factors, order: Order) -> Integers:
+    """Return an order with the same tables, in which each subtree's variables stand together.
+
+    Partial assignments then merge as soon as a subtree is drawn.
+    """
+    if order.log_largest == np.inf or not (root := graph.variable_count):
+        return order.variables
+    parents = order.tree(neighbours_of(graph)).parent % (root + 1)
+    tree = csr_array((np.ones(root), (parents, np.arange(root))), shape=(root + 1, root + 1))
+    return order.variables[depth_first_order(tree, root, return_predecessors=False)[:0:-1]]
 
 
 def _pass_operations(parts: Partition) -> float:
