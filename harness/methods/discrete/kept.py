@@ -16,7 +16,7 @@ class KeptDraws:
 
     def __init__(self, problem: DiscreteProblem, view: Simplified) -> None:
         self._view = view
-        self._columns = np.arange(problem.graph.variable_count)
+        self._columns = np.flatnonzero(problem.is_own)
         if len(self._columns) > MAX_COLUMNS:
             asked = np.flatnonzero(problem.quantities.asked[problem.first_state[:-1]])
             self._columns = asked[:: -(-len(asked) // MAX_COLUMNS)]

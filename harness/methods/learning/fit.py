@@ -77,6 +77,8 @@ def _outline_of(given: Any) -> _Outline:
             raise InputError(
                 f"the structure must be a discrete model, and {model.name} is not one."
             )
+        if reason := model.lacks_tables("a fit"):
+            raise InputError(f"{reason}. Give a structure with fewer parents.")
         return _Outline(model.variables, model.states, scopes_of(model.factors))
     if isinstance(given, str | PathLike):
         path = typed_path(given)

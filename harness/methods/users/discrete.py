@@ -69,7 +69,7 @@ _networks: Latest[_LentNetwork] = Latest()
 
 class _DiscreteUser(FunctionMethod):
     def declines(self, problem: DiscreteProblem) -> str | None:
-        reason = super().declines(problem)
+        reason = super().declines(problem) or problem.model.lacks_tables("pgmpy's network")
         return reason or ("cannot be given soft evidence" if problem.likelihoods else None)
 
     def prepare(self, problem: DiscreteProblem) -> None:

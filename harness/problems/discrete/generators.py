@@ -9,6 +9,7 @@ from pydantic import Field
 
 from harness.errors import InputError
 from harness.estimate import Floats, Integers
+from harness.problems.discrete.diagnosis import diagnosis
 from harness.problems.discrete.factors import Factors, log_of, starts_of
 from harness.problems.discrete.model import DiscreteModel, bayesian_network
 from harness.problems.limits import MAX_GENERATED_STATES, MAX_TABLE_ENTRIES, check_size
@@ -169,5 +170,5 @@ def _markov(
 
 GENERATORS = {
     make.__name__.replace("_", "-"): make
-    for make in (ising, potts, spin_glass, denoising, random_tree, ldpc, random_network)
+    for make in (ising, potts, spin_glass, denoising, random_tree, ldpc, random_network, diagnosis)
 }

@@ -38,14 +38,30 @@ class DiscreteModel:
     order: Integers | None = None  # (V,) parents before children; None in a Markov network
     source: Path | None = None  # the file that it came from, where a solution may lie beside it
     picture: Floats | None = None  # see Outline
+    # The last variables may be auxiliary. Each is a link in the chain of this noisy-MAX node.
+    owners: tuple[int, ...] = ()
 
     @property
     def is_directed(self) -> bool:
         return self.order is not None
 
+    @property
+    def own_count(self) -> int:
+        """How many variables users know of: all but the auxiliary ones."""
+        return len(self.variables) - len(self.owners)
+
+    def lacks_tables(self, purpose: str) -> str | None:
+        """Say why something that needs a table for each variable cannot be done, if so."""
+        if not self.owners:
+            return None
+        return (
+            f"{purpose} needs every table in full, and those of the noisy-MAX nodes of "
+            f"{self.name}, such as {self.variables[self.owners[0]]!r}, are too large to write out"
+        )
+
     @cached_property
     def names(self) -> Names:
-        return Names(self.variables, self.name, "variable")
+        return Names(self.variables[: self.own_count], self.name, "variable")
 
     def state_names(self, variable: int) -> Names:
         return Names(self.states[variable], f"variable {self.variables[variable]!r}", "state")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.errors import ImpossibleEvidence, InputError
-from harness.estimate import Floats, Integers, Quantities, Statistic
+from harness.estimate import Flags, Floats, Integers, Quantities, Statistic
 from harness.problems.digest import digest_of
 from harness.problems.discrete.factors import Factors, log_of, owners_of, pack_factors, starts_of
 from harness.problems.discrete.model import DiscreteModel
@@ -45,6 +45,15 @@ class DiscreteProblem(Problem):
     def has_evidence(self) -> bool:
         return bool(self.evidence or self.likelihoods)
 
+    @property
+    def is_own(self) -> Flags:
+        """(V,) flag the graph's variables that are not auxiliary. Only those are ever asked."""
+        return self.free < self.model.own_count
+
+    @property
+    def is_asked(self) -> Flags:
+        return np.isin(self.free, self.wanted) if self.wanted else self.is_own
+
     @cached_property
     def first_state(self) -> Integers:
         """(V + 1,) where each of the graph's variables starts among the quantities."""
@@ -60,13 +69,12 @@ class DiscreteProblem(Problem):
     @cached_property
     def marginals(self) -> Quantities:
         free, variable = self.free.tolist(), owners_of(self.first_state)
-        asked = np.isin(self.free, self.wanted) if self.wanted else np.ones(len(free), bool)
         return Quantities(
             variables=tuple(self.model.variables[index] for index in free),
             variable=variable,
             state=tuple(chain.from_iterable(self.model.states[index] for index in free)),
             statistic=np.full(len(variable), Statistic.PROBABILITY, np.int8),
-            asked=asked[variable],
+            asked=self.is_asked[variable],
         )
 
     @cached_property
@@ -96,14 +104,19 @@ class DiscreteProblem(Problem):
 
     def outline(self) -> Outline:
         graph, kind = self.graph, "Bayesian" if self.is_directed else "Markov"
-        last = graph.scope[graph.first_arc[owners_of(graph.first_arc) + 1] - 1]
-        edges = np.column_stack((graph.scope, last))[graph.scope != last]
+        # An auxiliary variable's arcs are drawn to its node, or left out if that is observed.
+        place = np.full(len(self.model.variables), -1)
+        place[self.free] = np.arange(len(self.free))
+        place[self.model.own_count :] = place[list(self.model.owners)]
+        scope = place[self.free[graph.scope]]
+        last = scope[graph.first_arc[owners_of(graph.first_arc) + 1] - 1]
+        edges = np.column_stack((scope, last))[(scope != last) & (scope >= 0) & (last >= 0)]
         soft = f", {len(self.likelihoods)} with soft evidence" if self.likelihoods else ""
         return Outline(
             name=self.name,
             kind=self.kind,
             task=self.task,
-            description=f"{kind} network, {len(self.model.variables):,} variables, "
+            description=f"{kind} network, {self.model.own_count:,} variables, "
             f"{len(self.evidence):,} observed{soft}",
             digest=self.digest,
             quantities=self.quantities,
@@ -121,6 +134,8 @@ def pose(
     name: str | None = None,
 ) -> DiscreteProblem:
     """Check the names and apply the evidence: a state, or a likelihood for each state."""
+    if task.is_optimum and (reason := model.lacks_tables(f"the task {task}")):
+        raise InputError(f"{reason}. Ask for marginals instead.")
     hard, soft = _numbered_evidence(model, evidence or {})
     wanted = tuple(sorted({model.names.find(variable) for variable in variables or ()})) or None
     for variable in hard.keys() & set(wanted or ()):

@@ -1,4 +1,4 @@
-"""Evidence drawn from the model itself, so that it is always possible."""
+"""Seeded evidence: drawn from the model, so that it is possible, or findings of given signs."""
 
 from collections.abc import Collection, Mapping
 from math import isfinite
@@ -10,6 +10,7 @@ from harness.estimate import Floats
 from harness.problems.discrete.model import DiscreteModel
 
 POOLS = ("leaves", "variables")
+SIGNS = {"positive": 0, "negative": -1}  # the state of such a finding, as in a noisy-MAX node
 
 
 def draw_evidence(
@@ -19,28 +20,37 @@ def draw_evidence(
 
     With one seed, the evidence for a larger count extends that for a smaller one.
     """
-    if len(request) != 1 or next(iter(request)) not in POOLS:
+    is_signed = request.keys() <= SIGNS.keys()
+    if not request or not (is_signed or (len(request) == 1 and next(iter(request)) in POOLS)):
         raise InputError(
-            f"random_evidence is {{leaves: N}} or {{variables: N}}, not {dict(request)}."
+            "random_evidence is {leaves: N} or {variables: N}, or else {positive: N, negative: M}, "
+            f"not {dict(request)}."
         )
     if not model.is_directed:
         raise InputError(
             f"random_evidence takes a forward sample, and {model.name} is no Bayesian network."
         )
-    [(pool, amount)] = request.items()
+    pool = "leaves" if is_signed else next(iter(request))
     size, rng = len(model.variables), np.random.default_rng(seed)
     uniform, shuffled = rng.random(size), rng.permutation(size)
     is_candidate = np.ones(size, bool)
     if pool == "leaves":
         is_candidate = np.bincount(model.factors.scope) == 1
-    is_candidate[list(spared)] = False
+    is_candidate[[*spared, *range(model.own_count, size)]] = False
     candidates = shuffled[is_candidate[shuffled]]
-    count = _count(amount, len(candidates), pool)
-    if count > len(candidates):
+    counts = {key: _count(amount, len(candidates), key) for key, amount in request.items()}
+    if (count := sum(counts.values())) > len(candidates):
         raise InputError(
             f"random_evidence asks for {count} {pool}, and {model.name} has {len(candidates)}"
             f"{' that are not asked about' if spared else ''}."
         )
+    if is_signed:  # from the two ends, so that more of one sign leaves the other as it was
+        ends = {"positive": candidates.tolist(), "negative": candidates[::-1].tolist()}
+        return {
+            model.variables[variable]: model.states[variable][SIGNS[sign]]
+            for sign in counts
+            for variable in ends[sign][: counts[sign]]
+        }
     states = _forward_sample(model, uniform)
     return {model.variables[v]: model.states[v][states[v]] for v in candidates[:count].tolist()}
 

@@ -38,7 +38,7 @@ def read_evidence(path: Path, model: object) -> dict[str, Any]:
 
 def read_evid(path: Path, model: DiscreteModel) -> dict[int, int]:
     """Read a count and then pairs of variable and state."""
-    file, size = NumberFile(path), len(model.variables)
+    file, size = NumberFile(path), model.own_count
     if not len(file.numbers):
         return {}
     # Older files put a number of cases first, which makes the count of numbers even.

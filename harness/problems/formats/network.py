@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness.errors import InputError, did_you_mean
 from harness.estimate import Floats
-from harness.problems.discrete.model import DiscreteModel, TableError, bayesian_network
+from harness.problems.discrete.model import DiscreteModel, TableError
+from harness.problems.discrete.noisy_max import NoisyMax, noisy_network
 from harness.problems.formats.text import plain_stem
 from harness.problems.limits import MAX_SCOPE, MAX_STATES, MAX_TABLE_ENTRIES
 
@@ -23,7 +24,7 @@ class NetworkBuilder:
         self._path, self._fault = path, fault
         self._states: dict[str, dict[str, int]] = {}
         self._declared_at: dict[str, int] = {}
-        self._tables: dict[str, tuple[Sequence[str], Floats, int]] = {}
+        self._tables: dict[str, tuple[Sequence[str], Floats | NoisyMax, int]] = {}
         self._findings: dict[str, None] = {}
         self._state_count = self._entries = 0
 
@@ -91,12 +92,16 @@ class NetworkBuilder:
             raise self._fault(place, message)
         return table.reshape(shape)
 
-    def define(self, place: int, child: str, parents: Sequence[str], table: Floats) -> None:
+    def define(
+        self, place: int, child: str, parents: Sequence[str], table: Floats | NoisyMax
+    ) -> None:
         """Take a table in which the child changes fastest, and then the last parent."""
         if child in self._tables:
             raise self._fault(place, f"variable {child!r} has a second table.")
-        self._tables[child] = parents, self.shaped(place, child, parents, table), place
-        self._entries += table.size
+        if not isinstance(table, NoisyMax):
+            table = self.shaped(place, child, parents, table)
+            self._entries += table.size
+        self._tables[child] = parents, table, place
 
     def build(self) -> DiscreteModel:
         if not self._states:
@@ -108,7 +113,7 @@ class NetworkBuilder:
         number = {variable: index for index, variable in enumerate(self._states)}
         parents, tables, places = zip(*(self._tables[child] for child in number), strict=True)
         try:
-            model = bayesian_network(
+            model = noisy_network(
                 plain_stem(self._path),
                 list(number),
                 [tuple(states) for states in self._states.values()],

@@ -8,6 +8,7 @@ import numpy as np
 from harness.errors import did_you_mean
 from harness.estimate import Floats
 from harness.problems.discrete.model import DiscreteModel, sums_to_one
+from harness.problems.discrete.noisy_max import NoisyMax
 from harness.problems.formats.network import NetworkBuilder
 from harness.problems.formats.table_order import (
     Origin,
@@ -27,7 +28,7 @@ def read_xdsl(path: Path) -> DiscreteModel:
     network, nodes = NetworkBuilder(path, file.fault), file.only(file.root, "nodes")
     for node in nodes:
         line, name = file.line[node], _identifier(file, node)
-        if node.tag not in _TABLE_READERS:
+        if node.tag not in ("cpt", "deterministic", "noisymax"):
             raise network.unsupported(line, name, node.tag)
         if "dynamic" in node.attrib:
             raise network.unsupported(line, name, "dynamic")
@@ -36,11 +37,14 @@ def read_xdsl(path: Path) -> DiscreteModel:
     for node in nodes:
         line, name = file.line[node], node.attrib["id"]
         family = line, name, " ".join(map(text_of, node.findall("parents"))).split()
-        table = _TABLE_READERS[node.tag](file, node, network.shape_of(*family))
         if node.tag == "cpt":
+            table = file.numbers(file.only(node, "probabilities"))
             listed.append((family, network.shaped(*family, table)))
+        elif node.tag == "deterministic":
+            network.define(*family, _deterministic(file, node, network.shape_of(*family)))
         else:
-            network.define(*family, table)
+            shape = [len(network.states_of(line, member)) for member in (*family[2], name)]
+            network.define(*family, _noisy_max(file, node, shape))
     is_turned = any(order_matters(table) for _, table in listed) and is_pyagrum_order(
         *_origin(file), path, "<!-- {} -->"
     )
@@ -74,10 +78,6 @@ def _identifier(file: XmlFile, element: Element) -> str:
     return element.attrib["id"]
 
 
-def _listed(file: XmlFile, node: Element, shape: list[int]) -> Floats:
-    return file.numbers(file.only(node, "probabilities"))
-
-
 def _deterministic(file: XmlFile, node: Element, shape: list[int]) -> Floats:
     element, name = file.only(node, "resultingstates"), node.attrib["id"]
     number = {state.attrib["id"]: index for index, state in enumerate(node.findall("state"))}
@@ -92,7 +92,7 @@ def _deterministic(file: XmlFile, node: Element, shape: list[int]) -> Floats:
     return table
 
 
-def _noisy_max(file: XmlFile, node: Element, shape: list[int]) -> Floats:
+def _noisy_max(file: XmlFile, node: Element, shape: list[int]) -> NoisyMax:
     """Each parent, and then a leak, causes a state on its own, and the earliest state wins.
 
     A parent's rows stand in the order that <strengths> gives to its states.
@@ -108,26 +108,12 @@ def _noisy_max(file: XmlFile, node: Element, shape: list[int]) -> Floats:
         raise file.fault(file.line[element], f"a row of {name!r} is not a distribution.")
     rows = rows / rows.sum(axis=1, keepdims=True)
     strengths = file.numbers(file.only(node, "strengths")) if counts else np.empty(0)
-    table, first = rows[-1], 0
+    effects, first = [], 0
     for count in counts:
         order = strengths[first : first + count]
         if len(strengths) != sum(counts) or sorted(order) != list(range(count)):
             message = f"the strengths of {name!r} must number each parent's states once."
             raise file.fault(file.line[node], message)
-        table = _earlier(table[..., None, :], rows[first + np.argsort(order)])
+        effects.append(rows[first + np.argsort(order)])
         first += count
-    return table
-
-
-def _earlier(one: Floats, other: Floats) -> Floats:
-    """Return the law of the earlier of two states. It only adds, so a tiny chance survives."""
-    return one * (other + _later(other)) + _later(one) * other
-
-
-def _later(law: Floats) -> Floats:
-    later = np.zeros_like(law)
-    later[..., :-1] = law[..., :0:-1].cumsum(axis=-1)[..., ::-1]
-    return later
-
-
-_TABLE_READERS = {"cpt": _listed, "deterministic": _deterministic, "noisymax": _noisy_max}
+    return NoisyMax(rows[-1], effects)

@@ -14,6 +14,8 @@ DEFAULT_ROWS = 10_000
 
 
 def pose(model: DiscreteModel, rows: object = None, *, name: str | None = None) -> KnownModel:
+    if reason := model.lacks_tables("learning"):
+        raise InputError(f"{reason}. Take a model with fewer parents.")
     try:
         count = TypeAdapter(Count).validate_python(DEFAULT_ROWS if rows is None else rows)
     except ValidationError:

@@ -15,7 +15,8 @@ def generated(name, **parameters):
 
 @pytest.mark.parametrize("name", GENERATORS)
 def test_the_seed_decides_the_model(name):
-    digests = [generated(name, size="6", seed=seed).digest for seed in ("1", 1, 2)]
+    small = {} if name == "diagnosis" else {"size": "6"}
+    digests = [generated(name, **small, seed=seed).digest for seed in ("1", 1, 2)]
     assert digests[0] == digests[1] != digests[2]
 
 
