@@ -23,6 +23,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("mini-bucket-importance", "discrete.importance.mini_bucket:MiniBucketImportance"),
         ("annealed-importance", "discrete.importance.annealed:AnnealedImportance"),
         ("stochastic-enumeration", "discrete.importance.enumeration:StochasticEnumeration"),
+        ("noisy-or-annealing", "discrete.noisy.annealing:NoisyOrAnnealing"),
         ("gibbs", "discrete.mcmc.gibbs:Gibbs"),
         ("block-gibbs", "discrete.mcmc.block_gibbs:BlockGibbs"),
         ("collapsed-gibbs", "discrete.mcmc.collapsed_gibbs:CollapsedGibbs"),

@@ -84,7 +84,7 @@ def plan_buckets(
 def _bucket_tree(graph: Factors, order: Order) -> tuple[Buckets, Integers, Integers]:
     """Return the buckets, with every subtree in one run, and their variables and parents."""
     neighbours = neighbours_of(graph)
-    variable = order.variables[_postorder(order.tree(neighbours).parent)]
+    variable = order.variables[postorder(order.tree(neighbours).parent)]
     parent, width, separator = order._replace(variables=variable).tree(neighbours)
     count, states = len(variable), graph.cardinality[variable]
     bucket_of = np.empty(count, np.int64)
@@ -111,7 +111,7 @@ def _bucket_tree(graph: Factors, order: Order) -> tuple[Buckets, Integers, Integ
 
 
 @kernel
-def _postorder(parent: Integers) -> Integers:
+def postorder(parent: Integers) -> Integers:
     count = len(parent)
     size, nodes = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
     for node in range(count):

@@ -79,6 +79,13 @@ def marginals(graph: Factors, plan: Plan, *, of_factors: bool = False) -> Work[M
     return Marginals(log_partition, variables, factors)
 
 
+def log_partition(graph: Factors, plan: Plan) -> Work[float]:
+    tree, total = _Tree(graph, plan, maximise=False), -inf
+    for _ in tree.cases():
+        total = float(np.logaddexp(total, (yield from tree.upward())))
+    return total
+
+
 def best_assignment(graph: Factors, plan: Plan) -> Work[Assignments]:
     return _assignments(_Tree(graph, plan, maximise=True), 1, SeedSequence(0))
 

@@ -24,6 +24,7 @@ OPERATIONS_PER_ANNEALING_STEP = 3
 CACHED_VARIABLES = 20_000  # on larger graphs, a greedy step waits for memory
 OPERATIONS_PER_CALL = 2e4
 ANNEALING_HEATS = (0.2, 1.0)  # each round starts from one in this range
+TURN_BIAS = 1e6  # more than any fill, so that a greedy pass follows the turns that it is given
 SPARE_WIDTH = 8  # how much wider than its start an order may get while it is annealed
 
 
@@ -96,6 +97,16 @@ def narrow_order(
             least, best = price, _measured(variables[is_kept], log_sizes[is_kept])
         jitter = 1 + rng.random() * rng.random(len(ones)) / 2
     return best._replace(operations=search.spent)
+
+
+def given_order(graph: Factors, variables: Integers) -> Order:
+    """Measure an order that the caller knows to be good. Its sizes are infinite if it is not."""
+    search, ones = _Search(neighbours_of(graph), graph.cardinality, inf), np.ones(len(variables))
+    turns = TURN_BIAS * np.argsort(variables)
+    found, log_sizes = search.greedy_pass(ones, turns, ones, np.empty(0), LOG_HOPELESS)
+    if len(found) < len(variables):
+        return Order(variables, np.full(len(variables), inf), inf, inf)
+    return _measured(found, log_sizes)._replace(operations=search.spent)
 
 
 def _measured(variables: Integers, log_sizes: Floats) -> Order:

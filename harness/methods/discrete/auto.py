@@ -64,6 +64,7 @@ class _AutoRun(Portfolio):
             from harness.methods.discrete.mcmc.gibbs import Gibbs
             from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
             from harness.methods.discrete.model_counting import ModelCounting, is_mostly_constraints
+            from harness.methods.discrete.noisy.annealing import NoisyOrAnnealing
 
         lower, upper = crude_bounds(problem, SET_UP_SHARE * self._operations)
         self.findings.append(Estimate(lower_bound=lower, upper_bound=upper))
@@ -76,6 +77,7 @@ class _AutoRun(Portfolio):
                 yield Candidate(ModelCounting(), share=COUNTING_SHARE if is_needed else BRIEF_SHARE)
         compressed = CompressedElimination(max_table=max_table)  # it declines long spans
         yield Candidate(compressed, share=BRIEF_SHARE if is_constrained else 0.5)
+        yield Candidate(NoisyOrAnnealing())
         # Where propagation led to no whole assignment, only chains are sure to answer.
         if is_constrained and self.had_no_answer(enumeration):
             yield Candidate(BlockGibbs(max_table=max_table))

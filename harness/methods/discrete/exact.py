@@ -1,16 +1,19 @@
 """Exact inference by two passes over a junction tree: sum-product, or max-product for `map`.
 
 The cost is exponential in the width of the elimination order. A problem that does not fit the
-budget is declined before any table is allocated.
+budget is declined before any table is allocated. Where noisy-MAX gates make the width, the routes
+in `noisy` sum them in a cheaper order.
 """
 
-from math import inf
+from math import inf, log
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import SeedSequence
 
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate, Integers
+from harness.kernels.compiler import untimed
 from harness.kernels.elimination import junction_tree
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.sampling.lanes import substream
@@ -28,6 +31,11 @@ from harness.running.budget import Budget
 from harness.running.costs import STRETCH_OPERATIONS, Cost
 from harness.running.method import Guarantee, Method, Run
 
+if TYPE_CHECKING:
+    from harness.methods.discrete.noisy.routes import Route
+
+LOOKING_PER_TABLE, LOOKING_PER_ENTRY = 3e4, 100  # operations to recognise gates
+CLEAR_GAIN = 30  # more than a search for orders usually wins over a greedy one
 PACE_SHARE = 0.1  # of the time, after which the pace is believed
 # The pace varies, so a near miss is given its chance; but not for so long that `auto` has no
 # time left for a sampler. The allowance falls to nothing at this share of the time.
@@ -49,9 +57,36 @@ class Exact(Method[DiscreteProblem]):
         return Cost(planning_operations(problem.graph) if problem.task == MAP else 0.0, 0.0)
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
-        parts = Planner(budget, seed, self.max_table).parts(problem)
+        planner, survey, route = Planner(budget, seed, self.max_table), None, None
+        if problem.task != MAP and (np.diff(problem.model.factors.first_arc) > 2).any():
+            survey = planner.survey(problem)
+            is_within = survey.whole.order.log_largest <= log(self.max_table or inf) + 1e-12
+            rough = survey.whole.operations if is_within else inf
+            route = _route_by_gates(problem, planner, rough)
+            if route and CLEAR_GAIN * route.operations < rough:
+                return _ExactRun(*route, budget)
+        try:
+            parts = planner.parts(problem, survey)
+        except Declined:
+            if not route:
+                raise
+            return _ExactRun(*route, budget)
+        operations = sum(plan.operations for _, plan in parts if plan)
+        if route and route.operations < operations:
+            return _ExactRun(*route, budget)
         work = _decode(problem, *parts) if problem.task == MAP else _marginalise(problem, parts)
-        return _ExactRun(work, sum(plan.operations for _, plan in parts if plan), budget)
+        return _ExactRun(work, operations, budget)
+
+
+def _route_by_gates(problem: DiscreteProblem, planner: Planner, rough: float) -> "Route | None":
+    """Look for noisy-MAX gates only where that costs little beside the junction tree."""
+    tables = problem.model.factors
+    looking = LOOKING_PER_TABLE * tables.factor_count + LOOKING_PER_ENTRY * len(tables.log_table)
+    if CLEAR_GAIN * looking > rough or looking > planner.max_operations:
+        return None
+    with untimed():  # imported late, as few queries need it
+        from harness.methods.discrete.noisy.routes import noisy_route
+    return noisy_route(problem, planner, rough)
 
 
 def exact_draws(
@@ -127,8 +162,9 @@ class _ExactRun(Run):
                 raise Declined(f"needs about {seconds:.2g} s on this machine, not {self._budget}")
         pause = self._done + STRETCH_OPERATIONS
         try:
-            while self._done < pause:
-                self._done += next(self._work)
+            # Work that counts no operations is set-up, which the pace leaves out.
+            while self._done < pause and (operations := next(self._work)):
+                self._done += operations
         except StopIteration as stop:
             self._estimate: Estimate = stop.value
             self.finished = True

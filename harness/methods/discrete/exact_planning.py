@@ -4,7 +4,6 @@ from contextlib import suppress
 from math import exp, inf, log
 from typing import NamedTuple
 
-import numpy as np
 from numpy.random import SeedSequence
 
 from harness.errors import Declined
@@ -42,7 +41,9 @@ class Planner:
     def __init__(self, budget: Budget, seed: SeedSequence, max_table: int | None = None) -> None:
         self._seconds, self._memory = budget.seconds or budget.solving_seconds, budget.memory
         self._operations = max(self._seconds * OPERATIONS_PER_SECOND, UNNOTICED_OPERATIONS)
-        self._seed, self._max_table = seed, max_table
+        self._seed, self.max_table = seed, max_table
+        self.max_operations = WORK_SHARE * self._operations
+        self.max_bytes = TABLE_SHARE * self._memory
 
     def plan(
         self,
@@ -65,9 +66,9 @@ class Planner:
         size = f"a table of {exp(order.log_largest):.3g} entries"
         if order.log_largest == inf:
             size = "tables far beyond that"
-        if self._max_table and order.log_largest > log(self._max_table) + 1e-12:
-            raise Declined(f"max_table is {self._max_table:,}, and the junction tree needs {size}")
-        limits = TABLE_SHARE * self._memory, WORK_SHARE * operations
+        if self.max_table and order.log_largest > log(self.max_table) + 1e-12:
+            raise Declined(f"max_table is {self.max_table:,}, and the junction tree needs {size}")
+        limits = self.max_bytes, WORK_SHARE * operations
         if order.log_largest < inf and (plan := plan_buckets(graph, order, *limits, downward_cost)):
             return plan
         raise Declined(
@@ -88,18 +89,19 @@ class Planner:
         plan = self.plan(graph, share=share, downward_cost=downward_cost, first_pass=first_pass)
         return Part(simplified, plan)
 
-    def parts(self, problem: DiscreteProblem) -> list[Part]:
+    def survey(self, problem: DiscreteProblem) -> Splitter:
+        """Price the marginals by one greedy order. `parts` can go on from that."""
+        needed = ancestral_closure(problem, problem.is_asked)
+        return Splitter(problem, needed, self._first_pass, self.max_table)
+
+    def parts(self, problem: DiscreteProblem, survey: Splitter | None = None) -> list[Part]:
         """Return parts that each hold all the evidence, and together all that is asked."""
         if problem.task == MAP:
             return [self.part(simplify(problem), downward_cost=0.0)]
-        if not problem.is_directed:
+        if not (problem.is_directed or survey):
             return [self.part(simplify(problem))]
-        asked = np.ones(len(problem.free), bool)
-        if problem.wanted:
-            asked = np.isin(problem.free, problem.wanted)
-        needed = ancestral_closure(problem, asked)
-        splitter = Splitter(problem, needed, self._first_pass, self._max_table)
-        if groups := splitter.cheaper_groups(self._operations):
+        splitter = survey or self.survey(problem)
+        if problem.is_directed and (groups := splitter.cheaper_groups(self._operations)):
             total = sum(group.operations for group in groups)
             with suppress(Declined):
                 return [
@@ -112,4 +114,4 @@ class Planner:
         return find_order(graph, 0.0, self._seed, log_cap=self._log_cap(self._operations))
 
     def _log_cap(self, operations: float) -> float:
-        return min(LOG_HOPELESS, log(min(operations, self._max_table or inf) * SEARCH_GAIN))
+        return min(LOG_HOPELESS, log(min(operations, self.max_table or inf) * SEARCH_GAIN))

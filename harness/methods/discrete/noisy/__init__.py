@@ -1,0 +1,1 @@
+"""Inference that uses the structure of noisy-OR and noisy-MAX gates."""
