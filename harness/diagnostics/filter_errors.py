@@ -12,6 +12,7 @@ from harness.estimate import Flags, Floats
 NEARBY_STEPS = 3  # each way
 PSEUDO_COUNT = 3.0  # draws added to each tail: one that is too thin has too small an error as well
 SQUARES_VARIANCE = 3.0  # a normal law has 2, but a variance that is too small shrinks its own error
+WIDE_STEPS = 0.9  # the quantile of the variances that stands for a step with several modes
 RARE = 0.02  # a CDF nearer to 0 or 1 says little of the effective draws
 
 
@@ -35,4 +36,8 @@ def least_errors(values: Floats, errors: Floats, kinship: Floats, is_whole: Flag
     # A whole number may have a neighbouring value that is too rare for any particle to hold.
     is_whole = is_whole & variances.any(axis=1)
     spreads[is_whole, :, :2] = (np.minimum(variances, 0.25) + one_draw)[is_whole, :, None]
+    # A mode that no draw reached may hold a few draws' worth, as far off as other steps' modes.
+    distance = 2 * np.sqrt(np.quantile(variances, WIDE_STEPS, axis=1, keepdims=True))
+    for column, power in enumerate((2, 4)):
+        spreads[..., column] += PSEUDO_COUNT**2 * one_draw * distance**power
     return np.sqrt(np.maximum(spreads, 0) * one_draw[..., None])

@@ -116,7 +116,7 @@ class Portfolio(Run):
         self._answer = best or self._answer
         if not (best and best.is_close_enough):
             yield from self._race(rivals)
-            if best:
+            if best and rivals:
                 self._pilots[:0] = [each for each in early if each not in self._pilots]
                 self._answer = min(self._answer or best, best, key=lambda result: result.rank)
 

@@ -139,7 +139,7 @@ def lay_grid(
     # The spacing is even as far as a normal law would reach. Heavier tails need most of the
     # nodes to be in the bulk, so there it widens sooner.
     centre, reach = (low + high) / 2, (high - low) * np.sqrt(depth / 8)
-    scale = max(reach * min(4 * reach / np.ptp(ends), 1), (high - low) / 2)
+    scale = max(reach * min(12 * reach / np.ptp(ends), 1), (high - low) / 2)
     spreads = masses * (points - centre) ** 2
     is_far = np.abs(points - centre) > 1e4 * (high - low)
     if spreads[is_far].sum() > MAX_TAIL_SHARE * spreads.sum() or not scale > 0:

@@ -74,8 +74,8 @@ class RecursionRun(Run):
     def __init__(self, method: Recursion, problem: SequentialProblem, budget: Budget) -> None:
         self._problem, self._budget, model = problem, budget, problem.model
         self._allowed = budget.operations(model.steps * model.operations)
-        if budget.samples:  # it draws none, so however few they are, it gets its usual time
-            self._allowed = max(self._allowed, method.default_seconds * OPERATIONS_PER_SECOND)
+        if budget.samples:  # it draws none, so their number sets no limit
+            self._allowed = max(self._allowed, budget.solving_seconds * OPERATIONS_PER_SECOND)
         self._done = self._left = self._spent = 0.0
         self._expected = np.zeros((2, len(problem.expectations.names), model.steps))
         self._work = self._steps(method.recurse(model, budget))
