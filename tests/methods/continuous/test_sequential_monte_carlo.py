@@ -81,6 +81,22 @@ def test_a_small_support_is_found_from_the_start():
     assert estimate.reliable and abs(gap) < 4 * estimate.log_evidence_standard_error < 0.1
 
 
+def test_a_start_in_a_corner_of_the_support_will_do():
+    def exponentials(x):
+        return np.where((x >= 0).all(axis=1), -x.sum(axis=1), -np.inf)
+
+    estimate = run(SMC, load_problem({"log_density": exponentials, "start": [0.0] * 5}), 100_000)
+    assert abs(estimate.log_evidence) < 4 * estimate.log_evidence_standard_error < 0.2
+
+
+def test_a_ridge_is_not_taken_for_ever_more_modes():
+    def shell(x):
+        return -0.5 * ((np.linalg.norm(x, axis=1) - 5) / 0.3) ** 2
+
+    estimate = run("auto", load_problem({"log_density": shell, "start": [1.0] * 3}), 30_000)
+    assert estimate.reliable and abs(estimate.values[0]) < 4 * estimate.standard_errors[0]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_funnel_that_it_cannot_descend_is_doubted(seed):
     problem = load_problem("random-funnel", parameters={"dimension": 8, "spread": 3.0})

@@ -44,7 +44,8 @@ def refitted(fit: MixtureFit, points: Floats, weights: Floats) -> MixtureFit:
 
 def split(fit: MixtureFit, points: Floats, weights: Floats, rng: Generator) -> MixtureFit:
     """Halve each component that holds enough particles, where that gains 2 nats a parameter."""
-    size, parts, room = fit.dimension, [], MAX_SPLIT_COMPONENTS - len(fit.parts)
+    size, room = fit.dimension, MAX_SPLIT_COMPONENTS - len(fit.parts)
+    parts: list[MixtureComponent] = []
     nearest = fit.log_parts(points).argmax(axis=0)
     for index, part in enumerate(fit.parts):
         own, shares = points[:, nearest == index], weights[nearest == index]

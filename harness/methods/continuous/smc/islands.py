@@ -11,6 +11,7 @@ import numpy as np
 from harness.diagnostics.codes import Code
 from harness.diagnostics.pareto import MAX_PARETO_K, MAX_STUDENT_K, WeightTail
 from harness.diagnostics.weights import WeightSums
+from harness.errors import NoAnswer
 from harness.estimate import Doubt, Estimate, Floats, Statistic
 from harness.methods.continuous.independent import IndependentRun
 from harness.methods.continuous.laplace.mixture import checked
@@ -53,7 +54,11 @@ class IslandRun(IndependentRun):
         )
         self.moves = 1 + sum(len(temperature.steps) for temperature in ladder)  # of each particle
         if budget.samples:
-            each = max(budget.samples // (self.moves * ISLANDS), 1)
+            if not (each := budget.samples // (self.moves * ISLANDS)):
+                raise NoAnswer(
+                    f"{budget} do not take one particle on each of {ISLANDS} islands to the "
+                    f"target. Try at least {self.moves * ISLANDS * MIN_ISLAND:,} samples."
+                )
             budget = replace(budget, samples=each * ISLANDS)
         each_move = move_operations(operations, problem.model.dimension, len(self._fit.parts))
         super().__init__(problem, budget, self._tempered, self.moves * each_move, ISLANDS)

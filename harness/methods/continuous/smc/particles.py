@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.estimate import Floats
+from harness.estimate import Flags, Floats
 from harness.kernels.compiler import kernel
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.laplace.mixture import MixtureFit
@@ -96,8 +96,13 @@ class Particles:
         It is a Crank-Nicolson step within the particle's own component, so it suits the width of
         each mode. A Student law is a normal one of random scale, and that scale is drawn first.
         """
-        rng, (size, count), freedom = self._noise.rng, self.points.shape, fit.degrees_of_freedom
-        is_jump = rng.random(count) < JUMP_SHARE
+        rng, size, count, freedom = (
+            self._noise.rng,
+            fit.dimension,
+            self.count,
+            fit.degrees_of_freedom,
+        )
+        is_jump: Flags = rng.random(count) < JUMP_SHARE
         steps = np.where(is_jump, 1.0, np.minimum(2 * step * rng.random(count), 1.0))
         kept, noise = np.sqrt(1 - steps**2), self._noise.normal(size, count)
         noise *= steps / np.sqrt(rng.chisquare(freedom + size * ~is_jump))
@@ -119,8 +124,8 @@ class Particles:
         self.points = np.where(is_accepted, proposed, self.points)
         self.log_target = np.where(is_accepted, log_target, self.log_target)
         self._log_reference = np.where(is_accepted, log_reference, self._log_reference)
-        jumps, jumped = np.count_nonzero(is_jump), np.count_nonzero(is_jump & is_accepted)
-        stepped = np.count_nonzero(is_accepted) - jumped
+        jumps, jumped = int(is_jump.sum()), int((is_jump & is_accepted).sum())
+        stepped = int(is_accepted.sum()) - jumped
         memory = np.where(is_accepted, kept, 1.0)
         return Moved(memory, jumped / max(jumps, 1), stepped / max(count - jumps, 1))
 

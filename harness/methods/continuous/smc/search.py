@@ -106,7 +106,7 @@ class Search:
         particles = self._particles(self.fit, count)
         found = yield from self._temper(particles, self.fit)
         fit, weights = found.fit, particles.weights
-        is_good = len(found.ladder) == 1 and count * weights @ weights < 1 / GOOD_EFFICIENCY
+        is_good = len(found.ladder) == 1 and float(count * weights @ weights) < 1 / GOOD_EFFICIENCY
         if not is_good:
             fit = split(fit, particles.points, weights, self.noise.rng)
             fit = scaled_to(refitted(fit, particles.points, weights), particles.log_evidence)
@@ -135,6 +135,8 @@ class Search:
             particles = self._particles(reference, self.count)
             if np.isfinite(particles.log_target).mean() >= MIN_POSSIBLE_SHARE:
                 return particles, reference
+            if np.isfinite(particles.log_target).any():  # the start may lie in a corner
+                start = particles.points[:, particles.log_target.argmax()]
         checked(model, model.log_density(particles.points), particles.points)
         raise NoAnswer(
             f"{model.name}: the density is zero at nearly all the points tried. Check that the "
@@ -148,7 +150,8 @@ class Search:
         for _ in range(MAX_TEMPERATURES):
             visited.append((particles.points, particles.log_target))
             particles.reweight(particles.next_beta())
-            ladder.append(Temperature(particles.beta, steps := []))
+            steps: list[float] = []
+            ladder.append(Temperature(particles.beta, steps))
             if refits:
                 fit = refitted(fit, particles.points, weights := particles.weights)
                 if is_poor:
@@ -210,15 +213,21 @@ class Search:
         starts = starts[:, ~rises_to(self._surface, starts, centres[:, order])]
         while starts.size and failed < MAX_FAILED_CLIMBS and len(self._modes) < MAX_MODES:
             assert self.fit is not None
-            known = self.fit.centres
+            known = self.fit
             mode = shape_at(self._surface, climb(self._surface, starts[:, 0], self.parts[0].root))
             if not self.add(mode):
                 failed += 1
             elif self._modes[-1].log_mass > log_total(self.fit) + MIN_NOTABLE_LOG_MASS:
-                self.discoveries += not rises_to(self._surface, known, mode.centre).any()
+                self.discoveries += self._is_beyond(known, mode.centre)
             if (starts := starts[:, 1:]).size:
                 starts = starts[:, ~rises_to(self._surface, starts, mode.centre)]
             yield
+
+    def _is_beyond(self, fit: MixtureFit, mode: Floats) -> bool:
+        """Tell a mode across a valley, and out of the fit's reach, from one more on a ridge."""
+        covered = log_total(fit) + fit.log_density(mode[:, None])[0]
+        is_covered = self._surface.height(mode) < covered + MIN_EXCESS
+        return not (is_covered or rises_to(self._surface, fit.centres, mode).any())
 
     @property
     def parts(self) -> tuple[MixtureComponent, ...]:
