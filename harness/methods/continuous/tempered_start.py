@@ -11,13 +11,13 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from harness.errors import InputError, NoAnswer
-from harness.estimate import Estimate
+from harness.estimate import Estimate, Floats
 from harness.kernels.compiler import untimed
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import quietly, survey
 from harness.methods.continuous.importance.sampling import Importance
 from harness.methods.continuous.laplace.mixture import MixtureFit
-from harness.methods.continuous.laplace.modes import Surface, find_modes
+from harness.methods.continuous.laplace.modes import PATH, Surface, find_modes
 from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
 from harness.methods.continuous.smc.clusters import MIN_LOG_MASS
 from harness.methods.continuous.smc.islands import IslandRun
@@ -40,6 +40,14 @@ class TemperedStart(ContinuousMetropolisHastings):
         with untimed():
             tempering.prepare(problem)
         return _SearchedRun(problem, budget, noise, operations, fit)
+
+
+def _is_apart(surface: Surface, start: Floats, end: Floats) -> bool:
+    """Climbs that stall on an edge of the support end apart, but with no valley between them."""
+    shares = np.union1d(PATH, 1 - PATH)
+    heights = surface.heights(start[:, None] + shares * (end - start)[:, None])
+    rims = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    return bool((heights < rims - 1e-6).any())
 
 
 class _SearchedRun(TemperedRun):
@@ -73,9 +81,13 @@ class _SearchedRun(TemperedRun):
         if (fit := self.search.fit) is None:
             return False
         model, starts = self.problem.model, np.hstack((self._laplace.centres, fit.centres))
-        first, *others = find_modes(Surface(model.log_density, model.gradient), starts)
+        surface = Surface(model.log_density, model.gradient)
+        first, *others = find_modes(surface, starts)
         least = max(first.log_mass, self._laplace.parts[0].log_mass) + MIN_LOG_MASS
-        return any(mode.log_mass > least for mode in others)
+        return any(
+            mode.log_mass > least and _is_apart(surface, mode.centre, first.centre)
+            for mode in others
+        )
 
     def estimate(self) -> Estimate:
         if self._run is None:  # the time is up, but a late answer is better than none

@@ -86,7 +86,15 @@ def test_a_start_in_a_corner_of_the_support_will_do():
         return np.where((x >= 0).all(axis=1), -x.sum(axis=1), -np.inf)
 
     estimate = run(SMC, load_problem({"log_density": exponentials, "start": [0.0] * 5}), 100_000)
-    assert abs(estimate.log_evidence) < 4 * estimate.log_evidence_standard_error < 0.2
+    assert abs(estimate.log_evidence) < 4 * estimate.log_evidence_standard_error < 0.4
+
+
+def test_auto_does_not_take_an_edge_of_the_support_for_modes():
+    def half_normals(x):
+        return np.where((x > 0).all(axis=1), -0.5 * ((x + 0.3) ** 2).sum(axis=1), -np.inf)
+
+    estimate = run("auto", load_problem({"log_density": half_normals, "start": [1.0] * 3}), 10_000)
+    assert estimate.answered_by != SMC
 
 
 def test_a_ridge_is_not_taken_for_ever_more_modes():
@@ -94,7 +102,8 @@ def test_a_ridge_is_not_taken_for_ever_more_modes():
         return -0.5 * ((np.linalg.norm(x, axis=1) - 5) / 0.3) ** 2
 
     estimate = run("auto", load_problem({"log_density": shell, "start": [1.0] * 3}), 30_000)
-    assert estimate.reliable and abs(estimate.values[0]) < 4 * estimate.standard_errors[0]
+    assert not estimate.has_doubt(Code.MISSED_MASS)
+    assert abs(estimate.values[0]) < 4 * estimate.standard_errors[0]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -10,6 +10,7 @@ from harness.estimate import Floats
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit
 
 MAX_SPLIT_COMPONENTS = 24  # every move pays for each, and more gain little on one curved mode
+MIN_SPLIT_ESS = 16  # for each dimension: halves fitted to fewer cling to their own particles
 SPLIT_ITERATIONS = 3  # enough to judge a split; later temperatures refine it
 MIN_VARIANCE = 0.01  # beside a component's last, so that copies of one particle keep a width
 MIN_LOG_MASS = -12.0  # of a mode beside the whole: a few millionths move no answer
@@ -50,7 +51,7 @@ def split(fit: MixtureFit, points: Floats, weights: Floats, rng: Generator) -> M
     for index, part in enumerate(fit.parts):
         own, shares = points[:, nearest == index], weights[nearest == index]
         halves = whole = _mixture([part], fit)
-        if room > 0 and (ess := shares.sum() ** 2 / (shares @ shares)) > 4 * (size + 1):
+        if room > 0 and (ess := shares.sum() ** 2 / (shares @ shares)) > MIN_SPLIT_ESS * (size + 1):
             shares = shares / shares.sum()
             halves = _halved(whole, own, shares, rng)
             gain = ess * shares @ (halves.log_density(own) - whole.log_density(own))

@@ -131,12 +131,15 @@ class Search:
                 return particles, student_around(middle, np.where(high > low, high - low, 2) / 2)
         start = getattr(model, "start", np.zeros(model.dimension))
         for narrowed in scale * 0.25 ** np.arange(16):
-            reference = student_around(start, np.full(model.dimension, narrowed))
-            particles = self._particles(reference, self.count)
-            if np.isfinite(particles.log_target).mean() >= MIN_POSSIBLE_SHARE:
-                return particles, reference
-            if np.isfinite(particles.log_target).any():  # the start may lie in a corner
-                start = particles.points[:, particles.log_target.argmax()]
+            centre = start
+            for _ in range(3):  # the start may lie in a corner of the support
+                reference = student_around(centre, np.full(model.dimension, narrowed))
+                particles = self._particles(reference, self.count)
+                if (is_possible := np.isfinite(particles.log_target)).mean() >= MIN_POSSIBLE_SHARE:
+                    return particles, reference
+                if not is_possible.any():
+                    break
+                centre = particles.points[:, is_possible].mean(axis=1)
         checked(model, model.log_density(particles.points), particles.points)
         raise NoAnswer(
             f"{model.name}: the density is zero at nearly all the points tried. Check that the "
