@@ -8,7 +8,7 @@ from harness.errors import Declined, InputError
 from harness.running.costs import OPERATIONS_PER_SECOND, STRETCH_OPERATIONS
 
 MIN_STRETCHES = 40  # so that stopping between two misses the limit by about 1%
-UNNOTICED_SECONDS = 0.5  # an overrun that is better than no answer
+UNNOTICED_SECONDS = 0.5  # a wait that is better than no answer, however small the budget
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Budget:
     def require_set_up(self, operations: float) -> None:
         """Decline when setting up alone would overrun the time, by enough for a user to notice."""
         needed = operations / OPERATIONS_PER_SECOND
-        if self.seconds and needed > self.seconds + UNNOTICED_SECONDS:
+        if self.seconds and needed > max(self.seconds, UNNOTICED_SECONDS):
             raise Declined(f"needs about {needed:.2g} s to set up for this model, and has {self}")
 
     def require_memory(self, needed: float, purpose: str, advice: str) -> None:

@@ -18,7 +18,7 @@ from harness.running.threads import cores
 
 MAX_SERIES_POINTS = 200  # as many as a chart can show
 # Of the time. A slower summary overruns it, since there would else be little to sum up.
-MAX_SUMMARY_SHARE = 0.25
+MAX_SUMMARY_SHARE = 0.4
 
 
 def trial_seed(

@@ -14,6 +14,7 @@ from harness.estimate import Flags, Floats, Integers
 from harness.kernels.compiler import kernel
 
 MIN_RATE = 0.01  # of swaps taken or refused: a short round cannot measure less
+MAX_LOWER_POWER = 1 - 1e-9  # only the top rung is the target, which may forbid the others' states
 
 
 class Ladders(NamedTuple):
@@ -85,8 +86,7 @@ def respaced(powers: Floats, barrier: Floats, rungs: int) -> tuple[Floats, Integ
     places = np.interp(np.linspace(0, distances[-1], rungs), distances, old)
     # Powers tend to grow geometrically, where a straight line between two would overshoot.
     spaced = powers[1] * np.expm1(np.interp(places, old, np.log1p(powers / powers[1])))
-    spaced[-1] = 1.0
-    return spaced, places.round().astype(np.int64)
+    return np.append(np.minimum(spaced[:-1], MAX_LOWER_POWER), 1.0), places.round().astype(np.int64)
 
 
 def stepping_stones(stones: Floats) -> tuple[float, float]:

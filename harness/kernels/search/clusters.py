@@ -46,7 +46,7 @@ def clusters_of(
     One on which they all agree is held, or with `flips` may move each variable to its next state.
     """
     groups = np.empty(pool.shape[::-1], np.int64)
-    choices = np.zeros((len(cardinality), max(2, min(len(pool), cardinality.max()))), np.int64)
+    choices = np.zeros((len(cardinality), max(2, min(len(pool), int(cardinality.max())))), np.int64)
     counts = _group(cardinality, pool, groups, choices)
     cluster, roots = _join(*neighbours, groups, (counts > 1) | flips)
     return Clusters(cluster, np.maximum(counts[roots], 2), choices)

@@ -70,9 +70,9 @@ class DiscreteProblem(Problem):
     def marginals(self) -> Quantities:
         free, variable = self.free.tolist(), owners_of(self.first_state)
         return Quantities(
-            variables=tuple(self.model.variables[index] for index in free),
+            variables=tuple(map(self.model.variables.__getitem__, free)),
             variable=variable,
-            state=tuple(chain.from_iterable(self.model.states[index] for index in free)),
+            state=tuple(chain.from_iterable(map(self.model.states.__getitem__, free))),
             statistic=np.full(len(variable), Statistic.PROBABILITY, np.int8),
             asked=self.is_asked[variable],
         )

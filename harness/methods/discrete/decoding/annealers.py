@@ -167,7 +167,7 @@ class LaneAnnealer(Annealer):
         add_terms(product_steps(graph), 0, lanes.states, lanes.rows, lanes.log_weights)
         self._groups = [
             _Group(
-                Lanes(*(field.take(own, axis=-1) for field in lanes)),
+                Lanes._make(field.take(own, axis=-1) for field in lanes),
                 lanes.states[:, 0].astype(np.int64),
                 np.array([-np.inf, 0.0]),
             )

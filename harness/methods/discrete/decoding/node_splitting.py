@@ -48,6 +48,7 @@ class NodeSplitting(Decoder[DecodingRun]):
         return Cost(max(3 * planning_operations(graph), tables) / PLAN_SHARE)
 
     def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
+        budget.require_set_up(3 * planning_operations(best.graph))
         return _Splitting(best, budget, self.max_table or inf)
 
 

@@ -27,6 +27,7 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.chains import MIN_CHAINS, ChainRun
 from harness.running.costs import VECTOR_LANES
+from harness.running.driver import MAX_SUMMARY_SHARE
 from harness.running.threads import map_threaded
 
 GROUP_LANES, CACHE_BYTES = 128, 2**20  # of one thread; half as many if their tables would not fit
@@ -56,13 +57,19 @@ def chains_for(
     most = min(most, budget.memory // max(2 * transition.workspace, BYTES_PER_CELL * cells, 1))
     long_enough = sweeps / max(2 * (burn_in or 0), 1)
     lanes = min(sqrt(sweeps) / 3, most, MAX_TALLY_CELLS / max(cells, 1), long_enough)
-    if budget.seconds:
-        lanes = max(lanes, min(VECTOR_LANES, most))
+    if budget.seconds:  # a whole vector costs little more to move, but it must be summed up too
+        is_affordable = summary_seconds(cells, VECTOR_LANES) < MAX_SUMMARY_SHARE * budget.seconds
+        lanes = max(lanes, min(VECTOR_LANES, most) if is_affordable else 0)
     chains = int(lanes if lanes < VECTOR_LANES else lanes // VECTOR_LANES * VECTOR_LANES)
     chains = max(chains, MIN_CHAINS)
     if budget.samples and burn_in and budget.samples // chains <= burn_in:
         return max(1, int(long_enough))
     return chains
+
+
+def summary_seconds(cells: int, chains: int) -> float:
+    """Pooling costs about as much again as eight chains."""
+    return SECONDS_PER_CELL * cells * (chains + 8)
 
 
 def lanes_at(view: Simplified, assignments: Integers, seed: SeedSequence) -> Lanes:
@@ -100,7 +107,7 @@ class LaneRun(ChainRun):
             sums = np.zeros((self.segments, len(view.quantities), lanes.states.shape[1]))
             self._groups.append(Group(first, lanes, transition.sweeper(lanes), sums))
         self._is_uncertain = uncertain_states(problem.quantities, possible_in(view))
-        self.summary_seconds = SECONDS_PER_CELL * len(view.settled) * (self.count + 8)
+        self.summary_seconds = summary_seconds(len(view.settled), self.count)
         self._kept, traced = KeptDraws(problem, view), min(KEPT_CHAINS, self.count)
         shape = traced, min(KEPT_DRAWS, self._kept.max_draws // traced), len(self._kept.variables)
         self._trace = np.zeros(shape, lanes.states.dtype)

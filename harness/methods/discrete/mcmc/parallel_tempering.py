@@ -23,6 +23,7 @@ from harness.kernels.sampling.step_plan import blanket_steps, product_steps, ste
 from harness.kernels.search.constraints import find_states, has_zeros
 from harness.kernels.search.simplify import simplify
 from harness.methods.discrete.kept import KeptDraws, possible_in, states_in
+from harness.methods.discrete.mcmc.lanes import summary_seconds
 from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEPT_DRAWS
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
@@ -35,7 +36,7 @@ from harness.running.phases import SET_UP_SHARE
 from harness.running.tempering import ADVICE, SCANS_PER_RUNG, TemperingRun, ladders_for
 
 MAX_TEMPERATURES = 1000  # a round trip would take longer than any budget
-SET_UP_SWEEPS = 300  # what planning, the first scans and the summary cost
+SET_UP_SWEEPS = 200  # what planning, the first scans and the summary cost
 LANES, STARTS, FEASIBLE = range(3)  # streams
 
 
@@ -123,6 +124,7 @@ class _Run(TemperingRun):
             np.zeros((self.segments + 1, len(view.quantities), len(ladders.round_trips)))
             for ladders in self.ladders
         ]
+        self.summary_seconds = summary_seconds(len(view.settled), count)
         self._kept, traced = KeptDraws(problem, view), min(KEPT_CHAINS, count)
         shape = traced, min(KEPT_DRAWS, self._kept.max_draws // traced), len(self._kept.variables)
         self._trace, self._recorded = np.zeros(shape, self._lanes[0].states.dtype), 0

@@ -6,7 +6,7 @@ from harness.errors import Declined
 from harness.estimate import Flags, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.messages.propagation import plan_sweep
-from harness.problems.discrete.factors import Factors, gather_runs, starts_of
+from harness.problems.discrete.factors import Factors, starts_of
 
 BYTES_PER_ENTRY = 40  # the copies and the indices that `side_by_side` makes
 BYTES_PER_STATE = 400  # mostly the optimiser's history
@@ -59,7 +59,17 @@ def side_by_side(graph: Factors, forests: Flags) -> Factors:
 def _runs_in_order(
     starts: Integers, items: np.ndarray, order: Integers
 ) -> tuple[Integers, np.ndarray]:
-    return starts_of(np.diff(starts)[order]), items[gather_runs(starts, order)[0]]
+    ordered = np.empty_like(items)
+    _copy_runs(starts, items, order, ordered)
+    return starts_of(np.diff(starts)[order]), ordered
+
+
+@kernel(_nrt=False)
+def _copy_runs(starts: Integers, items: np.ndarray, order: Integers, ordered: np.ndarray) -> None:
+    place = 0
+    for run in order:
+        for item in range(starts[run], starts[run + 1]):
+            ordered[place], place = items[item], place + 1
 
 
 @kernel(_nrt=False)

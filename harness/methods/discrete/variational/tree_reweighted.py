@@ -29,6 +29,7 @@ from harness.running.method import Run, Trait
 HISTORY = 8  # the usual value for L-BFGS
 LONGEST_SHIFT = 20.0  # nats in one step: beyond that, marginals saturate and show no curvature
 MIN_CURVATURE = 1e-6  # so that a state of no probability takes no endless step
+SET_UP_OPERATIONS_PER_ENTRY = 200  # of a forest's tables: to lay them out, and for one pass
 MAX_FORESTS = 1000  # each is a copy of the variables, so more is surely a slip
 
 
@@ -58,6 +59,8 @@ class _TreeReweightedRun(VariationalRun):
     def __init__(self, method: TreeReweighted, problem: DiscreteProblem, budget: Budget) -> None:
         super().__init__(method, problem, budget)
         forests = covering_forests(self.graph, method.forests, budget.memory)
+        entries = float(forests.sum(axis=0) @ np.diff(self.graph.first_entry))
+        budget.require_set_up(SET_UP_OPERATIONS_PER_ENTRY * entries)
         self._count, self._forests = len(forests), side_by_side(self.graph, forests)
         self._messages = new_messages(self._forests)
         self._order = np.arange(self._forests.factor_count)
