@@ -36,7 +36,7 @@ ADVICE = "Try a larger budget."
 def ladders_for(budget: Budget, sweeps: float, rungs: int) -> int:
     """More ladders give better error bars, but each needs round trips of its own."""
     lengths = sweeps / (SCANS_PER_RUNG * (GROUP * rungs) ** 2)  # of one group, in ample runs
-    groups = min(int(lengths**0.25), 4 if budget.samples else max(2, budget.threads))
+    groups = min(int(lengths**0.25 + 0.5), 4 if budget.samples else max(2, budget.threads))
     return max(MIN_CHAINS, groups * GROUP)
 
 
