@@ -64,8 +64,8 @@ class _Annealing(Run):
         if method.scan and model.dimension <= MAX_SCANNED_DIMENSION:
             meter = Meter(self._surface.function, budget.part(SCAN_SHARE))
             with suppress(Spent):
-                # Half, since the climbs from its peaks take about as many again.
-                size = min(meter.affordable(model, noise.rng) / 2, MAX_SCAN)
+                # A third, since its climbs and further rounds may take twice as many again.
+                size = min(meter.affordable(model, noise.rng) / 3, MAX_SCAN)
                 peaks, _ = scan(model, meter, noise.rng, int(size), self._points[:, :1])
                 self._points[:, 0] = peaks.points[:, peaks.heights.argmax()]
             self.samples = meter.samples

@@ -37,7 +37,7 @@ MAX_DEVIATIONS = 5.0  # between two rules, in their errors
 FIRST_RULE_SHARE = 0.9  # if the first rule takes more, the rest is left for another method
 CROWDED = Doubt(
     Code.MISSED_MASS,
-    "The density has more peaks than a scan could climb, so the highest may have been missed. "
+    "The density has more peaks than the scan could find or climb, so it may have missed some. "
     "Raise the budget.",
 )
 

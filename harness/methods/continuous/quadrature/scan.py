@@ -29,6 +29,7 @@ MAX_NEIGHBOURS = 32  # in five dimensions a slope then seldom passes for a peak
 FIRST_SWEEPS, LAST_SWEEPS = 4, 40  # for every peak, and then for those that matter
 RIDGE_DROP = 0.15  # in log density, a width along both axes from a peak; 1 on a round one
 RIDGE_SHARE = 0.75  # of the peaks: separate ones that slant can pass for a ridge's, but not so many
+MAX_ROUNDS, NEW_WIDTHS = 3, 4.0  # over the mass found; a peak that far from all the others is new
 MIN_RIVALS, RIVAL_DEPTH = 3, 10.0  # peaks that near in log mass look like the best of mere noise
 POINTS_A_CLIMB = 30  # of the scan, for each dimension: climbing then costs less than scanning
 MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one moves no variance
@@ -36,7 +37,7 @@ MIN_LOG_MASS = -40.0  # beside the heaviest peak's. Even far out, a lighter one 
 
 class Scan(NamedTuple):
     summits: Summits  # heaviest first
-    is_crowded: bool  # with more peaks than it could climb, and none that stands far above the rest
+    is_crowded: bool  # it had more peaks than it could climb, or its last round still found one
 
 
 def scan(
@@ -77,13 +78,38 @@ def scan(
             "possible, or give the model a starting point inside its support."
         )
     found = _heaviest(log_density, found, count)
-    centre, spread = extent(found)
-    # Ten deviations each way, and nearly evenly.
-    around = peaks(lambda cube: centre + 6 * spread * np.sinh(2.6 * cube - 1.3), SHARES[2])
-    found = _heaviest(log_density, joined(found, around), count)
-    rivals = found.take(log_masses(found) > log_masses(found)[0] - RIVAL_DEPTH)
-    is_crowded = not all(are_whole) and len(rivals.heights) >= MIN_RIVALS
-    return Scan(found, bool(is_crowded and on_ridges(log_density, rivals).mean() < RIDGE_SHARE))
+    for rounds in range(MAX_ROUNDS):
+        earlier = found
+        found = _heaviest(log_density, joined(found, peaks(_around(found), SHARES[2])), count)
+        rivals = _rivals(log_density, found)
+        if len(rivals.heights) < 2 or on_ridges(log_density, rivals).mean() >= RIDGE_SHARE:
+            return Scan(found, False)
+        if not all(are_whole) and len(rivals.heights) >= MIN_RIVALS:
+            break
+        # Where there are several modes there may be more, so look until a round finds none.
+        gaps = np.abs(rivals.points[..., None] - earlier.points[:, None]) / rivals.widths[..., None]
+        is_new = (gaps > NEW_WIDTHS).any(axis=0).all(axis=1)
+        if rounds and not is_new.any():
+            return Scan(found, False)
+    return Scan(found, True)
+
+
+def _rivals(log_density: LogDensity, summits: Summits) -> Summits:
+    """Return the heaviest peak, and the heavy ones that lie across a valley from it."""
+    heavy = summits.take(log_masses(summits) > log_masses(summits)[0] - RIVAL_DEPTH)
+    first = heavy.points[:, :1]
+    between = [finite(log_density(first + share * (heavy.points - first))) for share in (0.3, 0.8)]
+    is_apart = np.minimum(*between) < np.minimum(heavy.heights, heavy.heights[0]) - RIDGE_DROP
+    return heavy.take(np.append(0, np.flatnonzero(is_apart)))
+
+
+def _around(summits: Summits) -> View:
+    """Cover ten widths of a peak and three deviations of the peaks' places, the middle best."""
+    summits = summits.take(log_masses(summits) > log_masses(summits)[0] - RIVAL_DEPTH)
+    centre = summits.points.mean(axis=1, keepdims=True)
+    reach = np.hypot(3 * summits.points.std(axis=1), 10 * np.median(summits.widths, axis=1))
+    reach = np.maximum(reach, 10 * summits.widths[:, 0])
+    return lambda cube: centre + reach[:, None] * np.sinh(3 * cube - 1.5) / np.sinh(1.5)
 
 
 def on_ridges(log_density: LogDensity, summits: Summits) -> Flags:
