@@ -26,8 +26,9 @@ from harness.running.method import Method
 from harness.truth.blinding import blinded, why_declined
 
 # A sampler holds hundreds of numbers for each quantity. Past this, a worker's hard limit on memory
-# is worth the second that it takes to start.
-MAX_UNGUARDED_QUANTITIES = 200_000
+# is worth the second that it takes to start. A brief run would feel that second, and has less time
+# in which to fill the memory.
+MAX_UNGUARDED_QUANTITIES, MAX_BRIEFLY_UNGUARDED, BRIEF_SECONDS = 200_000, 1_000_000, 5.0
 
 
 def query(
@@ -91,7 +92,8 @@ def answer_with(
     seed = trial_seed(given.seed, problem, method, budget)
     progress.begin(method.name, 100)
     handed = blinded(problem, given.seed)
-    if method.is_foreign or len(problem.quantities.variable) > MAX_UNGUARDED_QUANTITIES:
+    most = MAX_BRIEFLY_UNGUARDED if (seconds or inf) < BRIEF_SECONDS else MAX_UNGUARDED_QUANTITIES
+    if method.is_foreign or len(problem.quantities.variable) > most:
         estimate = _in_worker(method, handed, budget, seed, given.check, progress)
     else:
         estimate = drive(

@@ -104,6 +104,7 @@ class SharedIncumbent(Portfolio):
 
     def estimate(self) -> Estimate:
         self.wind_up()
-        if (best := self._best).value > -inf and not best.is_proven:
+        best = self._best
+        if best.value > best.polished and not best.is_proven:
             best.polish(best.states)  # the budget may have ended in the middle of a climb
         return replace(self._whole.estimate(), answered_by=self._finder)

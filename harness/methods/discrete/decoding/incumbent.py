@@ -36,6 +36,7 @@ class Incumbent:
         self.states = np.zeros(self.graph.variable_count, np.int64)
         self.value, self.bound = (-inf, inf) if self.graph.factor_count else (0.0, 0.0)
         self.last_forbidden, self._broken, self._failures = self.states, 0, 0
+        self.polished = -inf  # the best value that a climb has ended at
         self.dual: Dual | None = None  # the last that dual decomposition reached
 
     @cached_property
@@ -73,7 +74,7 @@ class Incumbent:
         """Offer and return a local optimum near these states, unless their repair fails."""
         if (found := self.repaired(states, effort)) is not None:
             climb(self.graph, self.uses, found, MAX_POLISHING_SWEEPS)
-            self.offer(found)
+            self.polished = max(self.polished, self.offer(found))
         return found
 
     def repaired(self, states: Integers, effort: float = 0.0) -> Integers | None:

@@ -6,7 +6,6 @@ way to the coldest rung. So hot chains cross it, and the coldest samples the mod
 """
 
 from dataclasses import replace
-from functools import cached_property
 from math import ceil, sqrt
 from typing import Annotated
 
@@ -25,7 +24,7 @@ from harness.kernels.search.simplify import simplify
 from harness.methods.discrete.kept import KeptDraws, possible_in, states_in
 from harness.methods.discrete.mcmc.lanes import summary_seconds
 from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEPT_DRAWS
-from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.factors import Factors, gather_runs, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
@@ -37,6 +36,7 @@ from harness.running.tempering import ADVICE, SCANS_PER_RUNG, TemperingRun, ladd
 
 MAX_TEMPERATURES = 1000  # a round trip would take longer than any budget
 SET_UP_SWEEPS = 200  # what planning, the first scans and the summary cost
+SAMPLED_FACTORS = 20_000  # enough for a first guess at the rungs, and quick on any model
 LANES, STARTS, FEASIBLE = range(3)  # streams
 
 
@@ -52,7 +52,7 @@ class ParallelTempering(Method[DiscreteProblem]):
 
     def cost(self, problem: DiscreteProblem) -> Cost:
         """In sweeps: a few round trips of the fewest ladders."""
-        rungs = self.temperatures or _Path(problem.graph).likely_rungs
+        rungs = self.temperatures or _likely_rungs(problem.graph)
         sweeps = (self.chains or MIN_CHAINS) * SCANS_PER_RUNG * rungs**2
         return Cost(sweeps * sweep_operations(problem.graph))
 
@@ -73,22 +73,28 @@ class _Path:
         logs = graph.log_table - np.repeat(maxima, np.diff(graph.first_entry))
         self.graph = graph._replace(log_table=logs)
         self.log_uniform = float(maxima.sum() + np.log(graph.cardinality).sum())
-        depths = -logs[(logs < 0) & (logs > -np.inf)]
-        self._depth = 2 * max(float(np.median(depths)) if len(depths) else 0.0, 1.0)
+        self._depth = _depth(logs)
 
     def at(self, powers: Floats) -> Floats:
         """Return the powers and their floors (2, rungs)."""
         with np.errstate(divide="ignore"):
             return np.stack((powers, -self._depth / (1 - powers)))
 
-    @cached_property
-    def likely_rungs(self) -> int:
-        """The barrier grows as the deviation of the log value, until the entropy is used up."""
-        graph, sizes = self.graph, np.diff(self.graph.first_entry)
-        logs = np.maximum(graph.log_table, -2 * self._depth)
-        mean, square = (np.add.reduceat(x, graph.first_entry[:-1]) / sizes for x in (logs, logs**2))
-        variance = min(abs(square - mean**2).sum(), 2 * np.log(graph.cardinality).sum())
-        return 2 + ceil(sqrt(variance))
+
+def _depth(logs: Floats) -> float:
+    depths = -logs[(logs < 0) & (logs > -np.inf)]
+    return 2 * max(float(np.median(depths)) if len(depths) else 0.0, 1.0)
+
+
+def _likely_rungs(graph: Factors) -> int:
+    """The barrier grows as the deviation of the log value, until the entropy is used up."""
+    every = 1 + graph.factor_count // SAMPLED_FACTORS
+    entries, factor = gather_runs(graph.first_entry, np.arange(0, graph.factor_count, every))
+    logs, sizes = graph.log_table[entries], np.bincount(factor)
+    logs -= np.maximum.reduceat(logs, starts_of(sizes)[:-1])[factor]
+    logs = np.maximum(logs, -2 * _depth(logs))
+    variances = np.bincount(factor, logs**2) / sizes - (np.bincount(factor, logs) / sizes) ** 2
+    return 2 + ceil(sqrt(min(every * abs(variances).sum(), 2 * np.log(graph.cardinality).sum())))
 
 
 class _Run(TemperingRun):
@@ -100,7 +106,7 @@ class _Run(TemperingRun):
         graph = self._path.graph
         self._steps = blanket_steps(graph, 0), product_steps(graph)
         operations = 2 * sum(map(step_operations, self._steps))
-        rungs = given.temperatures or self._path.likely_rungs
+        rungs = given.temperatures or _likely_rungs(graph)
         count = given.chains or ladders_for(budget, budget.expected_samples(operations), rungs)
         lane_bytes = 2 * graph.variable_count + 8 * int(graph.cardinality.max(initial=0)) + 200
         least, tally_bytes = given.temperatures or 2, BYTES_PER_CELL * len(view.settled)
