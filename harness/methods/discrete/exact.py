@@ -30,6 +30,7 @@ from harness.problems.tasks import MAP
 from harness.running.budget import Budget
 from harness.running.costs import STRETCH_OPERATIONS, Cost
 from harness.running.method import Guarantee, Method, Run
+from harness.running.phases import SET_UP_SHARE
 
 if TYPE_CHECKING:
     from harness.methods.discrete.noisy.routes import Route
@@ -82,7 +83,7 @@ def _route_by_gates(problem: DiscreteProblem, planner: Planner, rough: float) ->
     """Look for noisy-MAX gates only where that costs little beside the junction tree."""
     tables = problem.model.factors
     looking = LOOKING_PER_TABLE * tables.factor_count + LOOKING_PER_ENTRY * len(tables.log_table)
-    if CLEAR_GAIN * looking > rough or looking > planner.max_operations:
+    if CLEAR_GAIN * looking > rough or looking > SET_UP_SHARE * planner.max_operations:
         return None
     with untimed():  # imported late, as few queries need it
         from harness.methods.discrete.noisy.routes import noisy_route

@@ -6,6 +6,7 @@ of one finding alone, which would else have to take it over from each other.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 from math import sqrt
 
 import numpy as np
@@ -33,6 +34,9 @@ LANES = 32  # enough for vectors, while a row for each link still fits the cache
 CHAINS_PER_STAGE = 8  # both grow with the budget: more stages even the weights, more chains average
 STAGES_PER_FINDING = 50  # the log weights' variance is then well below 1
 LAST_LEAK = 0.01  # of a finding's prior chance: dropping it then changes a weight little
+# A table that was printed to six digits is no exact gate, but is far nearer than a sampler's error.
+PRINTED_ROUNDING = 5e-5
+MAX_MISFIT, NOTED_MISFIT = 0.01, 1e-8  # over all the tables: as large as that error, and negligible
 MIN_CHANCE = 1e-200  # of a finding: the kernels hold plain probabilities
 
 
@@ -55,14 +59,14 @@ class NoisyOrAnnealing(Method[DiscreteProblem]):
         return _AnnealingRun(problem, network, budget, seed)
 
 
+@lru_cache(maxsize=1)  # `declines` and `start` both need it
 def _network_of(problem: DiscreteProblem) -> TwoLayer | None:
-    structure = find_structure(problem)
+    structure = find_structure(problem, PRINTED_ROUNDING)
     if not structure or not (network := as_two_layer(problem, structure)):
         return None
-    cause, finding, _, _ = network.links
-    pairs = (finding * len(network.priors) + cause)[(finding != NONE) & (cause > 0)]
+    is_simple = len(network.distinct_links()) == (network.links.finding != NONE).sum()
     is_in_range = (network.prior_chances() > MIN_CHANCE) & (network.weights[:, 1] > MIN_CHANCE)
-    return network if len(np.unique(pairs)) == len(pairs) and is_in_range.all() else None
+    return network if is_simple and network.misfit <= MAX_MISFIT and is_in_range.all() else None
 
 
 class _AnnealingRun(Run):
@@ -132,11 +136,22 @@ class _AnnealingRun(Run):
     def estimate(self) -> Estimate:
         assert self._total
         (weights, ratios), problem = self._total, self._problem
+        misfit = self._network.misfit
         is_uncertain = uncertain_states(problem.quantities, possible_states(problem.graph))
         estimate = weighted_estimate(
-            ratios, weights, weights.ess, 1 / weights.sums[0], is_uncertain, weights.doubts(ADVICE)
+            ratios,
+            weights,
+            weights.ess,
+            1 / weights.sums[0] + misfit / 2,
+            is_uncertain,
+            weights.doubts(ADVICE),
         )
         # Equal weights so far do not show that the next would be equal too.
-        error = max(weights.log_mean_error, (self._shared > 0) / weights.ess)
+        error = max(weights.log_mean_error, (self._shared > 0) / weights.ess) + misfit
         details = {"temperatures": self._stages, "chains": weights.count}
-        return replace(estimate, log_evidence_standard_error=error, details=details)
+        note = (
+            "The tables are noisy-OR gates only to the digits that they were printed with. That "
+            f"may move the log evidence by up to {misfit:.1g}, which the error bars include."
+        )
+        notes = (note,) * (misfit > NOTED_MISFIT)
+        return replace(estimate, log_evidence_standard_error=error, details=details, notes=notes)

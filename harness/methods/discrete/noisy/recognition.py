@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.estimate import Flags, Floats, Integers
+from harness.estimate import Floats, Integers
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.noisy_max import higher
 
-# Relative, in every entry. It lets in a chance of 1e-5 that was computed as 1 less a product.
-ROUNDING = 2e-11
 MAX_PERMUTED_STATES = 5  # of more, only the given order and its reverse are tried
 
 
@@ -24,6 +22,7 @@ class Reading(NamedTuple):
     leak: Floats  # (levels,)
     effects: dict[int, Floats]  # (input's states, levels), by the input
     log_scale: float
+    misfit: float  # the largest relative error in an entry
 
     def order_passed(self, variable: int) -> tuple[int, ...] | None:
         """Return the input's states by level, if each surely brings about a level of its own."""
@@ -33,7 +32,9 @@ class Reading(NamedTuple):
         return order if is_sure else None
 
 
-def read_gates(graph: Factors, factors: Integers, is_directed: bool) -> dict[int, list[Reading]]:
+def read_gates(
+    graph: Factors, factors: Integers, is_directed: bool, tolerance: float
+) -> dict[int, list[Reading]]:
     """Return every way to read each of these tables, leaving out those with none."""
     by_shape, readings = defaultdict(list), defaultdict(list)
     sizes, first = graph.cardinality[graph.scope].tolist(), graph.first_arc.tolist()
@@ -48,38 +49,40 @@ def read_gates(graph: Factors, factors: Integers, is_directed: bool) -> dict[int
         for axis in range(len(shape))[-1 if is_directed else 0 :]:
             turned = np.moveaxis(tables.reshape(-1, *shape), axis + 1, -1)
             sums = turned.sum(-1).reshape(len(group), -1)
-            kept = np.flatnonzero(is_faithful & _agree(sums, sums[:, :1]))
+            kept = np.flatnonzero(is_faithful & (_misfits(sums, sums[:, :1]) <= tolerance))
             if not len(kept) or shape[axis] == 1:
                 continue
             scales = sums[kept, 0]
             laws = turned[kept] / scales.reshape(-1, *[1] * len(shape))
-            for order in _orders(laws):
-                is_gate, leaks, effects = _fitted(laws[..., order])
-                for at in np.flatnonzero(is_gate).tolist():
+            for order in _orders(laws, tolerance):
+                misfits, leaks, effects = _fitted(laws[..., order])
+                for at in np.flatnonzero(misfits <= tolerance).tolist():
                     inputs = graph.scope_of(factor := group[kept[at]]).tolist()
                     output, log_scale = inputs.pop(axis), peaks[kept[at], 0] + np.log(scales[at])
                     own = {v: effect[at] for v, effect in zip(inputs, effects, strict=True)}
-                    readings[factor].append(Reading(output, order, leaks[at], own, log_scale))
+                    reading = Reading(output, order, leaks[at], own, log_scale, misfits[at])
+                    readings[factor].append(reading)
     return dict(readings)
 
 
-def _agree(one: Floats, other: Floats) -> Flags:
-    return (np.abs(one - other) <= ROUNDING * other).reshape(len(one), -1).all(1)
+@np.errstate(all="ignore")
+def _misfits(one: Floats, other: Floats) -> Floats:
+    return np.where(one == other, 0.0, np.abs(one / other - 1)).reshape(len(one), -1).max(1)
 
 
-def _orders(laws: Floats) -> Iterator[tuple[int, ...]]:
+def _orders(laws: Floats, tolerance: float) -> Iterator[tuple[int, ...]]:
     """Yield the orders of levels worth trying: the chance of absence must be a product."""
     states = tuple(range(laws.shape[-1]))
     split = laws.reshape(len(laws), laws.shape[1], -1, len(states))
     product = split.sum(1, keepdims=True) * split.sum(2, keepdims=True)
     gaps = np.abs(split * split.sum((1, 2), keepdims=True) - product)
-    may_be_lowest = (gaps <= 4 * ROUNDING * product).all((1, 2)).any(0)
+    may_be_lowest = (gaps <= 4 * tolerance * product).all((1, 2)).any(0)
     orders = permutations(states) if len(states) <= MAX_PERMUTED_STATES else (states, states[::-1])
     return (order for order in orders if may_be_lowest[order[0]])
 
 
-def _fitted(laws: Floats) -> tuple[Flags, Floats, list[Floats]]:
-    """Fit a gate to each table (tables, *inputs, levels), and flag those that it gives back.
+def _fitted(laws: Floats) -> tuple[Floats, Floats, list[Floats]]:
+    """Fit a gate to each table (tables, *inputs, levels), and say how far off it is.
 
     The row of the lowest levels is the leak. Changing one input from there shows its effect.
     """
@@ -93,7 +96,7 @@ def _fitted(laws: Floats) -> tuple[Flags, Floats, list[Floats]]:
             rows = np.moveaxis(laws, axis + 1, -2)[each, *quiet[:axis], *quiet[axis + 1 :]]
             effects.append(effect := _effect(rows, leaks[:, None]))
             rebuilt = higher(rebuilt[..., None, :], np.expand_dims(effect, (*range(1, axis + 1),)))
-        return _agree(rebuilt, laws), leaks, effects
+        return _misfits(rebuilt, laws), leaks, effects
 
 
 def _effect(rows: Floats, leak: Floats) -> Floats:

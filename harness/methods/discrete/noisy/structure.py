@@ -5,6 +5,7 @@ tree of gates becomes one set of links, which can be summed in any order.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 
 NONE = -1
+# Relative, in every entry. It lets in a chance of 1e-5 that was computed as 1 less a product.
+ROUNDING = 2e-11
 
 
 class Link(NamedTuple):
@@ -41,9 +44,10 @@ class Structure:
     findings: list[Finding]
     rest: Factors  # over all the variables of the problem's graph
     log_constant: float
+    misfit: float  # about the most by which reading the tables as gates moves the log evidence
 
 
-def find_structure(problem: DiscreteProblem) -> Structure | None:
+def find_structure(problem: DiscreteProblem, tolerance: float = ROUNDING) -> Structure | None:
     """Return None if no table is a gate of two inputs or more.
 
     Gates are read in the model's own tables, since slicing out evidence would disguise them.
@@ -53,20 +57,21 @@ def find_structure(problem: DiscreteProblem) -> Structure | None:
     number[problem.free] = np.arange(len(problem.free))
     arity = np.diff(tables.first_arc)
     is_live = np.diff(np.append(0, np.cumsum(number[tables.scope] >= 0))[tables.first_arc]) > 0
-    readings = read_gates(tables, np.flatnonzero(is_live & (arity > 2)), problem.is_directed)
-    if not readings:
+    read = partial(read_gates, tables, is_directed=problem.is_directed, tolerance=tolerance)
+    if not (readings := read(np.flatnonzero(is_live & (arity > 2)))):
         return None
-    readings |= read_gates(tables, np.flatnonzero(is_live & (arity == 2)), problem.is_directed)
-    joiner, findings = _Joiner(problem, readings, number.tolist()), []
     # A table with one reading settles its neighbours', so those come first.
-    for factor in sorted(readings, key=lambda factor: (arity[factor] == 2, len(readings[factor]))):
-        for reading in readings[factor]:
-            if factor not in joiner.used and (arity[factor] > 2 or joiner.is_leaf(reading.output)):
-                findings.append(joiner.finding(*joiner.last_gate(factor, reading)))
+    wide = sorted(readings, key=lambda factor: len(readings[factor]))
+    readings |= read(np.flatnonzero(is_live & (arity == 2)))
+    joiner, findings = _Joiner(problem, readings, number.tolist()), []
+    for factor in wide:
+        if factor not in joiner.used:
+            findings.append(joiner.finding(*joiner.last_gate(factor, readings[factor][0])))
     is_left = np.ones(problem.graph.factor_count, bool)
     is_left[(np.cumsum(is_live) - 1)[list(joiner.used)]] = False
-    log_constant = problem.log_constant + sum(joiner.used.values())
-    return Structure(findings, problem.graph.subset(is_left), log_constant)
+    log_constant = problem.log_constant + sum(reading.log_scale for reading in joiner.used.values())
+    misfit = sum(reading.misfit for reading in joiner.used.values())
+    return Structure(findings, problem.graph.subset(is_left), log_constant, float(misfit))
 
 
 class _Joiner:
@@ -74,14 +79,11 @@ class _Joiner:
         self, problem: DiscreteProblem, readings: dict[int, list[Reading]], number: list[int]
     ) -> None:
         self._problem, self._readings, self._number = problem, readings, number
-        self.used: dict[int, float] = {}  # the log scale of each table that is in a finding
+        self.used: dict[int, Reading] = {}  # the tables that are in a finding
         tables = problem.model.factors
         first, arcs = tables.arcs_by_variable()
         factors = np.searchsorted(tables.first_arc, arcs, "right") - 1
         self._factors_of = [group.tolist() for group in np.split(factors, first[1:-1])]
-
-    def is_leaf(self, variable: int) -> bool:
-        return len(self._factors_of[variable]) == 1 and self._number[variable] != NONE
 
     def _beyond(self, variable: int, factor: int) -> tuple[int, list[Reading]]:
         """Return the variable's other table and its readings, if nothing else bears on it."""
@@ -107,7 +109,7 @@ class _Joiner:
         evidence, levels = self._problem.evidence, np.array(reading.order)
         allowed = levels == evidence.get(reading.output, levels)
         gates, links, stack = list[Gate](), list[Link](), [(factor, reading, NONE)]
-        self.used[factor] = reading.log_scale
+        self.used[factor] = reading
         while stack:  # depth first, so that the links under a gate are consecutive
             factor, reading, parent = stack.pop()
             gate, first = len(gates), len(links)
@@ -117,7 +119,7 @@ class _Joiner:
                 other, readings = self._beyond(variable, factor)
                 wanted = readings and (variable, reading.order_passed(variable))
                 if inner := next((r for r in readings if (r.output, r.order) == wanted), None):
-                    self.used[other] = inner.log_scale
+                    self.used[other] = inner
                     stack.append((other, inner, gate))
                     continue
                 rows = effect[[evidence[variable]]] if variable in evidence else effect

@@ -28,6 +28,7 @@ from harness.running.costs import LAST_CACHE_BYTES
 
 MIN_EVIDENCE = 1e-250  # the tables hold plain probabilities, and what underflows must not matter
 OPERATIONS_PER_CELL, OPERATIONS_PER_STEP = 0.09, 1e4  # in one pass, and for the interpreter
+OPERATIONS_PER_CHOICE = 1e3  # to weigh one cause as the next
 MEMORY_PASSES = 3  # what waiting for a table that is not in the cache adds
 
 type _Step = Callable[[Floats], None]  # on the top of the stack
@@ -63,6 +64,8 @@ class Summation:
         if np.maximum(np.minimum(dark, lit), lit * network.prior_chances()).prod() < MIN_EVIDENCE:
             raise TooCostly
         self._query_bit, count = len(network.weights), len(network.links.cause)
+        if len(network.quantities) * count > min(operations, memory):  # for the sets of links
+            raise TooCostly
         # After the real links, each cause has one that only its own query uses.
         causes = len(network.priors)
         self._targets = network.links.finding.tolist() + [NONE] * causes
@@ -82,7 +85,9 @@ class Summation:
     def _queries(self, asked: Flags) -> list[list[_Query]]:
         """Return a group for the causes, and one for the gates of each finding."""
         network, causes = self._network, len(self._network.priors)
-        is_asked = np.append(asked, False)[network.quantities[:, 0]]
+        asked, (hung, anchors, _) = np.append(asked, False), network.appendages
+        asked[anchors[asked[hung]]] = True
+        is_asked = asked[network.quantities[:, 0]]
         rows = sorted(
             np.flatnonzero(is_asked[:causes]).tolist(), key=lambda row: self._plain[row].findings
         )
@@ -142,6 +147,7 @@ class Summation:
                 axes.remove(finding)
             if not causes:
                 return
+            self.operations += OPERATIONS_PER_CHOICE * len(causes)
             is_new, by_finding = ~_as_set(axes), defaultdict(list)
             for cause in causes:
                 for finding, _, _ in cause.links:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.estimate import Floats, Integers
+from harness.methods.discrete.noisy.appendages import Appendages, sum_appendages
 from harness.methods.discrete.noisy.structure import NONE, Structure
 from harness.problems.discrete.factors import log_of
 from harness.problems.discrete.problem import DiscreteProblem
+
+EQUAL_LOGS = 1e-14  # an unobserved child weighs its parent's states alike, but for rounding
 
 
 class Links(NamedTuple):
@@ -38,22 +41,32 @@ class TwoLayer:
     gates: Gates
     quantities: Integers  # (C + G, 2) the problem's, for the causes and the gates, or NONE
     settled: Floats  # (Q,) the marginals that no finding bears on, or that one fixes
+    appendages: Appendages
     log_constant: float
+    misfit: float  # see Structure
 
     def marginals(self, laws: Floats) -> Floats:
         """Return the problem's marginals, given those (C + G, 2) of the causes and the gates."""
         values, is_free = self.settled.copy(), self.quantities[:, 0] != NONE
         values[self.quantities[is_free]] = laws[is_free]
+        hung, anchors, conditionals = self.appendages
+        values[hung] = (values[anchors] * conditionals).sum(1)
         return values
 
     def prior_chances(self) -> Floats:
-        """Return (K,) the chance of each finding that weighs the causes, on its own."""
-        links, chances = self.links, np.zeros(len(self.weights) + 1)
-        # Of two links from one cause, the stronger alone gives a lower bound.
-        strongest = np.zeros((len(chances), len(self.priors)))
-        np.maximum.at(strongest, (links.finding, links.cause), links.chances[:, 1])
+        """Return (K,) the prior chance of each finding that weighs the causes, or a lower bound."""
+        kept, (cause, finding, _, chances) = self.distinct_links(), self.links
+        logs = np.zeros(len(self.weights))
         with np.errstate(divide="ignore"):
-            return -np.expm1(np.log1p(-strongest * self.priors[:, 1]).sum(1))[:-1]
+            np.add.at(logs, finding[kept], np.log1p(-chances[:, 1] * self.priors[cause, 1])[kept])
+        return -np.expm1(logs)
+
+    def distinct_links(self) -> Integers:
+        """Return the links of those findings, less any second one from the same cause."""
+        cause, finding, _, _ = self.links
+        keys = np.where(cause > 0, finding * len(self.priors) + cause, -1 - np.arange(len(cause)))
+        weighing = np.flatnonzero(finding != NONE)
+        return weighing[np.unique(keys[weighing], return_index=True)[1]]
 
 
 def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | None:
@@ -63,17 +76,23 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
     outputs = [variable for variable in outputs if variable != NONE]
     causes = {link.cause for finding in structure.findings for link in finding.links} - {NONE}
     if (
-        (np.diff(rest.first_arc) > 1).any()
-        or len(causes.union(outputs)) < len(causes) + len(outputs)
+        len(causes.union(outputs)) < len(causes) + len(outputs)
         or (rest.cardinality[list(causes)] != 2).any()
         or any(len(finding.allowed) != 2 for finding in structure.findings)
     ):
         return None
-    logs = np.zeros(first[-1])
+    logs, log_constant, appendages = np.zeros(first[-1]), structure.log_constant, Appendages()
+    if (is_joint := np.diff(rest.first_arc) > 1).any():
+        anchors = np.array([*causes, *outputs], np.int64)
+        is_own = ~is_joint & np.isin(rest.scope[rest.first_arc[:-1]], anchors)
+        if not (summed := sum_appendages(rest.subset(~is_own), anchors)):
+            return None
+        log_partition, values, appendages = summed
+        logs, log_constant, rest = log_of(values), log_constant + log_partition, rest.subset(is_own)
     shifts = np.repeat(first[rest.scope] - rest.first_entry[:-1], np.diff(rest.first_entry))
     np.add.at(logs, shifts + np.arange(len(shifts)), rest.log_table)
 
-    log_constant, weights, links, gates = structure.log_constant, [], [], list[tuple[int, ...]]()
+    weights, links, gates = [], [], list[tuple[int, ...]]()
     present: dict[int, int] = {}  # the quantity of each cause's active state
     gate_quantities = []
     for finding in structure.findings:
@@ -94,7 +113,7 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
                     logs[first[cause] : first[cause + 1]] += log_of(effect[:, 0])
             logs[[pair[1] for pair in pairs if pair[1] != NONE]] = -inf
             continue
-        index = NONE if log_weights[0] == log_weights[1] else len(weights)
+        index = NONE if abs(log_weights[0] - log_weights[1]) < EQUAL_LOGS else len(weights)
         weights += [np.exp(log_weights - peak)] * (index != NONE)
         start, base = len(links), len(gates)
         for cause, effect, gate in finding.links:
@@ -123,5 +142,7 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
         gates=Gates(*np.array(gates, np.int64).reshape(-1, 4).T.copy()),
         quantities=np.array([(NONE, NONE), *pairs, *gate_quantities]),
         settled=settled,
+        appendages=appendages,
         log_constant=float(log_constant),
+        misfit=structure.misfit,
     )

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 
@@ -64,6 +65,18 @@ def two_layers(seed):
     return builder.problem(evidence, directed=seed % 2 == 0)
 
 
+def with_appendages(seed):
+    """Causes with parents of their own, and ordinary children of a cause and of each finding."""
+    builder = Builder(seed)
+    rng = builder.rng
+    causes = [builder.add([builder.cause(0.1, 0.5)], rng.dirichlet([3, 1], 2)) for _ in range(2)]
+    causes.append(builder.add([], [1, 0] if seed % 5 == 0 else [0.9, 0.1]))
+    findings = [builder.finding(rng.permutation(causes).tolist(), fan_in=3) for _ in range(2)]
+    children = [builder.add([v], rng.dirichlet(np.ones(3), 2)) for v in (causes[-1], *findings)]
+    evidence = {v: rng.integers(2) for v in (0, *findings, *children) if rng.random() < 0.4}
+    return builder.problem(evidence, directed=seed % 2 == 0)
+
+
 def tangled(seed):
     """Three levels, causes with parents, findings as causes, and tables that are nearly gates."""
     builder = Builder(seed)
@@ -86,6 +99,7 @@ def tangled(seed):
     ("make", "route", "noise"),
     [
         (two_layers, by_summation, 0),
+        (with_appendages, by_summation, 0),
         (two_layers, by_reassociation, 1e-13),
         (tangled, by_reassociation, 1e-13),
     ],
@@ -126,6 +140,16 @@ def test_exact_keeps_to_a_bit_for_each_positive_finding_and_to_max_table():
         run(Exact(max_table=2**9), problem)
 
 
+@pytest.mark.parametrize("route", [by_summation, by_reassociation])
+def test_a_variable_that_is_asked_alone_has_the_same_marginal(route):
+    for whole in (with_appendages(1), two_layers(1)):
+        values = brute_force(whole)[1]
+        for variable in whole.free.tolist():
+            problem = replace(whole, wanted=(variable,))
+            asked = problem.quantities.asked
+            assert_allclose(route(problem)[1][asked], values[asked], atol=1e-12)
+
+
 def test_evidence_too_rare_for_a_float_is_summed_in_logs():
     builder = Builder(0)
     causes = [builder.add([], [1, 1e-200]) for _ in range(120)]
@@ -142,7 +166,11 @@ def test_evidence_too_rare_for_a_float_is_summed_in_logs():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_annealing_is_within_its_error_bars(seed):
-    problem = two_layers(seed) if seed else chains(1, 40, 10, 12, unobserved=2, low=1e-5)
+    problem = (
+        (two_layers if seed < 6 else with_appendages)(seed)
+        if seed
+        else chains(1, 40, 10, 12, unobserved=2, low=1e-5)
+    )
     log_evidence, values = by_summation(problem)
     answer = run(NoisyOrAnnealing(), problem, 200_000)
     assert answer.reliable
@@ -150,6 +178,18 @@ def test_annealing_is_within_its_error_bars(seed):
     assert answer.standard_errors.max() < 0.02
     error = 4 * answer.log_evidence_standard_error + 1e-9
     assert answer.log_evidence == pytest.approx(log_evidence, abs=error)
+
+
+def test_gates_printed_to_six_digits_are_sampled_with_a_note_and_never_summed():
+    builder = Builder(0)
+    causes = [builder.cause(0.05, 0.3) for _ in range(4)]
+    evidence = {builder.finding(causes, fan_in=4): 1 for _ in range(2)}
+    builder.tables = [np.vectorize(lambda x: float(f"{x:.6g}"))(t) for t in builder.tables]
+    problem = builder.problem(evidence)
+    assert find_structure(problem) is None
+    answer = run(NoisyOrAnnealing(), problem, 50_000)
+    assert "printed" in answer.notes[0]
+    assert (np.abs(answer.values - brute_force(problem)[1]) <= 5 * answer.standard_errors).all()
 
 
 def test_auto_anneals_the_causes_when_no_table_fits():
