@@ -102,7 +102,7 @@ def narrow_order(
 def given_order(graph: Factors, variables: Integers) -> Order:
     """Measure an order that the caller knows to be good. Its sizes are infinite if it is not."""
     search, ones = _Search(neighbours_of(graph), graph.cardinality, inf), np.ones(len(variables))
-    turns = TURN_BIAS * np.argsort(variables)
+    turns = TURN_BIAS * np.argsort(variables).astype(np.float64)
     found, log_sizes = search.greedy_pass(ones, turns, ones, np.empty(0), LOG_HOPELESS)
     if len(found) < len(variables):
         return Order(variables, np.full(len(variables), inf), inf, inf)

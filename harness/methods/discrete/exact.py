@@ -5,7 +5,7 @@ budget is declined before any table is allocated. Where noisy-MAX gates make the
 in `noisy` sum them in a cheaper order.
 """
 
-from math import inf, log
+from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,7 +35,8 @@ from harness.running.phases import SET_UP_SHARE
 if TYPE_CHECKING:
     from harness.methods.discrete.noisy.routes import Route
 
-LOOKING_PER_TABLE, LOOKING_PER_ENTRY = 3e4, 100  # operations to recognise gates
+# Operations to recognise gates. The tables of one size are mostly read together.
+LOOKING_PER_TABLE, LOOKING_PER_ENTRY, LOOKING_PER_SIZE = 3e4, 100, 1e6
 CLEAR_GAIN = 30  # more than a search for orders usually wins over a greedy one
 PACE_SHARE = 0.1  # of the time, after which the pace is believed
 # The pace varies, so a near miss is given its chance; but not for so long that `auto` has no
@@ -61,10 +62,8 @@ class Exact(Method[DiscreteProblem]):
         planner, survey, route = Planner(budget, seed, self.max_table), None, None
         if problem.task != MAP and (np.diff(problem.model.factors.first_arc) > 2).any():
             survey = planner.survey(problem)
-            is_within = survey.whole.order.log_largest <= log(self.max_table or inf) + 1e-12
-            rough = survey.whole.operations if is_within else inf
-            route = _route_by_gates(problem, planner, rough)
-            if route and CLEAR_GAIN * route.operations < rough:
+            route = _route_by_gates(problem, planner, survey.operations)
+            if route and CLEAR_GAIN * route.operations < survey.operations:
                 return _ExactRun(*route, budget)
         try:
             parts = planner.parts(problem, survey)
@@ -83,6 +82,7 @@ def _route_by_gates(problem: DiscreteProblem, planner: Planner, rough: float) ->
     """Look for noisy-MAX gates only where that costs little beside the junction tree."""
     tables = problem.model.factors
     looking = LOOKING_PER_TABLE * tables.factor_count + LOOKING_PER_ENTRY * len(tables.log_table)
+    looking += LOOKING_PER_SIZE * len(set(np.diff(tables.first_entry).tolist()))
     if CLEAR_GAIN * looking > rough or looking > SET_UP_SHARE * planner.max_operations:
         return None
     with untimed():  # imported late, as few queries need it

@@ -10,7 +10,7 @@ from harness.errors import Declined
 from harness.kernels.elimination.bucket_plan import DOWNWARD_COST, Plan, plan_buckets
 from harness.kernels.elimination.order_search import LOG_HOPELESS, Order, find_order
 from harness.kernels.search.simplify import Simplified, ancestral_closure, simplify
-from harness.methods.discrete.exact_splitting import Splitter
+from harness.methods.discrete.exact_splitting import Group, Splitter
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.tasks import MAP
@@ -33,6 +33,12 @@ def planning_operations(graph: Factors) -> float:
 class Part(NamedTuple):
     simplified: Simplified
     plan: Plan | None  # None when no variable is left
+
+
+class Survey(NamedTuple):
+    whole: Group
+    groups: list[Group]  # that cost less together, or none
+    operations: float  # of the cheaper choice, by greedy orders; infinite if it passes `max_table`
 
 
 class Planner:
@@ -89,26 +95,31 @@ class Planner:
         plan = self.plan(graph, share=share, downward_cost=downward_cost, first_pass=first_pass)
         return Part(simplified, plan)
 
-    def survey(self, problem: DiscreteProblem) -> Splitter:
+    def survey(self, problem: DiscreteProblem) -> Survey:
         """Price the marginals by one greedy order. `parts` can go on from that."""
         needed = ancestral_closure(problem, problem.is_asked)
-        return Splitter(problem, needed, self._first_pass, self.max_table)
+        splitter = Splitter(problem, needed, self._first_pass, self.max_table)
+        groups = splitter.cheaper_groups(self._operations) if problem.is_directed else []
+        chosen = groups or [splitter.whole]
+        fits = all(each.order.log_largest <= log(self.max_table or inf) + 1e-12 for each in chosen)
+        total = sum(each.operations for each in chosen)
+        return Survey(splitter.whole, groups, total if fits else inf)
 
-    def parts(self, problem: DiscreteProblem, survey: Splitter | None = None) -> list[Part]:
+    def parts(self, problem: DiscreteProblem, survey: Survey | None = None) -> list[Part]:
         """Return parts that each hold all the evidence, and together all that is asked."""
         if problem.task == MAP:
             return [self.part(simplify(problem), downward_cost=0.0)]
         if not (problem.is_directed or survey):
             return [self.part(simplify(problem))]
-        splitter = survey or self.survey(problem)
-        if problem.is_directed and (groups := splitter.cheaper_groups(self._operations)):
+        whole, groups, _ = survey or self.survey(problem)
+        if groups:
             total = sum(group.operations for group in groups)
             with suppress(Declined):
                 return [
                     self.part(each.simplified, share=each.operations / total, first_pass=each.order)
                     for each in groups
                 ]
-        return [self.part(splitter.whole.simplified, first_pass=splitter.whole.order)]
+        return [self.part(whole.simplified, first_pass=whole.order)]
 
     def _first_pass(self, graph: Factors) -> Order:
         return find_order(graph, 0.0, self._seed, log_cap=self._log_cap(self._operations))

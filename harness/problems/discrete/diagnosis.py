@@ -20,8 +20,8 @@ def diagnosis(
         raise InputError(f"diagnosis, parameter parents={parents}: there are {causes} causes.")
     check_size("the model", causes + findings * parents, "causes and arcs", MAX_GENERATED_STATES)
     rng = np.random.default_rng(seed)
-    priors = np.exp(rng.uniform(*np.log(PRIORS), causes))
-    leaks = np.exp(rng.uniform(*np.log(LEAKS), findings))
+    priors = np.exp(rng.uniform(*np.log(PRIORS), size=causes))
+    leaks = np.exp(rng.uniform(*np.log(LEAKS), size=findings))
     chances = rng.uniform(*STRENGTHS, (findings, parents, 1)) * [1, 0]
     effects = np.stack((chances, 1 - chances), axis=-1)
     groups = [sorted(rng.choice(causes, parents, replace=False).tolist()) for _ in leaks]

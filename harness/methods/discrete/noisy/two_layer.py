@@ -92,7 +92,7 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
     shifts = np.repeat(first[rest.scope] - rest.first_entry[:-1], np.diff(rest.first_entry))
     np.add.at(logs, shifts + np.arange(len(shifts)), rest.log_table)
 
-    weights, links, gates = [], [], list[tuple[int, ...]]()
+    weights, links, gates = list[Floats](), list[tuple[int, ...]](), list[tuple[int, ...]]()
     present: dict[int, int] = {}  # the quantity of each cause's active state
     gate_quantities = []
     for finding in structure.findings:
@@ -108,7 +108,7 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
         if log_weights[1] == -inf:  # a negative finding: every link failed
             for cause, effect, _ in finding.links:
                 if cause == NONE:
-                    log_constant += log_of(effect[0, 0])
+                    log_constant += float(log_of(effect[0, 0]))
                 else:
                     logs[first[cause] : first[cause + 1]] += log_of(effect[:, 0])
             logs[[pair[1] for pair in pairs if pair[1] != NONE]] = -inf
@@ -135,10 +135,11 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
     pairs = [first[cause] + [1 - state, state] for cause, state in present.items()]
     number = {cause: index for index, cause in enumerate([NONE, *present])}
     rows = np.array([(number[cause], *others) for cause, *others in links]).reshape(-1, 5)
+    link_causes, link_findings, link_gates = rows[:, :3].T.astype(np.int64, order="C")
     return TwoLayer(
         priors=np.array([(0.0, 1.0), *(settled[pair] for pair in pairs)]),
         weights=np.array(weights).reshape(-1, 2),
-        links=Links(*rows[:, :3].T.astype(np.int64, order="C"), rows[:, 3:].copy()),
+        links=Links(link_causes, link_findings, link_gates, rows[:, 3:].copy()),
         gates=Gates(*np.array(gates, np.int64).reshape(-1, 4).T.copy()),
         quantities=np.array([(NONE, NONE), *pairs, *gate_quantities]),
         settled=settled,
