@@ -18,6 +18,9 @@ problems:
   - {name: nasty-density-modes, model: random-mixture, dimension: {grid: [1, 2, 4]}, narrowest: 0.1, seed: {first: 1000, count: 50}}
   - {name: nasty-density-tails, model: random-warped, dimension: 3, skew: 1, tails: 2, seed: {first: 1000, count: 50}}
   - {name: nasty-density-funnel, model: random-funnel, dimension: 4, spread: 2, seed: {first: 1000, count: 50}}
+  - {name: easy-series, model: local-level, steps: 20, seed: {first: 1000, count: 200}}
+  - {name: nasty-series-jump, model: local-level, steps: 16, degrees_of_freedom: 4, jump: {grid: [3, 8]}, seed: {first: 1000, count: 50}}
+  - {name: nasty-series-lag, model: local-level, steps: 30, deviation: 0.05, sensor_deviation: 1, jump: {grid: [1, 3]}, at: 0.3, seed: {first: 1000, count: 50}}
 methods:
   - {method: likelihood-weighting, check: [true, inexact], problems: "*-bayesian*"}
   - {method: rejection, check: [true, inexact], problems: "*-bayesian*"}
@@ -30,5 +33,6 @@ methods:
   - {method: parallel-tempering, check: [true, inexact], problems: ["*-bayesian*", "*-markov*"]}
   - {method: belief-propagation, check: [true, inexact], problems: ["*-bayesian*", "*-markov*"]}
   - {method: importance, check: [true, inexact], problems: "*-density*"}
-  - {method: hamiltonian, check: [true, inexact], problems: "*-density*"}
   - {method: sequential-monte-carlo, check: [true, inexact], problems: "*-density*"}
+  - {method: particle-filter, check: [true, inexact], problems: "*-series*"}
+  - {method: sequential-importance, check: [true, inexact], problems: "*-series*"}

@@ -22,7 +22,7 @@ class Routes(NamedTuple):
 ROUTES: dict[Pair, Routes] = {
     (Kind.NETWORK, MARGINALS): Routes(
         ("exact",),
-        ("compressed-elimination", "mini-bucket-importance", "parallel-tempering", "block-gibbs"),
+        ("mini-bucket-importance", "compressed-elimination", "parallel-tempering", "block-gibbs"),
     ),
     (Kind.NETWORK, MAP): Routes(("exact",), ("neighbourhood-search",)),
     (Kind.DENSITY, MARGINALS): Routes(

@@ -34,9 +34,9 @@ class Allowance(NamedTuple):
 
 
 EXACT = Allowance(1.0, 0.1)  # no user notices a tenth of a second, and it solves most networks
-FIRST_LOOK = Allowance(0.1, 0.02)  # for each approximate route, until one does not doubt itself
+FIRST_LOOK = Allowance(0.07, 0.02)  # for each approximate route, until one does not doubt itself
 SECOND_LOOK = Allowance(0.2, 0.2)  # at a gap that the first could not tell from its own noise
-MAX_FIRST_LOOKS = 2
+MAX_FIRST_LOOKS = 3
 CHECK_STREAM = 2**31 + 1  # a key that no method or portfolio uses
 
 
@@ -93,7 +93,7 @@ class _Inquiry:
         self._method, self._budget, self._seed, self._runs = method, budget, seed, count()
         self._problem, self._answer = _without_own_points(problem, answer)
         chosen = () if method.is_foreign or not answer.answered_by else (answer.answered_by,)
-        self._family = family_of(next(methods_named(chosen, problem), method))  # of auto's choice
+        self._author = next(methods_named(chosen, problem), method)  # what `auto` chose
 
     def opinions(self, check: Check) -> Iterator[Opinion]:
         """Yield them in the order of the routes. Each is sought only when it is asked for."""
@@ -104,11 +104,13 @@ class _Inquiry:
             yield from self._ask(methods_named(routes.exact, problem), EXACT)
         else:
             approximate = (as_on_a_wide_model(route, problem) for route in approximate)
-        first_looks = self._ask(approximate, FIRST_LOOK)
+        first_looks = self._ask(filter(self._is_affordable, approximate), FIRST_LOOK)
         allowed = (each for each in first_looks if check is Check.ANY or not each.estimate.exact)
         has_looked_again = False
         for first in islice(allowed, MAX_FIRST_LOOKS):
-            is_settled = first.gap.contradiction and first.estimate.reliable
+            # Against a grid, a short run is the likelier to have missed something.
+            is_trusted = first.estimate.reliable and self._author.name not in routes.exact
+            is_settled = first.gap.contradiction and is_trusted
             if first.gap.is_suspect and not is_settled and not has_looked_again:
                 has_looked_again, second_looks = True, self._ask([first.route], SECOND_LOOK)
                 yield from (second for second in second_looks if second.estimate.reliable)
@@ -116,7 +118,7 @@ class _Inquiry:
 
     def _ask(self, routes: Iterable[Method], allowance: Allowance) -> Iterator[Opinion]:
         for route in routes:
-            if family_of(route) == self._family or self._method.includes(type(route)):
+            if family_of(route) == family_of(self._author) or self._method.includes(type(route)):
                 continue
             if route.name in self._answer.details.get("includes", ()):  # type: ignore[operator]
                 continue
@@ -126,14 +128,17 @@ class _Inquiry:
             except ImpossibleEvidence:
                 raise
             except Improper as reason:
-                yield Opinion(
-                    route, Estimate(doubts=(Doubt(Code.IMPROPER, str(reason)),)), Gap(None)
-                )
+                estimate = Estimate(doubts=(Doubt(Code.IMPROPER, str(reason)),))
+                yield Opinion(route, estimate, Gap(None))
                 continue
             except (Declined, NoAnswer, InputError):  # users' code may refuse the route's points
                 continue
             if gap := gap_between(self._answer, estimate, self._problem.quantities):
                 yield Opinion(route, estimate, gap)
+
+    def _is_affordable(self, route: Method) -> bool:
+        operations = self._budget_of(SECOND_LOOK).operations(sample_operations(self._problem))
+        return route.cost(self._problem).operations <= operations
 
     def _budget_of(self, allowance: Allowance) -> Budget:
         """Under `samples`, seconds are turned into operations, so that the check repeats."""
