@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite, isnan
 from textwrap import wrap
 
+from harness.diagnostics.codes import Code
 from harness.estimate import Estimate
 from harness.report.text import duration, printable
 
@@ -27,8 +28,9 @@ def answer_text(title: str, estimate: Estimate, table: Table, note: str | None) 
     samples = f", {estimate.samples:,} samples" if estimate.samples > 1 else ""
     heading = [printable(f"{title}: {standing}{samples}, {duration(estimate.seconds)}")]
     if estimate.checked_by:
-        gap = f"{estimate.checked_error:.2g}"
-        heading.append(f"Checked by {estimate.checked_by}: the largest gap to it is {gap}.")
+        stance = "contradicts" if estimate.has_doubt(Code.DISAGREEMENT) else "does not contradict"
+        gap = f"The largest gap is {estimate.checked_error:.2g}."
+        heading.append(f"Checked by {estimate.checked_by}, which {stance} it. {gap}")
     parts = [
         heading,
         aligned(table),

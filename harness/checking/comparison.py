@@ -8,7 +8,7 @@ from harness.diagnostics.intervals import student_tail
 from harness.estimate import ROUNDING, Estimate, Floats, Quantities, Statistic
 
 FALSE_ALARM = 0.001 / 2  # for each of two looks, over all the quantities at once, by Bonferroni
-SUSPECT_ERRORS = 2.0
+SUSPECT_ERRORS, SUSPECT_TOLERANCES = 2.0, 2.0  # less would call for a second look at most answers
 # Error bars from a handful of chains would excuse almost any gap at that level. So a gap that
 # matters counts from this many standard errors, whatever their degrees of freedom.
 MAX_EXCUSED_ERRORS = 6.0
@@ -49,12 +49,21 @@ def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Ga
     of_quantities = sizes[(shared < len(quantities)) & np.isfinite(sizes)]
     size = float(of_quantities.max() if len(of_quantities) else sizes[-1])
     if not is_off.any():
-        is_suspect = matters & (deviations > SUSPECT_ERRORS) & (variances[1] > variances[0])
+        is_suspect = (gaps > SUSPECT_TOLERANCES * tolerances)[shared]
+        is_suspect &= (deviations > SUSPECT_ERRORS) & (variances[1] > variances[0])
         return Gap(size, is_suspect=bool(is_suspect.any()))
     worst = shared[is_off][np.nan_to_num(gaps / tolerances)[shared[is_off]].argmax()]
     name = quantities.describe(worst) if worst < len(quantities) else "the log evidence"
     shown = _shown(theirs[worst], their_errors[worst]), _shown(mine[worst], my_errors[worst])
     return Gap(size, f"gives {shown[0]} for {name}, where this answer has {shown[1]}", True)
+
+
+def lacks_mass(estimate: Estimate, other: Estimate) -> bool:
+    """Tell whether its log evidence is below the other's, beyond doubt."""
+    if estimate.log_evidence is None or other.log_evidence is None:
+        return False
+    errors = [each.log_evidence_standard_error or np.inf for each in (estimate, other)]
+    return bool(other.log_evidence - estimate.log_evidence > MAX_EXCUSED_ERRORS * np.hypot(*errors))
 
 
 def _shortfall(value: float, other: float) -> Gap:

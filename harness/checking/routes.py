@@ -27,7 +27,7 @@ ROUTES: dict[Pair, Routes] = {
     (Kind.NETWORK, MAP): Routes(("exact",), ("neighbourhood-search",)),
     (Kind.DENSITY, MARGINALS): Routes(
         ("closed-form", "quadrature"),
-        ("sequential-monte-carlo", "metropolis-hastings", "importance"),
+        ("sequential-monte-carlo", "importance", "metropolis-hastings"),
     ),
     (Kind.TIME_SERIES, MARGINALS): Routes(
         ("kalman-filter", "forward-algorithm", "grid-filter"), ("particle-filter",)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.checking.comparison import Gap, gap_between
+from harness.checking.comparison import Gap, gap_between, lacks_mass
 from harness.checking.routes import ROUTES, Routes, as_on_a_wide_model, family_of, methods_named
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, ImpossibleEvidence, Improper, InputError, NoAnswer
@@ -22,6 +22,7 @@ from harness.estimate import Doubt, Estimate, Statistic
 from harness.kernels.sampling.lanes import substream
 from harness.problems.continuous.real_problem import RealProblem
 from harness.problems.problem import Problem
+from harness.problems.tasks import Kind
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND, sample_operations
 from harness.running.driver import drive
@@ -79,7 +80,7 @@ def with_second_opinion(
             advice = f"Use `{route.name}`."
         text = f"A second opinion disagrees: `{route.name}` {gap.contradiction}. {advice}"
         return replace(answer, exact=False, doubts=(*answer.doubts, Doubt(Code.DISAGREEMENT, text)))
-    why = "no independent method applies within this budget"
+    why = "no independent method could answer as fully within this budget"
     if doubting:
         why = f"{' and '.join(doubting)} gave no reliable answer in a short run"
     note = f"Nothing could check this answer: {why}. It rests on the method's own diagnostics."
@@ -108,19 +109,21 @@ class _Inquiry:
         allowed = (each for each in first_looks if check is Check.ANY or not each.estimate.exact)
         has_looked_again = False
         for first in islice(allowed, MAX_FIRST_LOOKS):
+            if self._has_missed_mass(first.estimate):
+                return  # the routes that follow search less widely still
             # Against a grid, a short run is the likelier to have missed something.
             is_trusted = first.estimate.reliable and self._author.name not in routes.exact
             is_settled = first.gap.contradiction and is_trusted
             if first.gap.is_suspect and not is_settled and not has_looked_again:
                 has_looked_again, second_looks = True, self._ask([first.route], SECOND_LOOK)
-                yield from (second for second in second_looks if second.estimate.reliable)
+                for second in second_looks:
+                    if second.estimate.reliable and not self._has_missed_mass(second.estimate):
+                        yield second
             yield first
 
     def _ask(self, routes: Iterable[Method], allowance: Allowance) -> Iterator[Opinion]:
         for route in routes:
             if family_of(route) == family_of(self._author) or self._method.includes(type(route)):
-                continue
-            if route.name in self._answer.details.get("includes", ()):  # type: ignore[operator]
                 continue
             stream = substream(self._seed, CHECK_STREAM, next(self._runs))
             try:
@@ -135,6 +138,13 @@ class _Inquiry:
                 continue
             if gap := gap_between(self._answer, estimate, self._problem.quantities):
                 yield Opinion(route, estimate, gap)
+
+    def _has_missed_mass(self, other: Estimate) -> bool:
+        """A short run can miss a narrow mode that ours found, and ours cannot make mass up."""
+        answer, is_ours = self._answer, not self._method.is_foreign
+        if not (is_ours and answer.reliable and self._problem.kind is Kind.DENSITY):
+            return False
+        return lacks_mass(other, answer)
 
     def _is_affordable(self, route: Method) -> bool:
         operations = self._budget_of(SECOND_LOOK).operations(sample_operations(self._problem))

@@ -15,7 +15,6 @@ from harness.estimate import Estimate, Floats
 from harness.kernels.compiler import untimed
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import quietly, survey
-from harness.methods.continuous.importance.sampling import Importance
 from harness.methods.continuous.laplace.mixture import MixtureFit
 from harness.methods.continuous.laplace.modes import PATH, Surface, find_modes
 from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
@@ -96,7 +95,5 @@ class _SearchedRun(TemperedRun):
                 self.advance(1.0)
         estimate = super().estimate()
         if isinstance(self._run, IslandRun):
-            # Samplers that know only the Laplace fit, which is a part of this one, cannot check it.
-            details = {**estimate.details, "includes": [Importance.name, TemperedStart.name]}
-            return replace(estimate, answered_by=SequentialMonteCarlo.name, details=details)
+            return replace(estimate, answered_by=SequentialMonteCarlo.name)
         return estimate
