@@ -74,16 +74,6 @@ NETWORKS: Mapping[str, tuple[str, Mapping[str, str], Mapping[str, Node]]] = {
             "Wet": ("no yes", "Rain Hose", _binary(0.02, 0.2, 0.4, 1.0)),
         },
     ),
-    "noisy-or": (
-        "noisy-OR findings that share their causes",
-        {"Fever": "yes", "Cough": "yes"},
-        {
-            "Flu": ("yes no", "", [0.2, 0.8]),
-            "Cold": ("no yes", "", [0.7, 0.3]),
-            "Fever": ("yes no", "Flu Cold", _binary(0.84, 0.92, 0.2, 0.6)),
-            "Cough": ("no yes", "Flu Cold", _binary(0.45, 0.135, 0.75, 0.225)),
-        },
-    ),
     "root": (
         "evidence on a root and in the middle of a chain",
         {"A": "off", "C": "on"},
@@ -159,6 +149,16 @@ NETWORKS: Mapping[str, tuple[str, Mapping[str, str], Mapping[str, Node]]] = {
             "B": ("yes no", "", [0.4, 0.6]),
             "Either": ("yes no", "A B", _binary(1, 1, 1, 0)),
             "D": ("yes no", "Either", _binary(0.8, 0.3)),
+        },
+    ),
+    "noisy-or": (
+        "noisy-OR findings that share their causes",
+        {"Fever": "yes", "Cough": "yes"},
+        {
+            "Flu": ("yes no", "", [0.2, 0.8]),
+            "Cold": ("no yes", "", [0.7, 0.3]),
+            "Fever": ("yes no", "Flu Cold", _binary(0.84, 0.92, 0.2, 0.6)),
+            "Cough": ("no yes", "Flu Cold", _binary(0.45, 0.135, 0.75, 0.225)),
         },
     ),
 }
