@@ -42,7 +42,10 @@ def with_evidence(estimate: Estimate, others: list[Estimate]) -> Estimate:
         estimate = replace(
             estimate, doubts=doubts, log_evidence=None, log_evidence_standard_error=None
         )
-    source = min((each for each in (estimate, *others) if not is_refuted(each)), key=evidence_error)
+    sources = [each for each in (estimate, *others) if not is_refuted(each)]
+    source = min(sources, key=evidence_error)
+    if source.log_evidence is None and not estimate.reliable:  # so a doubted one misleads nobody
+        source = min(sources, key=lambda each: each.log_evidence_standard_error or inf)
     notes = estimate.notes
     if source.log_evidence is None:
         notes += ("No run estimated the log evidence reliably.",)

@@ -65,6 +65,8 @@ class Result(NamedTuple):
 class Portfolio(Run):
     """Each candidate is asked for only when its turn comes, so a generator can import it late."""
 
+    good_pilot_error = CLOSE_ENOUGH  # a reliable pilot within this is the last
+
     def __init__(
         self,
         problem: Problem,
@@ -157,9 +159,10 @@ class Portfolio(Run):
         return min(share, max(1 - self._spent, MIN_SHARE))
 
     def attempt(self, method: Method, share: float) -> Steps[Result | None]:
-        if self._needed_share(method) <= (share := self._within_budget(share)):
-            self._tried[method.digest] = yield from self._run(method, share)
-        return self._tried.get(method.digest)
+        if self._needed_share(method) > (share := self._within_budget(share)):
+            return None
+        self._tried[method.digest] = yield from self._run(method, share)
+        return self._tried[method.digest]
 
     def _run_pilots(self, methods: list[Method]) -> Steps[None]:
         """Their shares are of what the earlier candidates have left. One that ran then is done."""
@@ -174,7 +177,7 @@ class Portfolio(Run):
                 pilot = yield from self._run(method, share)
             if pilot:
                 self._pilots.append(pilot)
-                if pilot.is_close_enough:
+                if pilot.estimate.reliable and pilot.rank[1] <= self.good_pilot_error:
                     return
 
     def _spend_rest(self, methods: list[Method]) -> Steps[None]:
@@ -218,7 +221,9 @@ class Portfolio(Run):
     def estimate(self) -> Estimate:
         self.wind_up()
         reasons = [
-            f"`{method.name}` declined ({str(why).rstrip('.')})." for method, why in self._refusals
+            f"`{method.name}` declined ({str(why).rstrip('.')})."
+            for method, why in self._refusals
+            if not (self._is_exact and self._answer and method == self._answer.method)
         ]
         if (answer := self._answer) is None:
             if len(self._refusals) == 1:

@@ -44,13 +44,18 @@ def _grouped(keys: Integers, items: Integers, count: int) -> Runs:
     return starts_by(keys, count), items[np.argsort(keys, kind="stable")]
 
 
-def plan_enumeration(graph: Factors, guide: Factors, order: Integers) -> tuple[Plan, float]:
-    """Also return ln of the factors that are constant wherever they are not zero."""
+def plan_enumeration(
+    graph: Factors, guide: Factors, order: Integers, forbidden: Integers
+) -> tuple[Plan, float]:
+    """Take states (pairs, 2) that the graph is known to forbid, which only help propagation.
+
+    Also return ln of the factors that are constant wherever they are not zero.
+    """
     formula, rank = formula_of(graph), np.argsort(order)
     of_state, literals = (2 * np.abs(each) - 2 + (each < 0) for each in formula[::2])
     sizes, codes = np.diff(formula.first_literal), 2 * formula.boolean_count
     starts, ends = formula.first_literal[:-1][sizes <= 2], formula.first_literal[1:][sizes <= 2]
-    pairs = np.stack((literals[starts], literals[ends - 1]))
+    pairs = np.hstack(([literals[starts], literals[ends - 1]], of_state[forbidden.T] ^ 1))
     clauses = starts_of(sizes[sizes > 2]), literals[np.repeat(sizes > 2, sizes)]
     is_soft = graph.is_soft()
     soft = graph.subset(is_soft)
@@ -193,12 +198,12 @@ def _thin(log_weights: Floats, chances: Floats, width: int, rng: Generator, kept
 
 @kernel
 def enumerate_once(
-    plan: Plan, words: int, width: int, rng: Generator, marginals: Floats
+    plan: Plan, words: int, width: int, trust: float, rng: Generator, marginals: Floats
 ) -> tuple[float, bool, float]:
     """Return an unbiased estimate of Z, in logs, whether it dropped no row, and its operations.
 
-    Adds the marginals (Q,) of the assignments that it reached. If all rows die, the operations
-    are scaled up to a whole pass.
+    `trust` is the power on the guide. Adds the marginals (Q,) of the assignments that it reached.
+    If all rows die, the operations are scaled up to a whole pass.
     """
     room = (width + 1) * plan.tables.cardinality.max() + 1
     old, new = np.zeros((room, words), np.uint64), np.zeros((room, words), np.uint64)
@@ -260,7 +265,7 @@ def enumerate_once(
         history.append((arcs[:arc_count].copy(), shares[:arc_count].copy()))
         alive, priorities = count, old_weights[:count]
         for child in range(count):
-            kept[child], priorities[child] = child, weights[child] + guesses[child]
+            kept[child], priorities[child] = child, weights[child] + trust * guesses[child]
         if count > width:
             alive, is_whole = _thin(weights, priorities, width, rng, kept), False
         old, new, old_weights, weights = new, old, weights, old_weights

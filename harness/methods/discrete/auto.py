@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
+import numpy as np
 from numpy.random import SeedSequence
 
 from harness.estimate import Estimate
@@ -19,8 +20,9 @@ from harness.running.pilots import evidence_error
 from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfolio, Steps
 
 # Ganak has nothing to show until it ends. So it gets all that the marginals can spare, unless a
-# pilot has ln Z already, to an error that the rest of the budget will bring to about 1%.
-COUNTING_SHARE, BRIEF_SHARE, GOOD_EVIDENCE_ERROR = 0.75, 0.15, 0.04
+# pilot has ln Z already, to an error that the rest of the budget will bring under 0.05.
+COUNTING_SHARE, BRIEF_SHARE, GOOD_EVIDENCE_ERROR = 0.65, 0.15, 0.12
+MAX_SOFT_SHARE = 0.2  # of the tables that join variables: Ganak needs a Boolean for each weight
 
 
 class Auto(Method[DiscreteProblem]):
@@ -40,6 +42,8 @@ class Auto(Method[DiscreteProblem]):
 
 
 class _AutoRun(Portfolio):
+    good_pilot_error = 2e-3  # with up to eight rivals, their pilots would cost more than they gain
+
     def __init__(
         self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence, max_table: int | None
     ) -> None:
@@ -51,6 +55,7 @@ class _AutoRun(Portfolio):
     ) -> Iterator[Candidate]:
         yield Candidate(Exact(max_table=max_table), share=1.0)  # it declines what will not fit
         with untimed():  # imported late, as most queries are exact and never need them
+            from harness.methods.discrete.backbone import with_backbone
             from harness.methods.discrete.bounds import crude_bounds
             from harness.methods.discrete.compressed.elimination import CompressedElimination
             from harness.methods.discrete.importance.annealed import AnnealedImportance
@@ -66,43 +71,54 @@ class _AutoRun(Portfolio):
             from harness.methods.discrete.model_counting import ModelCounting, is_mostly_constraints
             from harness.methods.discrete.noisy.annealing import NoisyOrAnnealing
 
+        # OR gates hold zeros too, but have a method of their own.
+        noisy, enumeration = NoisyOrAnnealing(), StochasticEnumeration(max_table=max_table)
+        if is_constrained := is_mostly_constraints(problem.graph) and noisy.declines(problem):
+            self._problem = with_backbone(problem, PILOT_SHARE * self._operations)
+            if self._problem is not problem:
+                yield Candidate(Exact(max_table=max_table), share=0.5)
         lower, upper = crude_bounds(problem, SET_UP_SHARE * self._operations)
         self.findings.append(Estimate(lower_bound=lower, upper_bound=upper))
-        enumeration = StochasticEnumeration(max_table=max_table)
-        if is_constrained := is_mostly_constraints(problem.graph):
+        is_hard = False
+        if is_constrained:
+            is_soft = problem.graph.is_soft()[np.diff(problem.graph.first_arc) > 1]
             yield Candidate(enumeration, share=PILOT_SHARE)
+            pilot = self.findings[-1]
+            has_failed = self.had_no_answer(enumeration) or not pilot.reliable
+            is_hard = has_failed and not is_soft.any() and not problem.is_directed
             # Ganak's work can be neither counted nor held to a size of table.
             if budget.seconds and not max_table:
-                is_needed = self._evidence_error > GOOD_EVIDENCE_ERROR
-                yield Candidate(ModelCounting(), share=COUNTING_SHARE if is_needed else BRIEF_SHARE)
+                is_needed = (pilot.log_evidence_standard_error or inf) > GOOD_EVIDENCE_ERROR
+                is_apt = is_needed and is_soft.mean() <= MAX_SOFT_SHARE
+                yield Candidate(ModelCounting(), share=COUNTING_SHARE if is_apt else BRIEF_SHARE)
         compressed = CompressedElimination(max_table=max_table)  # it declines long spans
         yield Candidate(compressed, share=BRIEF_SHARE if is_constrained else 0.5)
-        yield Candidate(NoisyOrAnnealing())
-        # Where propagation led to no whole assignment, only chains are sure to answer.
-        if is_constrained and self.had_no_answer(enumeration):
-            yield Candidate(BlockGibbs(max_table=max_table))
-            yield Candidate(ParallelTempering())
-        else:
-            yield Candidate(enumeration)
-            yield Candidate(MiniBucketImportance(max_table=max_table))
-            yield Candidate(
-                SummedImportance(max_table=max_table) if max_table else GuidedImportance()
-            )
-            if not problem.is_directed:
-                yield Candidate(AnnealedImportance())
-            yield Candidate(ParallelTempering())
-            yield Candidate(BlockGibbs(max_table=max_table))
+        if is_hard:
+            # Such constraints trap chains and void plain draws, but yield to wider passes.
+            if pilot.values is None:  # a chain, from the SAT solver's starts, is sure to answer
+                yield Candidate(BlockGibbs(max_table=max_table), share=PILOT_SHARE)
+            yield Candidate(enumeration, share=1.0)
+            if any(each.values is not None for each in self.findings):
+                return
+        yield Candidate(noisy)
+        yield Candidate(MiniBucketImportance(max_table=max_table))
+        yield Candidate(SummedImportance(max_table=max_table) if max_table else GuidedImportance())
+        yield Candidate(enumeration)
+        is_temperable = not is_mostly_constraints(
+            problem.graph
+        )  # few cooled chains miss every zero
+        if not problem.is_directed:
+            yield Candidate(AnnealedImportance(), has_pilot=is_temperable)
+        yield Candidate(ParallelTempering(), has_pilot=is_temperable)
+        yield Candidate(BlockGibbs(max_table=max_table))
         # Zeros trap single changes, and many trapped chains can look better than a few free ones.
         yield Candidate(Gibbs(max_table=max_table), has_pilot=not has_zeros(problem.graph))
-
-    @property
-    def _evidence_error(self) -> float:
-        return min(map(evidence_error, self.findings))
 
     def after_pilots(self) -> Steps[None]:
         """Where ln Z may have to be given by its bounds, raise the lower one."""
         with untimed():
             from harness.methods.discrete.variational.mean_field import MeanField
 
-        if self._pilots and self._evidence_error == inf and self._spent < 1 - BRIEF_SHARE:
+        is_unknown = min(map(evidence_error, self.findings)) == inf
+        if self._pilots and is_unknown and self._spent < 1 - BRIEF_SHARE:
             yield from self.attempt(MeanField(), MIN_SHARE)

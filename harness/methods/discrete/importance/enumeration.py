@@ -8,6 +8,7 @@ is exact.
 """
 
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -19,6 +20,7 @@ from harness.diagnostics.weights import MIN_ESS, RatioSums, WeightSums
 from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.enumeration import enumerate_once, plan_enumeration
 from harness.kernels.sampling.lanes import substream
+from harness.methods.discrete.backbone import forbidden_pairs, with_backbone
 from harness.methods.discrete.importance.mini_bucket import min_operations, mini_bucket_guide
 from harness.methods.discrete.importance.run import nothing_drawn, ratios_of_problem
 from harness.methods.discrete.importance.summing import planned_operations
@@ -26,8 +28,9 @@ from harness.methods.discrete.kept import possible_in
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
-from harness.running.costs import OPERATIONS_PER_SECOND, Cost, sweep_operations
+from harness.running.costs import OPERATIONS_PER_SECOND, Cost, sweep_operations, timed_operations
 from harness.running.method import Guarantee, Method, Run, Trait
+from harness.running.phases import PILOT_SHARE, SET_UP_SHARE
 from harness.running.threads import map_threaded
 
 ADVICE = "Try a larger budget, or `model-counting`."
@@ -38,7 +41,10 @@ GUIDE_SHARE = 0.15  # of the budget: less than a proposal's, as thinning correct
 SWEEPS_PER_ROW = 25  # what a row costs in a pass, with its guide and its propagation
 MAX_PASS_OPERATIONS = OPERATIONS_PER_SECOND / 2  # a pass cannot be interrupted
 BYTES_PER_ARC = 20
-PILOT, PASSING = range(2)
+# A loose guide misleads, so its power is chosen by trial, at the cost of one pass for each.
+TRUSTS, TRIAL_PASSES = (1.0, 0.5, 0.2), 8
+HEAD_START = 1.0  # nats over a trial, for the whole guide: less is chance
+SIZING, TRYING, PASSING = range(3)
 
 
 class StochasticEnumeration(Method[DiscreteProblem]):
@@ -72,37 +78,57 @@ class _EnumerationRun(Run):
         self._problem, self._seed = problem, seed
         operations = planned_operations(budget, problem.graph)
         operations *= SWEEPS_PER_ROW if budget.samples else 1
-        guide = mini_bucket_guide(problem, GUIDE_SHARE * operations, max_table, budget.memory // 2)
+        pruned = with_backbone(problem, PILOT_SHARE * operations)
+        guide = mini_bucket_guide(pruned, GUIDE_SHARE * operations, max_table, budget.memory // 2)
         self._view, self._upper_bound, graph = guide.view, guide.log_bound, guide.view.graph
-        self._plan, log_constant = plan_enumeration(graph, guide.tables, guide.order)
+        pairs = forbidden_pairs(graph, guide.order, SET_UP_SHARE * operations)
+        self._plan, log_constant = plan_enumeration(graph, guide.tables, guide.order, pairs)
         self._log_constant = log_constant + guide.view.log_constant
-        self._means, self._ratios = WeightSums.of(np.empty(0)), RatioSums.of(*self._none())
+        self._means = WeightSums.of(np.empty(0))
+        self._ratios = RatioSums.of(np.empty(0), np.empty((0, len(guide.view.quantities))))
         self._exact: Estimate | None = None
-        self._width = int(min(PILOT_WIDTH, max_table))
-        per_row = self._pass(PILOT)[2] / self._width if graph.variable_count else 1.0
-        wanted = (budget.samples or (1 - GUIDE_SHARE) * operations / per_row) / PASSES
+
+        width = int(min(PILOT_WIDTH, max_table))
+        per_row = max(self._pass(width, 1.0, SIZING)[2] / width, 1.0)
+        operations *= 1 - GUIDE_SHARE - SET_UP_SHARE * (len(pairs) > 0)
         row_bytes = BYTES_PER_ARC * len(guide.view.quantities)
         row_bytes += 16 * (self._plan.words + 8) * graph.cardinality.max(initial=1)
         fitting = budget.memory / 2 / row_bytes
-        self._width = max(int(min(wanted, max_table, fitting, MAX_PASS_OPERATIONS / per_row)), 1)
+
+        def width_at(per_row: float) -> int:
+            wanted = (budget.samples or operations / per_row) / (PASSES + len(TRUSTS))
+            return max(int(min(wanted, max_table, fitting, MAX_PASS_OPERATIONS / per_row)), 1)
+
+        self._trust, self._width = 1.0, width_at(per_row)
+        if not self._exact:
+            timed = timed_operations(self._choose_trust, len(TRUSTS) * self._width)
+            if budget.seconds:  # the cost of a row varies severalfold with the model
+                self._width = width_at(per_row := max(timed, per_row / 2))
         self._threads = max(min(budget.threads, int(fitting / self._width)), 1)
         self._stretch = budget.samples_per_stretch(per_row * self._width) * self._threads
         self._most = max(budget.samples // self._width, 1) if budget.samples else None
         self._details = {
             "width": self._width,
+            "guide_power": self._trust,
             "largest_table": max(guide.largest_table, self._width),
         }
 
-    def _none(self) -> tuple[Floats, Floats]:
-        return np.empty(0), np.empty((0, len(self._view.quantities)))
+    def _choose_trust(self) -> None:
+        self._trust = max(TRUSTS, key=self._trial)
 
-    def _pass(self, number: int) -> tuple[float, Floats, float]:
+    def _trial(self, trust: float) -> tuple[int, float]:
+        """Score narrow passes. All are unbiased, so the higher their logs, the less they vary."""
+        width = -(-self._width // TRIAL_PASSES)
+        logs = np.array([self._pass(width, trust, TRYING, n)[0] for n in range(TRIAL_PASSES)])
+        return int((logs > -inf).sum()), logs[logs > -inf].sum() + HEAD_START * (trust == 1)
+
+    def _pass(self, width: int, trust: float, *stream: int) -> tuple[float, Floats, float]:
         marginals = np.zeros(len(self._view.quantities))
         log_total, is_whole, operations = 0.0, True, 0.0
         if len(marginals):
-            rng = np.random.default_rng(substream(self._seed, PASSING, number))
+            rng = np.random.default_rng(substream(self._seed, *stream))
             log_total, is_whole, operations = enumerate_once(
-                self._plan, self._plan.words, self._width, rng, marginals
+                self._plan, self._plan.words, width, trust, rng, marginals
             )
         log_total += self._log_constant
         if is_whole and log_total == -inf:
@@ -115,8 +141,9 @@ class _EnumerationRun(Run):
     def advance(self, spent: float) -> None:
         if not self._exact:
             done = self._means.count
-            numbers = range(1 + done, 1 + min(done + self._stretch, self._most or inf))
-            for log_total, marginals, _ in map_threaded(self._pass, numbers, self._threads):
+            numbers = range(done, min(done + self._stretch, self._most or inf))
+            one_pass = partial(self._pass, self._width, self._trust, PASSING)
+            for log_total, marginals, _ in map_threaded(one_pass, numbers, self._threads):
                 self._means += WeightSums.of(np.array([log_total]))
                 self._ratios += RatioSums.of(np.array([log_total]), marginals[None])
                 if self._exact:
