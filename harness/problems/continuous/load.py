@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError
-from harness.problems.continuous import laws, networks, posteriors, random_targets, regression
+from harness.problems.continuous import (
+    hierarchical,
+    laws,
+    networks,
+    posteriors,
+    random_targets,
+    regression,
+)
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.continuous.gaussians import Gaussian, markov_field, normal_law
 from harness.problems.continuous.model import ContinuousModel, finite_array
@@ -44,6 +51,11 @@ CATALOG: Mapping[str, Callable[..., ContinuousModel]] = {
     "probit": regression.probit,
     "logistic": regression.logistic,
     "eight-schools": regression.eight_schools,
+    "varying-effects": hierarchical.varying_effects,
+    "item-response": hierarchical.item_response,
+    "latent-gaussian-process": hierarchical.latent_gaussian_process,
+    "volatility": hierarchical.volatility,
+    "funnel": random_targets.funnel,
     "random-gaussian": random_targets.random_gaussian,
     "random-warped": random_targets.random_warped,
     "random-funnel": random_targets.random_funnel,

@@ -21,6 +21,7 @@ from harness.problems.continuous.model import (
 from harness.problems.numbers import Count, Whole
 
 Dimension = Annotated[Count, Field(le=200)]  # each component holds a dense matrix
+Spread = Annotated[float, Field(gt=0, le=4)]
 Condition = Annotated[float, Field(ge=1, le=1e6)]
 OFFSET = 3.0  # the deviation of each coordinate of a target's centre, so that no start is on it
 
@@ -105,7 +106,8 @@ class Funnel(ContinuousModel):
 
     centres: Floats  # (D, 1)
     spread: float
-    name, description = "random-funnel", "Neal's funnel"
+    name: str = "random-funnel"
+    description = "Neal's funnel"
     is_normalised = True
 
     def __post_init__(self) -> None:
@@ -173,8 +175,11 @@ def random_warped(
     return WarpedNormal("random-warped", scores, centres, scales, skews, tails)
 
 
-def random_funnel(
-    dimension: Dimension = 5, spread: Annotated[float, Field(gt=0, le=4)] = 1.0, seed: Whole = 0
-) -> Funnel:
+def random_funnel(dimension: Dimension = 5, spread: Spread = 1.0, seed: Whole = 0) -> Funnel:
     """Normals whose log variance is itself normal, with deviation `spread`. Neal's has 3."""
     return Funnel(np.random.default_rng(seed).normal(0, OFFSET, (dimension, 1)), spread)
+
+
+def funnel(dimension: Annotated[Count, Field(le=2000)] = 10, spread: Spread = 3.0) -> Funnel:
+    """Neal's funnel, whose neck is too narrow for the step size that suits its mouth."""
+    return Funnel(np.zeros((dimension, 1)), spread, "funnel")

@@ -4,16 +4,25 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from harness.errors import InputError
+from harness.methods.peers.pymc_twins import twin_of
 from harness.problems.continuous.load import CATALOG
 from harness.problems.continuous.model import differences
+from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.load import load_problem
 
 WITH_DENSITY = [name for name in CATALOG if name not in ("categorical", "arth150", "magic-irri")]
 
+SMALL = {
+    "varying-effects": {"groups": 4, "rows": 3},
+    "item-response": {"persons": 5, "items": 3},
+    "latent-gaussian-process": {"cells": 12},
+    "volatility": {"steps": 11},
+}
+
 
 @pytest.mark.parametrize("name", WITH_DENSITY)
 def test_gradients_and_transforms_match_finite_differences(name):
-    model = CATALOG[name]()
+    model = CATALOG[name](**SMALL.get(name, {}))
     points = np.random.default_rng(0).normal(size=(model.dimension, 3))
     assert_allclose(model.gradient(points), differences(model.log_density, points), 1e-4, 1e-3)
     assert_allclose(model.unconstrain(model.constrain(points)), points, atol=1e-9)
@@ -21,6 +30,27 @@ def test_gradients_and_transforms_match_finite_differences(name):
     jacobians = [differences(lambda at, row=row: model.constrain(at)[row], points) for row in rows]
     log_volumes = np.linalg.slogdet(np.moveaxis(jacobians, 2, 0))[1]
     assert_allclose(model.log_jacobian(points), log_volumes, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [*SMALL, "funnel"])
+def test_a_hierarchical_model_has_the_density_and_values_that_pymc_gives(name):
+    model = CATALOG[name](**SMALL.get(name, {}))
+    twin = PymcModel(name, twin_of(model))
+    log_densities, _, values = (numbers[..., :20] for numbers in twin.probe())
+    points = twin._probed_points()[:20].T
+    assert_allclose(model.log_density(points), log_densities, 1e-7)
+    if name != "funnel":
+        rows = [twin.variables.index(variable) for variable in model.variables]
+        assert_allclose(model.constrain(points), values[rows], atol=1e-9)
+
+
+def test_the_latent_process_has_materns_covariance():
+    model, shared = CATALOG["latent-gaussian-process"](cells=200), np.array([[0], [1.5], [0.05]])
+    root = model.effects(shared, np.eye(200))
+    distances = 3**0.5 * np.arange(100) / 200 / 0.05
+    assert_allclose(
+        (root @ root.T)[0, :100], 2.25 * (1 + distances) * np.exp(-distances), atol=1e-3
+    )
 
 
 def test_a_network_with_evidence_is_its_prior_times_its_likelihood():
