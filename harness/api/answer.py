@@ -1,5 +1,6 @@
 """A query's answer, by the model's own names."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from harness.api.answer_text import Entry, answer_text, assignment_table, quantity_table
 from harness.errors import HarnessError
 from harness.estimate import Estimate, Floats, Statistic
+from harness.problems.arrays import ByName
 from harness.problems.problem import Problem
 from harness.problems.tasks import Kind
 
@@ -143,11 +145,19 @@ class Answer:
 
         if self.estimate.trace is None:
             raise HarnessError(f"{self.method} kept no draws. Name a sampler, such as gibbs.")
-        return to_arviz(self.estimate.trace, self.problem.quantities)
+        quantities, kept = self.problem.quantities, len(self.estimate.trace.columns)
+        asked = np.count_nonzero(quantities.asked & (quantities.statistic == Statistic.MEAN))
+        if self.problem.kind is Kind.DENSITY and kept < asked:
+            warnings.warn(
+                f"The draws of only the first {kept:,} variables were kept. "
+                "Name those that you need in `variables`.",
+                stacklevel=2,
+            )
+        return to_arviz(self.estimate.trace, quantities)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `query --json` prints."""
-        return {
+        fields = {
             "method": self.method,
             "exact": self.exact,
             "reliable": self.reliable,
@@ -166,6 +176,7 @@ class Answer:
             "warnings": self.warnings,
             "details": self.details,
         }
+        return {key: dict(of) if isinstance(of, ByName) else of for key, of in fields.items()}
 
     def __repr__(self) -> str:
         if self.estimate.assignment is not None:
@@ -184,7 +195,7 @@ class Answer:
             return
         for index in self._estimated(*statistics):
             yield (
-                quantities.variables[quantities.variable[index]],
+                str(quantities.variables[quantities.variable[index]]),
                 quantities.state[index],
                 float(values[index]),
                 None if errors is None else _finite(errors[index]),
@@ -224,11 +235,17 @@ class Answer:
         for index in self._estimated(*statistics):
             states = nested.setdefault(quantities.variables[owners[index]], {})
             states[quantities.state[index]] = _finite(listed[index])
-        return nested or None
+        return ByName(nested.items()) or None
 
     def _by_variable(self, numbers: Floats | None, statistic: Statistic) -> dict[str, Any] | None:
-        nested = self._by_state(numbers, statistic) or {}
-        return {name: next(iter(states.values())) for name, states in nested.items()} or None
+        if numbers is None:
+            return None
+        quantities = self.problem.quantities
+        pairs = (
+            (quantities.variables[quantities.variable[index]], _finite(numbers[index]))
+            for index in self._estimated(statistic)
+        )
+        return ByName(pairs) or None
 
     def _frame(self, column: str, *statistics: Statistic) -> "pd.DataFrame | None":
         import pandas as pd

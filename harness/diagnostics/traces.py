@@ -4,11 +4,13 @@ ArviZ on every indicator would cost more than the sampling. So batch means, whic
 the quantities that mix worst, and ArviZ measures those.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.estimate import Estimate, Floats, Integers, Quantities, Trace
+from harness.problems.arrays import Array, members, whole_array
 
 MIN_DRAWS = 8  # ArviZ needs four in each half of a chain
 SCREENING_BATCHES = 64  # which tell a variance to about a fifth
@@ -84,12 +86,18 @@ def to_arviz(trace: Trace, quantities: Quantities) -> Any:
     first = np.searchsorted(quantities.variable, np.arange(len(quantities.variables) + 1))
     posterior: dict[str, Any] = {}
     coords, dims = {}, {}
-    for column, variable in enumerate(trace.columns):
-        # A DataTree reads a slash as a path, and keeps two names for its own axes.
-        name = quantities.variables[variable].replace("/", "∕")
-        name += "_" if name in ("chain", "draw") else ""
-        posterior[name] = draws = trace.draws[..., column]
+    for array, columns in _arrays(trace, quantities):
+        name = _node_name(array.name)
+        posterior[name] = draws = trace.draws[..., columns]
+        dims[name] = []
+        for axis, (dim, labels) in enumerate(zip(array.dims, array.coords, strict=True)):
+            # xarray wants each axis of an array named apart.
+            is_free = dim and dim not in array.dims[:axis]
+            dims[name].append(_node_name(dim) if dim and is_free else f"{name}_dim_{axis}")
+            if labels is not None:
+                coords[dims[name][-1]] = _index(labels)
         if draws.dtype.kind != "f":
+            variable = trace.columns[columns]
             states = quantities.state[first[variable] : first[variable + 1]]
             posterior[name] = (draws[..., None] == np.arange(len(states))).astype(np.float64)
             coords[f"{name} state"], dims[name] = list(states), [f"{name} state"]
@@ -101,6 +109,30 @@ def to_arviz(trace: Trace, quantities: Quantities) -> Any:
             "weighted": posterior | {"log_weight": trace.log_weights},
         }
     return from_dict(groups, coords=coords, dims=dims, check_conventions=False)
+
+
+def _arrays(trace: Trace, quantities: Quantities) -> Iterator[tuple[Array, Any]]:
+    """Yield each whole array of reals, and each other variable alone, with its columns."""
+    names = [quantities.variables[variable] for variable in trace.columns]
+    every = members(quantities.variables)
+    for name, columns in members(names).items():
+        is_whole = trace.draws.dtype.kind == "f" and len(columns) == len(every[name])
+        if is_whole and (array := whole_array([names[column] for column in columns])):
+            yield array, np.reshape(columns, array.shape)
+        else:
+            yield from ((Array(names[column], (), (), ()), column) for column in columns)
+
+
+def _node_name(name: str) -> str:
+    """A DataTree reads a slash as a path, and keeps two names for its own axes."""
+    return name.replace("/", "∕") + "_" * (name in ("chain", "draw"))
+
+
+def _index(labels: Sequence[Any]) -> Any:
+    """Dates stay dates, and the tuples of a MultiIndex stay one label each."""
+    import pandas as pd
+
+    return pd.Index(list(labels), tupleize_cols=False).to_numpy()
 
 
 def _resampled(log_weights: Floats) -> tuple[Integers, ...]:

@@ -19,7 +19,9 @@ type Block = tuple[Any, ...]
 MIN_GROUPS = 8  # with fewer, the error bars are mostly noise
 MAX_TRACE_DRAWS = 2**17  # ArviZ then takes a fraction of a second
 MAX_TRACE_NUMBERS = 2**21  # 16 MiB of kept draws
-MAX_TRACE_COLUMNS = 1000  # so that each still has 2,000 draws
+MIN_TRACE_DRAWS = 2**11  # of each variable: fewer say little of mixing
+# A model's arrays are all kept if that takes at most 64 MiB. Of more, the first 16 MiB are.
+MAX_WHOLE_COLUMNS, MAX_TRACE_COLUMNS = 4096, 1000
 RARE_COUNT = 10  # of draws on one side of a point, below which groups' spread misleads
 PILOT_DRAWS = 4096  # they put a CDF point within about 1% of its level
 MAX_PILOT_NUMBERS = 2**18  # a few milliseconds of sorting
@@ -145,11 +147,12 @@ def within_range(
 
 
 def trace_columns(summaries: Summaries) -> Integers:
-    return np.flatnonzero(summaries.asked)[:MAX_TRACE_COLUMNS]
+    asked = np.flatnonzero(summaries.asked)
+    return asked if len(asked) <= MAX_WHOLE_COLUMNS else asked[:MAX_TRACE_COLUMNS]
 
 
 def trace_capacity(columns: Integers) -> int:
-    return min(MAX_TRACE_DRAWS, MAX_TRACE_NUMBERS // max(len(columns), 1))
+    return min(MAX_TRACE_DRAWS, max(MAX_TRACE_NUMBERS // max(len(columns), 1), MIN_TRACE_DRAWS))
 
 
 class TailWatch:

@@ -22,6 +22,7 @@ from harness.methods.continuous.laplace.modes import laplace_fit, original_scale
 from harness.methods.continuous.tally import trace_capacity, trace_columns
 from harness.methods.peers.networks import Latest
 from harness.methods.users.adapter import FunctionMethod, chain_draws
+from harness.problems.arrays import ByName
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.chains import MIN_CHAINS
@@ -67,7 +68,7 @@ class LogDensity:
         """Return each variable's value, or values (n,), on its original scale."""
         values = self._at(self._model.constrain, points)
         is_one = np.ndim(points) < 2 and values.shape[1] == 1
-        return dict(zip(self._model.variables, values[:, 0] if is_one else values, strict=True))
+        return ByName(zip(self._model.variables, values[:, 0] if is_one else values, strict=True))
 
     @quietly
     def _at(self, function: Callable[[Floats], Floats], points: Any) -> Floats:

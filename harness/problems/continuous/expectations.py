@@ -1,9 +1,9 @@
 """Users' functions h, whose means E[h(x)] are estimated and scored beside the moments."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from harness.errors import InputError, did_you_mean
 from harness.estimate import Floats
+from harness.problems.arrays import ByName, members, whole_array
 from harness.problems.continuous.model import PROBED_POINTS
 from harness.problems.continuous.users_code import call, one_each
 from harness.problems.digest import digest_of
@@ -21,21 +22,16 @@ from harness.problems.user_code.probes import behaviour_digest
 class Draws(np.ndarray):
     """Draws as rows (n, V). A name picks a column, and an array's name picks all of its columns."""
 
-    variables: Sequence[str] = ()
+    owner: "Expectations | None" = None
 
     def __getitem__(self, key: Any) -> Any:
         plain = np.asarray(self)
         if not isinstance(key, str):
             return plain[key]
-        if key in self.variables:
-            return plain[:, self.variables.index(key)]
-        columns = [at for at, name in enumerate(self.variables) if name.startswith(f"{key}[")]
-        if not columns:
-            raise LookupError(f"there is no variable {key!r}. {did_you_mean(key, self.variables)}")
-        last_index = self.variables[columns[-1]][len(key) + 1 : -1].split(",")
-        shape = [int(index) + 1 for index in last_index]
-        is_whole = np.prod(shape) == len(columns)
-        return plain[:, columns].reshape(len(plain), *shape) if is_whole else plain[:, columns]
+        if self.owner is None or key not in self.owner.columns:
+            known = self.owner.variables if self.owner else ()
+            raise LookupError(f"there is no variable {key!r}. {did_you_mean(key, known)}")
+        return plain[:, self.owner.columns[key]]
 
 
 type Functions = Mapping[str, Callable[[Any], Any]]
@@ -96,13 +92,22 @@ class Expectations:
     def names(self) -> tuple[str, ...]:
         return tuple(self.functions)
 
+    @cached_property
+    def columns(self) -> Mapping[str, Any]:
+        """Each variable's column, and each array's columns, in its shape if it is whole."""
+        arrays = []
+        for name, rows in members(self.variables).items():
+            whole = whole_array([self.variables[row] for row in rows])
+            arrays.append((name, np.reshape(rows, whole.shape if whole else -1)))
+        return ByName([*arrays, *((name, row) for row, name in enumerate(self.variables))])
+
     def evaluate(self, values: Floats) -> Floats:
         """Return each function (H, n) at the values (V, n)."""
         results = np.empty((len(self.functions), values.shape[1]))
         for row, (name, function) in enumerate(self.functions.items()):
             # A copy, since a function may write to its argument.
             draws = values.copy().T.view(Draws)
-            draws.variables = self.variables
+            draws.owner = self
             what = f"expectation {name!r}"
             results[row] = one_each(what, call(what, function, draws), len(draws))
             if not (is_finite := np.isfinite(results[row])).all():

@@ -17,6 +17,7 @@ from pydantic import Field
 
 from harness.errors import InputError
 from harness.estimate import Floats
+from harness.problems.arrays import entry_name
 from harness.problems.tasks import Kind
 from harness.problems.user_code.objects import ProbedModel
 
@@ -172,7 +173,7 @@ def indexed(name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
     """Return the names of an array's entries: "mu" for a scalar, else "beta[0]", "w[0,1]"."""
     if not shape:
         return (name,)
-    return tuple(f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape))
+    return tuple(entry_name(name, index) for index in np.ndindex(shape))
 
 
 def finite_array(given: Any, what: str) -> Floats:

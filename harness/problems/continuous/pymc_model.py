@@ -11,7 +11,8 @@ from numpy.random import Generator
 
 from harness.errors import InputError
 from harness.estimate import Floats
-from harness.problems.continuous.model import ContinuousModel, indexed, spread_around
+from harness.problems.arrays import labelled
+from harness.problems.continuous.model import ContinuousModel, spread_around
 from harness.problems.continuous.pymc_faults import refuse_faulty_terms
 from harness.problems.continuous.pymc_precision import floatx, in_double
 from harness.problems.continuous.pymc_prior import (
@@ -74,7 +75,10 @@ class PymcModel(ContinuousModel):
         refuse_faulty_terms(name, model, lambda: _tolerantly(terms, points, count))
         reported = self._reported()
         shown = call(f"{name}: its values", self._interpreted(self._values_graph), self.start)
-        names = [indexed(one.name, np.shape(at)) for one, at in zip(reported, shown, strict=True)]
+        names = [
+            labelled(one.name, np.shape(at), given.named_vars_to_dims.get(one.name), given.coords)
+            for one, at in zip(reported, shown, strict=True)
+        ]
         self.variables = sum(names, ())
         self._free_shapes = [np.shape(value) for value in shown[: len(model.free_RVs)]]
         transforms = [model.rvs_to_transforms[variable] for variable in model.free_RVs]

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from harness.estimate import Estimate, Flags, Floats, Quantities, Statistic
+from harness.problems.arrays import place_of
 from harness.problems.names import Names
 
 CDF_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
@@ -95,8 +96,10 @@ def asked_among(variables: Sequence[str], wanted: Iterable[object] | None, owner
     """Mark the variables that are wanted. An array's name, such as "beta", means all of it."""
     if not wanted:
         return np.ones(len(variables), bool)
-    arrays = [variable.partition("[")[0] for variable in variables]
-    known = list(dict.fromkeys([*arrays, *variables]))
+    arrays = [place_of(variable)[0] for variable in variables]
+    outermost = [array.partition("[")[0] for array in arrays]  # x of x[0][5], a series' component
+    known = list(dict.fromkeys([*outermost, *arrays, *variables]))
     names = Names(known, owner, "variable")
-    chosen = {known[names.find(str(name).replace(", ", ","))] for name in wanted}
-    return np.array([bool(chosen & {*pair}) for pair in zip(variables, arrays, strict=True)])
+    chosen = {known[names.find(name)] for name in wanted}
+    spellings = zip(variables, arrays, outermost, strict=True)
+    return np.array([not chosen.isdisjoint(each) for each in spellings])
