@@ -86,6 +86,8 @@ def compare(
     evidence_file: Location | None = None,
     parameters: Mapping[str, Any] | None = None,
     expectations: Any = None,
+    reference: Location | None = None,
+    truth_seconds: float | str | None = None,
     out: Location | None = None,
     jobs: int | None = None,
     progress: bool = True,
@@ -94,7 +96,8 @@ def compare(
     """Run a study of one question. With no `methods`, take all that apply.
 
     A method is named as for `query`, or is a dict as in a config. Each of `options`, and each
-    further keyword, goes to all the methods that have it.
+    further keyword, goes to all the methods that have it. `truth_seconds` limits the search for a
+    truth, and `reference` names a file of summaries to take in its place.
     """
     entry = {
         **(parameters or {}),
@@ -104,12 +107,19 @@ def compare(
         "task": task,
         "variables": [str(variable) for variable in as_variables(variables)] or None,
         "expectations": expectations,
+        "reference": reference,
     }
     listed = methods if isinstance(methods, list | tuple) else [methods]
     placement = Placement(out=out, jobs=jobs)
     options = {**(options or {}), **more_options}
     plan = plan_comparison(
-        entry, listed, options=options, samples=samples, seconds=seconds, seed=seed
+        entry,
+        listed,
+        options=options,
+        samples=samples,
+        seconds=seconds,
+        seed=seed,
+        truth_seconds=truth_seconds,
     )
     return _carried_out(plan, placement, progress)
 

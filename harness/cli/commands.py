@@ -76,6 +76,13 @@ def compare(
     variables: shared.Variables = None,
     parameters: shared.Parameters = None,
     expectations: shared.Expectations = None,
+    truth_seconds: Annotated[
+        str | None, option("--truth-seconds", takes="S", help="The time allowed for the truth.")
+    ] = None,
+    reference: Annotated[
+        str | None,
+        option("--reference", takes="F", help="Posterior summaries, in CSV or JSON, as the truth."),
+    ] = None,
     seed: shared.Seed = 0,
     out: shared.Out = None,
     jobs: shared.Jobs = None,
@@ -96,6 +103,8 @@ def compare(
         evidence_file=evidence_file,
         parameters=settings(parameters, "--param"),
         expectations=expectations,
+        reference=reference,
+        truth_seconds=truth_seconds,
         out=out,
         jobs=jobs,
     )

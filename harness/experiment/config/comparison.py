@@ -8,7 +8,7 @@ from harness.errors import HarnessError, InputError, did_you_mean
 from harness.experiment.config.choices import resolve
 from harness.experiment.config.plan import Plan, make_plan
 from harness.experiment.config.problem_entries import plan_problems
-from harness.experiment.config.schema import Config, MethodEntry, Source, checked
+from harness.experiment.config.schema import Config, Limits, MethodEntry, Source, checked
 from harness.experiment.execution.progress import tell
 from harness.methods.plugins import working_plugins
 from harness.methods.registry import method_class, method_classes, names
@@ -32,6 +32,7 @@ def plan_comparison(
     samples: object,
     seconds: object,
     seed: object,
+    truth_seconds: object = None,
 ) -> Plan:
     source = Source("", Path())
     is_default = samples is None and seconds is None
@@ -45,9 +46,15 @@ def plan_comparison(
     # A user who names the seconds, or both the samples and the methods, has chosen the wait.
     is_hurried = seconds is None and (samples is None or not methods)
     entries = [_entry(method, problem) for method in methods or _applicable(problem)]
+    limits: dict[str, float] = dict(HURRIED_LIMITS) if is_hurried else {}
+    if truth_seconds is not None:
+        allowed = checked(Limits, {"truth_seconds": truth_seconds}, source).truth_seconds
+        if is_hurried:  # the trials keep their share
+            limits["study_seconds"] += max(allowed - limits["truth_seconds"], 0)
+        limits["truth_seconds"] = allowed
     draft |= {
         "replicates": replicates,
-        "limits": HURRIED_LIMITS if is_hurried else {},
+        "limits": limits,
         "methods": _with_options(entries, options, problem) if options else entries,
     }
     return make_plan(checked(Config, draft, source), source, problems)

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
+from harness.estimate import Truth
 from harness.experiment.config.grids import MAX_GRID_POINTS, axes_of, points_of, qualified
 from harness.experiment.config.paths import matching, with_variables
 from harness.experiment.config.schema import Config, ProblemEntry, Source
 from harness.problems.catalog import Entry, find_entry
+from harness.problems.formats.text import typed_path
 from harness.problems.load import load_problem
 from harness.problems.problem import Problem
+from harness.truth.real.published import from_summaries
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class PlannedProblem:
     problem: Problem
     key: str  # its entry's place in the config
     entry: Mapping[str, Any]  # an entry that gives this one problem
+    truth: Truth | None = None  # from the entry's file of reference summaries
 
     @property
     def is_public(self) -> bool:
@@ -74,6 +78,7 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
     models = files or [with_variables(str(entry.model)) if is_path else entry.model]
     defaults, observed = _defaults(entry.model), entry.random_evidence or {}
     axes: dict[str, list[Any]] = {"model": list(models), "seed": entry.seed or [seed]}
+    reference = {"reference": entry.reference and with_variables(str(entry.reference))}
     axes |= observed | axes_of(parameters)
     for point in points_of(axes):
         arguments = {
@@ -93,7 +98,7 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
         # A seed is written only if given: the study's seed draws evidence, but no model.
         filled = {
             name: value
-            for name, value in (arguments | defaults | chosen).items()
+            for name, value in (arguments | reference | defaults | chosen).items()
             if value is not None and (name != "seed" or entry.seed)
         }
         yield _Variant(key, entry.name, files is not None, varied, arguments, chosen, filled)
@@ -125,7 +130,9 @@ def _loaded(variant: _Variant, folder: Path) -> PlannedProblem:
     if variant.is_globbed and variant.name:
         name = f"{variant.name}/{problem.name}"
     unshown = {key: value for key, value in variant.varied.items() if f"{key}=" not in name}
-    return PlannedProblem(qualified(name, unshown), problem, variant.key, variant.entry)
+    reference = variant.entry.get("reference")
+    truth = from_summaries(problem, folder / typed_path(reference)) if reference else None
+    return PlannedProblem(qualified(name, unshown), problem, variant.key, variant.entry, truth)
 
 
 def _named_apart(

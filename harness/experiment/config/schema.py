@@ -160,6 +160,7 @@ class ProblemEntry(Section):
     task: Text = "marginals"
     variables: Some[str] | None = None
     expectations: Any = None
+    reference: Text | Path | None = None
     seed: Annotated[Some[Whole], BeforeValidator(_counted)] | None = None
 
     @classmethod

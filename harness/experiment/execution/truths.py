@@ -52,6 +52,9 @@ def find_truths(
     def find(planned: PlannedProblem, key: str) -> Sought:
         progress.describe(planned.name)
         problem, known = planned.problem, None
+        if planned.truth:
+            progress.advance()
+            return Sought(Finding(planned.truth), key, None)
         with plan.source.blaming(planned.key):
             if stored is not None:
                 known = stored.get(key) or (shared_truths.load(key) if planned.is_public else None)
