@@ -8,7 +8,7 @@ and are merged. Literals are coded from zero, and a literal's negation is its co
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -79,7 +79,7 @@ def plan_enumeration(
 
 @kernel(inline="always")
 def _bit(row: Bits, place: int) -> int:
-    return np.int64(row[uint64(place) >> uint64(6)] >> (uint64(place) & uint64(63)) & uint64(1))
+    return int64(row[uint64(place) >> uint64(6)] >> (uint64(place) & uint64(63)) & uint64(1))
 
 
 @kernel(inline="always")

@@ -162,7 +162,7 @@ def _weighted_formula(
         depths[literal] = depths.get(literal, 0.0) + float(below[entry])
     if min(depths.values(), default=0.0) < -MAX_LOG_RATIO:
         raise Declined("has a table whose entries differ by more than Ganak's weights can")
-    log_weights, log_scale = {}, float(maxima.sum())
+    log_weights, log_scale = dict[int, float](), float(maxima.sum())
     for boolean in {abs(literal) for literal in depths}:
         true, false = depths.get(boolean, 0.0), depths.get(-boolean, 0.0)
         log_weights |= {boolean: (true - false) / 2, -boolean: (false - true) / 2}

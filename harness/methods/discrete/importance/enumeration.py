@@ -10,6 +10,7 @@ is exact.
 from dataclasses import replace
 from functools import partial
 from math import inf
+from sys import maxsize
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -92,7 +93,7 @@ class _EnumerationRun(Run):
         per_row = max(self._pass(width, 1.0, SIZING)[2] / width, 1.0)
         operations *= 1 - GUIDE_SHARE - SET_UP_SHARE * (len(pairs) > 0)
         row_bytes = BYTES_PER_ARC * len(guide.view.quantities)
-        row_bytes += 16 * (self._plan.words + 8) * graph.cardinality.max(initial=1)
+        row_bytes += 16 * (self._plan.words + 8) * int(graph.cardinality.max(initial=1))
         fitting = budget.memory / 2 / row_bytes
 
         def width_at(per_row: float) -> int:
@@ -141,7 +142,7 @@ class _EnumerationRun(Run):
     def advance(self, spent: float) -> None:
         if not self._exact:
             done = self._means.count
-            numbers = range(done, min(done + self._stretch, self._most or inf))
+            numbers = range(done, min(done + self._stretch, self._most or maxsize))
             one_pass = partial(self._pass, self._width, self._trust, PASSING)
             for log_total, marginals, _ in map_threaded(one_pass, numbers, self._threads):
                 self._means += WeightSums.of(np.array([log_total]))
