@@ -22,6 +22,7 @@ from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfol
 # Ganak has nothing to show until it ends. So it gets all that the marginals can spare, unless a
 # pilot has ln Z already, to an error that the rest of the budget will bring under 0.05.
 COUNTING_SHARE, BRIEF_SHARE, GOOD_EVIDENCE_ERROR = 0.65, 0.15, 0.12
+WANTED_EVIDENCE_ERROR = 0.02  # Z to a few percent is worth half of a chain's time
 MAX_SOFT_SHARE = 0.2  # of the tables that join variables: Ganak needs a Boolean for each weight
 
 
@@ -89,8 +90,9 @@ class _AutoRun(Portfolio):
             # Ganak's work can be neither counted nor held to a size of table.
             if budget.seconds and not max_table:
                 is_needed = (pilot.log_evidence_standard_error or inf) > GOOD_EVIDENCE_ERROR
-                is_apt = is_needed and is_soft.mean() <= MAX_SOFT_SHARE
-                yield Candidate(ModelCounting(), share=COUNTING_SHARE if is_apt else BRIEF_SHARE)
+                share = COUNTING_SHARE if is_needed else 2 * BRIEF_SHARE
+                is_apt = is_soft.mean() <= MAX_SOFT_SHARE
+                yield Candidate(ModelCounting(), share=share if is_apt else BRIEF_SHARE)
         compressed = CompressedElimination(max_table=max_table)  # it declines long spans
         yield Candidate(compressed, share=BRIEF_SHARE if is_constrained else 0.5)
         if is_hard:
@@ -115,10 +117,16 @@ class _AutoRun(Portfolio):
         yield Candidate(Gibbs(max_table=max_table), has_pilot=not has_zeros(problem.graph))
 
     def after_pilots(self) -> Steps[None]:
-        """Where ln Z may have to be given by its bounds, raise the lower one."""
+        """Look after ln Z: improve it if a chain is to get the rest, or else its lower bound."""
         with untimed():
             from harness.methods.discrete.variational.mean_field import MeanField
 
-        is_unknown = min(map(evidence_error, self.findings)) == inf
-        if self._pilots and is_unknown and self._spent < 1 - BRIEF_SHARE:
+        if not self._pilots or self._spent > 1 - BRIEF_SHARE:
+            return
+        error = min(map(evidence_error, self.findings))
+        best = min(self._pilots, key=lambda pilot: pilot.rank)
+        source = min(self._pilots, key=lambda pilot: evidence_error(pilot.estimate))
+        if error == inf:
             yield from self.attempt(MeanField(), MIN_SHARE)
+        elif best.estimate.log_evidence is None and error > WANTED_EVIDENCE_ERROR:
+            yield from self.attempt(source.method, (1 - self._spent) / 2)
