@@ -1,5 +1,6 @@
 """How far an answer is from an independent one, and whether that is too far for chance."""
 
+from math import hypot, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +63,8 @@ def lacks_mass(estimate: Estimate, other: Estimate) -> bool:
     """Tell whether its log evidence is below the other's, beyond doubt."""
     if estimate.log_evidence is None or other.log_evidence is None:
         return False
-    errors = [each.log_evidence_standard_error or np.inf for each in (estimate, other)]
-    return bool(other.log_evidence - estimate.log_evidence > MAX_EXCUSED_ERRORS * np.hypot(*errors))
+    error = hypot(*(each.log_evidence_standard_error or inf for each in (estimate, other)))
+    return other.log_evidence - estimate.log_evidence > MAX_EXCUSED_ERRORS * error
 
 
 def _shortfall(value: float, other: float) -> Gap:

@@ -128,7 +128,8 @@ def _rival_at(model: StateSpaceModel, track: Track, step: int) -> Rival | None:
     patience = len(REACHES) * (2 if is_selected else 1.1)
 
     def followed(steps: range) -> Floats:
-        rows, total, best = [np.zeros(2 * len(REACHES))], 0.0, 0.0
+        total = best = np.zeros(2 * len(REACHES))
+        rows = [total]
         for at in steps[:MAX_FOLLOWED]:
             rows.append(gains_at(at))
             total = total + rows[-1]
