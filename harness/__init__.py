@@ -7,6 +7,7 @@ from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputErro
 
 if TYPE_CHECKING:
     from harness.api.answer import Answer
+    from harness.api.check import FitCheck, check
     from harness.api.fit import Fit, fit
     from harness.api.query import query
     from harness.api.studies import Results, compare, run, write_report
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `harness --help` and each worker start quickly.
 _EXPORTS = {
     "api.answer": ("Answer",),
+    "api.check": ("FitCheck", "check"),
     "api.fit": ("Fit", "fit"),
     "api.query": ("query",),
     "api.studies": ("Results", "compare", "run", "write_report"),
@@ -43,6 +45,7 @@ __all__ = [
     "Doubt",
     "Estimate",
     "Fit",
+    "FitCheck",
     "Guarantee",
     "HarnessError",
     "ImpossibleEvidence",
@@ -56,6 +59,7 @@ __all__ = [
     "SingleCall",
     "Trace",
     "Trait",
+    "check",
     "compare",
     "declare",
     "estimate_of",

@@ -238,6 +238,34 @@ def verify(
 
 
 @app.command()
+def check(
+    model: shared.Model,
+    fit: Annotated[str, Argument(metavar="FIT.nc", help="Draws, as PyMC or ArviZ saved them.")],
+    evidence: shared.Evidence = None,
+    evidence_file: shared.EvidenceFile = None,
+    parameters: shared.Parameters = None,
+    seconds: Annotated[
+        str | None, option("--seconds", takes="S", help="The most for the truth. By default, 60.")
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Say whether a fit is right. Exit status 0: right; 1: wrong; 3: cannot tell."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from harness.api.check import check
+
+    found = check(
+        model,
+        fit,
+        pairs(evidence, "-e") or None,
+        seconds=seconds,
+        evidence_file=evidence_file,
+        parameters=settings(parameters, "--param"),
+    )
+    print(json.dumps(found.to_dict(), allow_nan=False) if as_json else found)
+    raise Exit(found.exit_status)
+
+
+@app.command()
 def fit(
     structure: Annotated[
         str, Argument(metavar="STRUCTURE", help="A model, a file of edges, or edges as A-B,B-C.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.estimate import Estimate, Floats, Integers, Quantities, Trace
-from harness.problems.arrays import Array, members, whole_array
+from harness.problems.arrays import Array, members, node_name, whole_array
 
 MIN_DRAWS = 8  # ArviZ needs four in each half of a chain
 SCREENING_BATCHES = 64  # which tell a variance to about a fifth
@@ -87,13 +87,13 @@ def to_arviz(trace: Trace, quantities: Quantities) -> Any:
     posterior: dict[str, Any] = {}
     coords, dims = {}, {}
     for array, columns in _arrays(trace, quantities):
-        name = _node_name(array.name)
+        name = node_name(array.name)
         posterior[name] = draws = trace.draws[..., columns]
         dims[name] = []
         for axis, (dim, labels) in enumerate(zip(array.dims, array.coords, strict=True)):
             # xarray wants each axis of an array named apart.
             is_free = dim and dim not in array.dims[:axis]
-            dims[name].append(_node_name(dim) if dim and is_free else f"{name}_dim_{axis}")
+            dims[name].append(node_name(dim) if dim and is_free else f"{name}_dim_{axis}")
             if labels is not None:
                 coords[dims[name][-1]] = _index(labels)
         if draws.dtype.kind != "f":
@@ -121,11 +121,6 @@ def _arrays(trace: Trace, quantities: Quantities) -> Iterator[tuple[Array, Any]]
             yield array, np.reshape(columns, array.shape)
         else:
             yield from ((Array(names[column], (), (), ()), column) for column in columns)
-
-
-def _node_name(name: str) -> str:
-    """A DataTree reads a slash as a path, and keeps two names for its own axes."""
-    return name.replace("/", "∕") + "_" * (name in ("chain", "draw"))
 
 
 def _index(labels: Sequence[Any]) -> Any:

@@ -77,6 +77,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("pymc", "peers.pymc_continuous:PymcContinuous"),
         ("nutpie", "peers.nutpie_nuts:Nutpie"),
         ("emcee", "peers.emcee_ensemble:Emcee"),
+        ("stored-draws", "users.stored_draws:StoredDraws"),
         ("auto", "continuous.simulated_annealing:ContinuousAnnealing"),
         ("simulated-annealing", "continuous.simulated_annealing:ContinuousAnnealing"),
     ],

@@ -69,7 +69,7 @@ def labelled(
 
 def _axis_labels(size: int, dim: str | None, coords: Sequence[Any] | None) -> list[str]:
     positions = list(map(str, range(size)))
-    labels = positions if coords is None else list(map(_label, coords))
+    labels = positions if coords is None else list(map(label_of, coords))
     if len(set(labels)) < size:
         return positions
     # A position always means that position, so labels such as 1, 2, 3 must be told apart.
@@ -77,17 +77,22 @@ def _axis_labels(size: int, dim: str | None, coords: Sequence[Any] | None) -> li
     return labels if moved.isdisjoint(positions) else [f"{dim}={label}" for label in labels]
 
 
-def _label(coordinate: Any) -> str:
+def label_of(coordinate: Any) -> str:
     if isinstance(coordinate, np.datetime64) and not np.isnat(coordinate):
         coordinate = coordinate.astype("datetime64[us]").item()
     match coordinate:
         case tuple():  # of a MultiIndex
-            return f"({','.join(map(_label, coordinate))})"
+            return f"({','.join(map(label_of, coordinate))})"
         case bytes():
             return coordinate.decode(errors="replace")
         case datetime() if coordinate == coordinate:  # pandas' NaT is a datetime too
             return (coordinate.date() if coordinate.time() == time() else coordinate).isoformat()
     return str(coordinate)
+
+
+def node_name(name: str) -> str:
+    """A DataTree reads a slash as a path, and keeps two names for its own axes."""
+    return name.replace("/", "∕") + "_" * (name in ("chain", "draw"))
 
 
 def place_of(variable: str) -> tuple[str, tuple[int, ...]]:
@@ -105,7 +110,7 @@ def other_spellings(variable: str) -> tuple[str, ...]:
         return ()
     array, index = variable.array, variable.index_in_array
     pairs = [
-        at if coords is None else f"{dim}={_label(coords[at])}"
+        at if coords is None else f"{dim}={label_of(coords[at])}"
         for at, dim, coords in zip(index, array.dims, array.coords, strict=True)
     ]
     return entry_name(array.name, index), entry_name(array.name, pairs)

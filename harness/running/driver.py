@@ -54,7 +54,7 @@ def drive(
             if on_progress:
                 on_progress(spent)
         estimate = run.estimate()
-    seconds = working_seconds() - started
+    seconds = working_seconds() - started if run.recorded_seconds is None else run.recorded_seconds
     series = {name: _thinned(points) for name, points in levels.items()} | dict(estimate.series)
     return replace(estimate, samples=run.samples, seconds=seconds, series=series)
 

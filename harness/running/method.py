@@ -49,6 +49,7 @@ class Run(ABC):
 
     samples: int = 0
     summary_seconds: float = 0.0  # what `estimate` will take, where that is worth setting aside
+    recorded_seconds: float | None = None  # what its draws took, if they were made earlier
     finished: bool = False  # a run must set this itself once it has used a budget of samples
 
     @abstractmethod
@@ -155,6 +156,11 @@ class Method[P: Problem](BaseModel, ABC):
     def digest(self) -> str:
         """A hash of the name and all the options. Its trials' seeds come from this."""
         return digest_of(self.name, self.option_values())
+
+    @property
+    def recorded_samples(self) -> int | None:
+        """The count of its draws if they were made earlier, so that it has one trial to give."""
+        return None
 
     @property
     def sources(self) -> tuple[UserObject, ...]:

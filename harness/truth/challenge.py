@@ -44,12 +44,14 @@ def lacking(problem: ContinuousProblem, truth: Truth, values: Floats) -> Floats:
 
 
 @quietly
-def redone(problem: ContinuousProblem, truth: Truth, values: Floats, seconds: float) -> Finding:
+def redone(
+    problem: ContinuousProblem, truth: Truth, values: Floats, seconds: float, who: str = "a trial"
+) -> Finding:
     """Seek the truth again, starting also from the places (V, m) that it lacked."""
     model = problem.model
     with problem.scope:
         starts = model.unconstrain(values)
-        cause = f"after a trial reached {model.name_point(starts[:, 0])}"
+        cause = f"after {who} reached {model.name_point(starts[:, 0])}"
         try:
             # Beyond a plane, no route can weigh one mode against another.
             if model.dimension > MAX_SCANNED_DIMENSION:

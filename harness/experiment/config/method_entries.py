@@ -69,14 +69,15 @@ def _variants(
         shows_threads = len(thread_counts) > 1 or (threads != config.threads and not entry.label)
         shows_check = len(entry.check) > 1 or (check is not Check.NONE and not entry.label)
         shown: dict[str, object] = {"threads": threads} if shows_threads else {}
+        recorded = methods[pairs[0]].recorded_samples
         yield PlannedMethod(
             label=qualified(label, shown | ({"check": check.value} if shows_check else {})),
             key=key,
             given=entry.method,
             options=options,
             methods=methods,
-            budgets=entry.budget or config.budget,
-            replicates=entry.replicates or config.replicates,
+            budgets=Budgets(samples=[recorded]) if recorded else entry.budget or config.budget,
+            replicates=1 if recorded else entry.replicates or config.replicates,
             threads=threads,
             check=check,
             only=only,

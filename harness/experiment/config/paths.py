@@ -10,6 +10,7 @@ from harness.methods.users.command_files import is_installed, with_paths
 from harness.problems.formats.text import typed_path
 from harness.problems.user_code.recipe import MODULE_REFERENCE, is_module_reference, is_reference
 
+FIT_SUFFIXES = (".nc", ".nc4", ".zarr")  # of stored draws
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -60,8 +61,15 @@ def rebased(setting: object, folder: Path, onto: Path | None = None) -> object:
     return f"{Path(os.path.relpath(path, onto.resolve())).as_posix()}{name}"
 
 
+def names_fit(setting: object) -> bool:
+    return isinstance(setting, str | Path) and Path(setting).suffix.lower() in FIT_SUFFIXES
+
+
 def rebased_option(name: str, setting: object, folder: Path, onto: Path | None = None) -> object:
     """`run` is a command line, in which any word may name a file."""
+    if name == "file" and names_fit(setting):  # it may be a folder, or missing
+        path = (folder / with_variables(str(setting))).resolve()
+        return Path(os.path.relpath(path, onto.resolve())).as_posix() if onto else str(path)
     if name != "run" or not isinstance(setting, list | tuple):
         return rebased(setting, folder, onto)
 

@@ -21,6 +21,7 @@ from pydantic import (
 from harness.checking.second_opinion import Check
 from harness.errors import InputError, did_you_mean
 from harness.experiment.config.grids import MAX_GRID_POINTS
+from harness.experiment.config.paths import names_fit
 from harness.problems.formats.text import typed_path
 from harness.problems.load import as_evidence
 from harness.problems.numbers import Count, Whole
@@ -183,7 +184,11 @@ class MethodEntry(Section):
 
     @classmethod
     def spelled_out(cls, given: Any) -> Any:
-        return given if isinstance(given, Mapping) else {"method": given}
+        entry = given if isinstance(given, Mapping) else {"method": given}
+        if names_fit(named := entry.get("method", "")):
+            label = entry.get("label") or Path(named).name
+            return {**entry, "method": "stored-draws", "file": str(named), "label": label}
+        return entry
 
 
 class Config(Section):

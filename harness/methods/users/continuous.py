@@ -42,6 +42,24 @@ def summarise_values(
     return run.estimate()
 
 
+def summarise_chains(problem: ContinuousProblem, trace: Trace) -> Estimate:
+    """The draws have a column for every variable. Only the trace's own `columns` are diagnosed."""
+    values = trace.draws.reshape(-1, trace.draws.shape[2]).astype(np.float64)
+    columns = np.intersect1d(trace_columns(problem.summaries), trace.columns)
+    kept = Trace(trace.draws[:, : trace_capacity(columns) // len(trace.draws), columns], columns)
+    estimate = replace(summarise_values(problem, values), ess=None, trace=kept)
+    with untimed():
+        ess, r_hat, _ = diagnose(estimate, problem.quantities)
+    ess = (ess or 0) * trace.draws.shape[1] / kept.draws.shape[1]
+    if ess >= MIN_ESS and (r_hat or 1) <= MAX_R_HAT:
+        return estimate
+    text = (
+        f"The draws did not mix: their ESS is {ess:.0f} and R-hat {r_hat or 1:.2f}, against "
+        f"limits of {MIN_ESS} and {MAX_R_HAT}. Try more samples."
+    )
+    return replace(estimate, doubts=(Doubt(Code.NOT_MIXED, text),))
+
+
 class LogDensity:
     """Each function takes one point (D,), or many (n, D).
 
@@ -119,28 +137,14 @@ class _ContinuousUser(FunctionMethod):
         return points
 
     def summarise(self, problem: ContinuousProblem, trace: Trace) -> Estimate:
-        log_weights = None if trace.log_weights is None else trace.log_weights.ravel()
+        if trace.log_weights is None:
+            return summarise_chains(problem, trace)
         values = trace.draws.reshape(-1, trace.draws.shape[2]).astype(np.float64)
-        estimate = summarise_values(problem, values, log_weights)
-        if log_weights is not None:  # the weights may have any scale, so they tell no evidence
-            if self._keeps_all_draws:  # those of no weight too
-                estimate = replace(estimate, trace=trace)
-            return replace(estimate, log_evidence=None, log_evidence_standard_error=None)
-        columns = trace_columns(problem.summaries)
-        kept = Trace(
-            trace.draws[:, : trace_capacity(columns) // len(trace.draws), columns], columns
-        )
-        estimate = replace(estimate, ess=None, trace=kept)
-        with untimed():
-            ess, r_hat, _ = diagnose(estimate, problem.quantities)
-        ess = (ess or 0) * trace.draws.shape[1] / kept.draws.shape[1]
-        if ess >= MIN_ESS and (r_hat or 1) <= MAX_R_HAT:
-            return estimate
-        text = (
-            f"The draws did not mix: their ESS is {ess:.0f} and R-hat {r_hat or 1:.2f}, against "
-            f"limits of {MIN_ESS} and {MAX_R_HAT}. Try more samples."
-        )
-        return replace(estimate, doubts=(Doubt(Code.NOT_MIXED, text),))
+        estimate = summarise_values(problem, values, trace.log_weights.ravel())
+        if self._keeps_all_draws:  # those of no weight too
+            estimate = replace(estimate, trace=trace)
+        # The weights may have any scale, so they tell no evidence.
+        return replace(estimate, log_evidence=None, log_evidence_standard_error=None)
 
 
 class UserContinuousSampler(_ContinuousUser):

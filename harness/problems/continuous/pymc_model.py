@@ -56,6 +56,7 @@ class PymcModel(ContinuousModel):
         name = self.name
         # A copy, so that later changes to the user's data cannot reach this problem.
         model = call(f"{name}: copying the model", freeze_dims_and_data, given)
+        self._given = model
         refuse_point_masses(name, model)
         self.why_no_evidence, self.has_prior = why_no_evidence(model), can_be_drawn(model)
         self._model = model = call(f"{name}: bounding its angles", _with_bounded_angles, model)
@@ -119,6 +120,18 @@ class PymcModel(ContinuousModel):
     def pymc(self) -> Any:
         """The model for PyMC's samplers. Its value variables are in double precision."""
         return self._model if self._floatx == "float64" else self._get("double_model")
+
+    @property
+    def has_pymc_density(self) -> bool:
+        """Whether `log_density` is the one that PyMC's samplers store with their draws."""
+        return self._model is self._given and not self._given.discrete_value_vars
+
+    def data(self) -> dict[str, Any]:
+        """Return the observations and the constants, as PyMC stores them with a fit."""
+        from pymc.backends.arviz import find_constants, find_observations
+
+        with warnings.catch_warnings(action="ignore"):
+            return find_constants(self._given) | find_observations(self._given)
 
     def as_point(self, named: Mapping[str, Floats]) -> Floats:
         return np.concatenate([np.ravel(named[name]) for name in self._start])

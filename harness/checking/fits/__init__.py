@@ -1,0 +1,1 @@
+"""Judging draws that a user already has."""
