@@ -86,6 +86,11 @@ def test_arviz_takes_the_draws():
     assert float(arviz.ess(draws)["x"]) > 2000
 
 
+def test_a_fit_is_read_from_netcdf(tmp_path):
+    harness.query("gaussian", samples=4000).to_arviz().to_netcdf(tmp_path / "fit.nc")
+    assert harness.check("gaussian", tmp_path / "fit.nc").passed
+
+
 def test_statsmodels_holds_the_nile():
     from harness.problems.sequential.linear import nile
 

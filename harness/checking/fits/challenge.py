@@ -1,5 +1,7 @@
 """A fit may have gone where the search for the truth did not, and is then not to blame."""
 
+from typing import Any
+
 import numpy as np
 
 from harness.checking.fits.density import heights
@@ -27,7 +29,7 @@ def challenged(
     model, marginals = problem.model, true_marginals(problem, truth)
     centre = np.array([[marginal.quantile(0.5)] for marginal in marginals])
     values = np.where(fit.present[:, None], fit.spread_out(MAX_DRAWS), centre)
-    limits = {"seconds": seconds, "memory": DEFAULT_MEMORY}
+    limits: dict[str, Any] = {"seconds": seconds, "memory": DEFAULT_MEMORY}
     if can_be_challenged(problem, truth):
         try:
             places = call(lacking, problem, truth, values, **limits)

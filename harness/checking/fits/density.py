@@ -117,7 +117,7 @@ def _are_level(first: Floats, second: Floats) -> bool:
 
 def _exchanges(model: ContinuousModel, fit: Matched) -> Iterable[list[Exchange]]:
     """Return, for each number of components, the exchanges that a relabelling may be made of."""
-    by_length, stems = defaultdict[int, list[Exchange]](list), {}
+    by_length, stems = defaultdict[int, list[Exchange]](list), dict[int, str]()
     arrays = members(model.variables)
     for name, rows in arrays.items():
         array = whole_array([model.variables[row] for row in rows])

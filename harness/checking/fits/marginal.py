@@ -159,7 +159,7 @@ class Marginal:
     def _beyond_chance(self, tolerance: float) -> Floats:
         """Test the centre, the spread and each level. Return the sizes of those that fail."""
         shift, spread, shares = self._scores.mean(), self._scores.var(), self.below_levels
-        spread = max(_nearest(1.0, spread, tolerance * np.sqrt(2)), 1e-12)
+        spread = _nearest(1.0, spread, tolerance * np.sqrt(2)).clip(1e-12).item()
         shares = _nearest(LEVELS, shares, tolerance * np.sqrt(LEVELS * (1 - LEVELS)))
         # Roots of the deviance for one draw: the lesser of those for independent draws and for a
         # slow diffusion. A normal approximation would be too harsh on one side.
