@@ -28,7 +28,8 @@ BOUNDS = ("lower_bound", "upper_bound")
 FIELDS = (
     *(*VALUES, "standard_errors", "expectation_standard_errors", *LOGS, "map", *BOUNDS),
     *("exact", "reliable", "warnings", "samples", "details"),
-    *("method", "seconds", "map_log_value"),  # allowed, but ours to work out
+    # Allowed, but ours to work out.
+    *("method", "seconds", "map_log_value", "checked_by", "checked_error"),
 )
 
 
