@@ -76,6 +76,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ),
         ("pymc", "peers.pymc_continuous:PymcContinuous"),
         ("nutpie", "peers.nutpie_nuts:Nutpie"),
+        ("pymc-advi", "peers.pymc_advi:PymcAdvi"),
         ("emcee", "peers.emcee_ensemble:Emcee"),
         ("stored-draws", "users.stored_draws:StoredDraws"),
         ("auto", "continuous.simulated_annealing:ContinuousAnnealing"),

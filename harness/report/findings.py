@@ -8,17 +8,19 @@ import numpy as np
 from scipy.special import chdtri
 
 from harness.diagnostics.codes import Code
+from harness.estimate import Statistic
+from harness.problems.tasks import Kind
 from harness.report.advice import advise
 from harness.report.comparison import Comparison
 from harness.report.text import budget_text, figure, listed, percent
 from harness.scoring.ranking import error_column, largest_budgets
-from harness.scoring.rows import ScoredRow
+from harness.scoring.rows import ScoredProblem, ScoredRow
 
 MAX_PROBLEMS_SPELT_OUT = 6
 OVERCONFIDENCE = 2.0  # claimed over true ESS
 CHANCE = 1e-3  # of calling honest error bars too narrow
 MISSING = {
-    "failed": "crashed",
+    "failed": "failed",
     "timeout": "ran out of time or memory",
     "no-answer": "found no answer",
 }
@@ -38,6 +40,7 @@ def findings(comparison: Comparison) -> dict[str, list[str]]:
         "From study to study": _changes(comparison),
         "Disagree with the truth": wrong or ["No method was shown to disagree."] * is_judged,
         "Not yet decided": _by_method(largest, "is inconclusive on", _undecided),
+        "Are the approximations good enough?": _approximations(comparison),
         "Rare states": _rare_states(largest),
         "Too sure of themselves": sure
         or ["No method's error bars were found too narrow."] * has_claims,
@@ -110,6 +113,42 @@ def _wrongness(row: ScoredRow) -> str:
 def _undecided(row: ScoredRow) -> str:
     note = row.summary["verdict_note"] if row.summary.get("verdict") == "inconclusive" else ""
     return note[:1].lower() + note[1:-1]
+
+
+def _approximations(comparison: Comparison) -> Iterator[str]:
+    """An approximation has no verdict, so say how far its means and deviations are off."""
+    for problem in comparison.problems[:MAX_PROBLEMS_SPELT_OUT]:
+        if problem.outline.kind is not Kind.DENSITY or not problem.truth:
+            continue
+        for row in largest_budgets(problem.rows):
+            if row.summary.get("verdict") == "approximate" and (
+                found := _largest_biases(problem, row)
+            ):
+                yield f"On {problem.outline.name}, {row.method} {found}."
+
+
+def _largest_biases(problem: ScoredProblem, row: ScoredRow) -> str:
+    if not (moments := row.moments) or not problem.truth:
+        return ""
+    quantities, statistic = problem.outline.quantities, problem.outline.quantities.statistic
+    is_known = np.isfinite(moments.truth)
+    means = np.flatnonzero(is_known & (statistic[moments.index] == Statistic.MEAN))
+    variances = np.flatnonzero(
+        (moments.truth > 0) & (statistic[moments.index] == Statistic.VARIANCE)
+    )
+    if not (len(means) and len(variances)):
+        return ""
+    shifts = np.abs(moments.bias / moments.scale)[means]
+    ratios = np.sqrt(moments.mean[variances] / moments.truth[variances])
+    shifted, scaled = (
+        quantities.variables[quantities.variable[moments.index[at]]]
+        for at in (means[shifts.argmax()], variances[np.abs(ratios - 1).argmax()])
+    )
+    ratio = ratios[np.abs(ratios - 1).argmax()]
+    return (
+        f"is off by up to {figure(shifts.max())} deviations in a mean ({shifted}), and at "
+        f"worst gives {figure(ratio)} times the true deviation ({scaled})"
+    )
 
 
 def _rare_states(rows: Sequence[ScoredRow]) -> Iterator[str]:
