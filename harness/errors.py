@@ -33,6 +33,11 @@ class NoAnswer(HarnessError):
     """The method ran and has nothing to report. The message says what to try."""
 
 
+class Voided(NoAnswer, InputError):
+    """The run showed that the method's options do not suit this problem. In a study, it is a row
+    with no answer; in a query, bad input."""
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice or, failing that, lists the first few."""
     listed = list(choices)

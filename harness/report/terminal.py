@@ -72,4 +72,7 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
         Text(f"{', '.join(methods)}: {reason}", "dim")
         for reason, methods in methods_by_reason.items()
     ]
+    if not problem.truth and problem.no_truth_reason:
+        reason = printable(problem.no_truth_reason.rstrip("."))
+        notes.append(Text(f"There is no truth: {reason}."))
     return [heading, table, *notes, Text()]

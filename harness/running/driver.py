@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import SeedSequence
 
+from harness.diagnostics.advice import with_advice
 from harness.errors import Declined
 from harness.estimate import Estimate, Series
 from harness.kernels.compiler import untimed, working_seconds
+from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.digest import keyed_seed
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
@@ -55,6 +57,8 @@ def drive(
                 on_progress(spent)
         estimate = run.estimate()
     seconds = working_seconds() - started if run.recorded_seconds is None else run.recorded_seconds
+    if isinstance(problem, ContinuousProblem):
+        estimate = with_advice(estimate, problem.model)
     series = {name: _thinned(points) for name, points in levels.items()} | dict(estimate.series)
     return replace(estimate, samples=run.samples, seconds=seconds, series=series)
 

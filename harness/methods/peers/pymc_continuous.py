@@ -141,7 +141,7 @@ class NutsChains(ContinuousChains):
     divergences: int  # after tuning
 
     def report(self) -> Estimate:
-        advice = "Raise target_accept, or reparametrise the model."
+        advice = "A higher `target_accept` may remove a few."
         text = f"NUTS had {self.divergences:,} divergences. {advice}"
         doubts = (Doubt(Code.DIVERGENCES, text),) if self.divergences else ()
         return Estimate(doubts=doubts, details={"divergences": self.divergences})

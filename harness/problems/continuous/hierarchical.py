@@ -35,7 +35,7 @@ class Hierarchical(Posterior):
     hyperparameters: tuple[Hyperparameter, ...]
     observed: Floats  # with a last axis of length 1, for the points
     has_mode = False  # the effects' density peaks where their scale is nearly 0, far from the mass
-    is_elementwise = False
+    is_elementwise, centred = False, ()
 
     def __init__(self, **effects: int) -> None:
         names, *priors, is_positive = zip(*self.hyperparameters, strict=True)

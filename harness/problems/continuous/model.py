@@ -43,6 +43,7 @@ class ContinuousModel(ProbedModel, ABC):
     is_normalised = False
     why_no_evidence: str | None = None  # if the density's integral is not to be reported
     is_elementwise = True  # value i is a monotone function of coordinate i alone
+    centred: tuple[tuple[str, str], ...] | None = None  # variables and their scales, if known
     cdf_points: Floats | None = None  # for a law on a few states, where to report its CDF
 
     @property

@@ -88,7 +88,7 @@ class SiteModel(Posterior):
 
     design: Floats  # (sites, D)
     prior_variance: float
-    prior_mean = 0.0
+    prior_mean, centred = 0.0, ()
 
     @property
     def operations(self) -> float:

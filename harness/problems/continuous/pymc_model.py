@@ -20,6 +20,7 @@ from harness.problems.continuous.pymc_prior import (
     refuse_point_masses,
     why_no_evidence,
 )
+from harness.problems.continuous.pymc_scales import centred_variables
 from harness.problems.continuous.users_code import call
 
 PROBE_SCALES = np.geomspace(0.01, 30, 31)  # distances from the start, one a probed point
@@ -60,6 +61,7 @@ class PymcModel(ContinuousModel):
         refuse_point_masses(name, model)
         self.why_no_evidence, self.has_prior = why_no_evidence(model), can_be_drawn(model)
         self._model = model = call(f"{name}: bounding its angles", _with_bounded_angles, model)
+        self.centred = centred_variables(model)
         declared = list(given.named_vars)
         for listed in (model.free_RVs, model.deterministics):
             listed.sort(key=lambda variable: declared.index(variable.name))

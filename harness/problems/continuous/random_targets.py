@@ -109,6 +109,7 @@ class Funnel(ContinuousModel):
     name: str = "random-funnel"
     description = "Neal's funnel"
     is_normalised = True
+    centred = (("Each later x", "exp(x[0] / 2)"),)
 
     def __post_init__(self) -> None:
         self.variables = indexed("x", self.centres.shape[:1])

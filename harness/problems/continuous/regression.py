@@ -73,7 +73,7 @@ class EightSchools(Posterior):
     error_variances = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])[:, None] ** 2
     mu_variance, tau_scale = 25.0, 5.0
     has_mode = False  # the density has a pole at tau = 0
-    is_elementwise = False
+    is_elementwise, centred = False, ()
 
     def draw_prior(self, rng: Generator, count: int) -> Floats:
         points = rng.standard_normal((self.dimension, count))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import Voided
 from harness.estimate import Floats
 from harness.methods.continuous.importance.proposals import PROBES, Proposal
 from harness.methods.continuous.laplace.mixture import OVERFLOW_DISTANCE
@@ -11,6 +11,7 @@ from harness.methods.continuous.laplace.modes import Surface, find_modes
 ROUNDING = 1e-9  # of a log weight that meets its bound exactly
 SLACK = 1e-3  # added to a log bound found by search, which stops a little short of the top
 UNBOUNDED_RISE = 25.0  # under a log bound this far above the centre's, nothing would be accepted
+HEAVIER = "a proposal with heavier tails, or a method that needs no bound, such as `importance`."
 
 
 def log_bound_for(proposal: Proposal, given: float | None) -> float:
@@ -19,9 +20,9 @@ def log_bound_for(proposal: Proposal, given: float | None) -> float:
     mode = proposal.fit.parts[0]
     is_far = np.abs(mode.whiten(where[:, None])).max() > OVERFLOW_DISTANCE
     if is_far and np.inf > highest > proposal.log_weights(mode.centre[:, None])[0] + UNBOUNDED_RISE:
-        raise InputError(
+        raise Voided(
             "The envelope is broken whatever the bound: target / proposal keeps growing, "
-            f"out to {proposal.model.name_point(where)}. Use a proposal with heavier tails."
+            f"out to {proposal.model.name_point(where)}. Use {HEAVIER}"
         )
     log_bound = highest + SLACK if given is None else given
     check_envelope(proposal, log_bound, where[:, None], np.array([highest]))
@@ -33,15 +34,16 @@ def check_envelope(
 ) -> None:
     worst, where = int(log_weights.argmax()), proposal.model.name_point
     if log_weights[worst] == np.inf:
-        raise InputError(
+        raise Voided(
             f"The envelope is broken: the proposal's density is zero at "
-            f"{where(points[:, worst])}, and the target's is not."
+            f"{where(points[:, worst])}, and the target's is not. "
+            "Use a proposal that covers the whole support."
         )
     if log_weights[worst] > log_bound + ROUNDING:
-        raise InputError(
+        raise Voided(
             f"The envelope is broken, so no draw is valid: at {where(points[:, worst])}, "
             f"ln(target / proposal) is {log_weights[worst]:.6g}, above the log bound of "
-            f"{log_bound:.6g}. Raise the bound, or use a proposal with heavier tails."
+            f"{log_bound:.6g}. Set `log_bound` above that, or use {HEAVIER}"
         )
 
 
