@@ -113,7 +113,7 @@ def test_all_that_query_prints_can_be_returned(model, evidence, task):
     function = (lambda m, e, n, rng: printed) if evidence else (lambda logp, x, n, rng: printed)
     problem = load_problem(model, evidence=evidence, task=task)
     found = harness.Answer("mine", problem, answer(user_method(function), problem, samples=2000))
-    ours = {"method": "", "seconds": 0, "warnings": []}
+    ours = {"method": "", "seconds": 0, "warnings": [], "checked_by": "", "checked_error": 0}
     assert found.to_dict() | ours == printed | ours
 
 
