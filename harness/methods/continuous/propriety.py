@@ -30,6 +30,7 @@ SLOPE_TOLERANCE = 1e-3  # Gamma(0.001, 0.001), the vaguest prior in use, falls b
 MAX_FOLLOWED_DIMENSION = 12  # beyond it, only the axes that look level are followed
 MAX_SUSPECTS, MAX_SCREENED_NUMBERS = 2, 2**18  # which take milliseconds
 OBLIQUE_STEPS = 20  # of those distances, to 2⁴⁴: further out, rounding blurs an oblique ridge
+MIN_REACH = 1e3  # of such a path, in multiples of its start: a shorter one says nothing of infinity
 SCREENED_DISTANCE = 100.0  # in widths: a way that has fallen by then is not followed
 SWEEPS = 12  # of the other coordinates at each distance, at most
 SAFE_EXPONENT = 300.0  # exp(2x) is still a number
@@ -67,7 +68,10 @@ def why_improper(
     way = _along_axes(density, starts.take(owners[kept]), axes[kept], signs[kept])
     if not way and count and 2 < size <= MAX_DENSE_DIMENSION:
         peak = shape_at(surface := Surface(density), climb(surface, starts.points[:, 0]))
-        way = _oblique_ridge(density, peak)
+        # Such ridges are the likelihood's, and a normalised prior ends them.
+        way = (
+            None if model.has_prior and not model.why_no_evidence else _oblique_ridge(density, peak)
+        )
         if not way and size > MAX_FOLLOWED_DIMENSION:
             # A funnel's scale is not level until the others follow it.
             widest = np.full(2, np.linalg.norm(peak.root, axis=1).argmax())
@@ -106,6 +110,7 @@ def _oblique_ridge(density: LogDensity, peak: MixtureComponent) -> Way | None:
     widths = 1 / np.linalg.norm(np.linalg.pinv(peak.root), axis=0)  # with the others held
     lengths = np.linalg.norm(peak.root / widths[:, None], axis=0)
     top, size = density(peak.centre[:, None])[0], len(widths)
+    latest = peak.centre[:, None]  # where the density was last asked for
     for way in (longest := peak.root[:, lengths.argmax()], -longest, peak.centre):
         way = way / np.linalg.norm(way / np.minimum(widths, 1 + np.abs(peak.centre)))
         if not density((peak.centre + SCREENED_DISTANCE * way)[:, None])[0] > top - 1:
@@ -114,11 +119,14 @@ def _oblique_ridge(density: LogDensity, peak: MixtureComponent) -> Way | None:
         frame[:, axis] = way
 
         def turned(white: Floats, frame: Floats = frame) -> Floats:
-            return density(peak.centre[:, None] + frame @ white)
+            nonlocal latest
+            return density(latest := peak.centre[:, None] + frame @ white)
 
         start = Summits(np.zeros((size, 1)), np.array([top]), np.ones((size, 1)))
         (fall,) = _follow(turned, start, np.array([axis]), np.ones(1, int), OBLIQUE_STEPS)
-        if not np.isnan(fall):
+        # In a funnel's neck the widths are so small that the whole path may not leave the neck.
+        is_far = np.abs(latest).max(initial=0) > MIN_REACH * np.abs(peak.centre).max()
+        if is_far and not np.isnan(fall):
             most = int(np.abs(way / widths).argmax())
             return Way(peak.centre, most, int(np.sign(way[most])), _manner(fall))
     return None

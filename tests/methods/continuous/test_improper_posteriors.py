@@ -58,3 +58,18 @@ def test_so_does_every_sampler(method):
 @pytest.mark.parametrize("name", ["vague priors", "Cauchy priors", "half-Cauchy scale"])
 def test_a_proper_prior_mends_it(name, size):
     require_proper(posterior(name, size).model, Budget(samples=2000))
+
+
+@pytest.mark.parametrize("groups", [3, 8, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_centred_hierarchy_is_proper_though_its_neck_rises_for_ever(groups, seed):
+    readings = np.random.default_rng(seed).normal(5, 12, groups)
+
+    def log_density(x):
+        mean, log_scale, effects = x[:, :1], x[:, 1], x[:, 2:]
+        priors = log_scale - np.logaddexp(0, 2 * (log_scale - 1.6)) - mean[:, 0] ** 2 / 50
+        squares = (effects - mean) ** 2 * np.exp(-2 * x[:, 1:2]) + (effects - readings) ** 2 / 144
+        return priors - groups * log_scale - squares.sum(axis=1) / 2
+
+    problem = load_problem({"log_density": log_density, "start": np.zeros(groups + 2)})
+    require_proper(problem.model, Budget(samples=2000))
