@@ -98,6 +98,11 @@ def _units(estimate: Estimate, quantities: Quantities) -> Floats:
     variances = estimate.values[is_variance]
     units[statistic == Statistic.MEAN] = np.sqrt(variances)
     units[is_variance] = np.sqrt(2) * variances  # as for a normal law
+    # A discrete latent that is nearly certain has next to no deviation, so it goes by its states.
+    is_latent = np.isin(
+        quantities.variable, quantities.variable[statistic == Statistic.PROBABILITY]
+    )
+    units[is_latent] = np.maximum(units[is_latent], 1.0)
     if (errors := estimate.standard_errors) is not None:
         # Every error is a deviation over the root of about the same number of effective draws.
         with np.errstate(divide="ignore", invalid="ignore"):

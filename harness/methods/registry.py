@@ -65,6 +65,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("metropolis-hastings", "continuous.mcmc.metropolis_hastings:ContinuousMetropolisHastings"),
         ("hamiltonian", "continuous.mcmc.hamiltonian:Hamiltonian"),
         ("langevin", "continuous.mcmc.langevin:Langevin"),
+        ("metropolis-within-gibbs", "continuous.mcmc.within_gibbs:MetropolisWithinGibbs"),
         ("sequential-monte-carlo", "continuous.smc.sampler:SequentialMonteCarlo"),
         (
             "expectation-propagation",

@@ -40,7 +40,9 @@ def find(problem: ContinuousProblem, seconds: float, starts: Floats | None = Non
         return true_mode(model, SCAN_SHARE * seconds, starts)
     started, peaks = working_seconds(), None
     try:
-        solution = closed_form(model) or by_quadrature(problem, QUADRATURE_SHARE * seconds, starts)
+        if not (solution := closed_form(model)) and not model.has_density:
+            solution = by_reference(problem, seconds)
+        solution = solution or by_quadrature(problem, QUADRATURE_SHARE * seconds, starts)
         # A regression's log density is concave, so it has nothing to hide.
         if not (solution or isinstance(model, Regression)) and model.dimension <= MAX_DIMENSION:
             summits = find_peaks(model, model.log_density, SCAN_SHARE * seconds, starts)

@@ -6,8 +6,10 @@ from harness.methods.continuous.base import ContinuousMethod
 from harness.methods.continuous.direct.ancestral import GaussianAncestral
 from harness.methods.continuous.direct.cholesky import Cholesky
 from harness.methods.continuous.direct.inverse_cdf import InverseCdf
+from harness.methods.continuous.mcmc.within_gibbs import MetropolisWithinGibbs
 from harness.methods.continuous.quadrature.method import Quadrature
 from harness.methods.continuous.tempered_start import TemperedStart
+from harness.problems.continuous.latents.joint import JointModel
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.method import Run
@@ -36,4 +38,6 @@ def _candidates(problem: ContinuousProblem) -> list[Candidate]:
     for direct in (InverseCdf(), GaussianAncestral(), Cholesky()):
         if not direct.declines(problem):
             return [Candidate(direct)]
+    if isinstance(problem.model, JointModel):
+        return [Candidate(MetropolisWithinGibbs())]
     return [Candidate(Quadrature()), Candidate(TemperedStart(), has_pilot=False)]

@@ -47,7 +47,8 @@ class ContinuousMethod(Method[ContinuousProblem]):
     functions: ClassVar[tuple[str, ...]] = ("log_density", "gradient", "constrain", "scatter")
 
     def declines(self, problem: ContinuousProblem) -> str | None:
-        return None if problem.model.has_density else "needs a density, and this law has none"
+        model = problem.model
+        return None if model.has_density else f"needs a density, and {model.why_no_density}"
 
     @quietly
     def prepare(self, problem: ContinuousProblem) -> None:

@@ -23,6 +23,7 @@ MIN_TRACE_DRAWS = 2**11  # of each variable: fewer say little of mixing
 # A model's arrays are all kept if that takes at most 64 MiB. Of more, the first 16 MiB are.
 MAX_WHOLE_COLUMNS, MAX_TRACE_COLUMNS = 4096, 1000
 RARE_COUNT = 10  # of draws on one side of a point, below which groups' spread misleads
+UNSEEN_DRAWS = 2  # that a latent's rare state may have missed by chance: Agresti and Coull's count
 PILOT_DRAWS = 4096  # they put a CDF point within about 1% of its level
 MAX_PILOT_NUMBERS = 2**18  # a few milliseconds of sorting
 MIN_PILOT_DRAWS = 32  # however wide the model, so that the five points differ
@@ -127,10 +128,12 @@ def within_range(
             "Check that it is defined wherever the density is positive, and that the posterior "
             "is proper."
         )
-    is_cdf, intervals = statistic == Statistic.CDF, student_intervals(values, errors, freedom)
+    draws, is_cdf = np.broadcast_to(np.maximum(ess, 1.0), values.shape), quantities.is_probability
+    is_latent = np.isin(quantities.variable, summaries.latent_rows)
+    errors[is_latent] = np.hypot(errors[is_latent], UNSEEN_DRAWS / draws[is_latent])
+    intervals = student_intervals(values, errors, freedom)
     values = np.where(is_cdf | (statistic == Statistic.VARIANCE), np.maximum(values, 0), values)
     values[is_cdf] = np.where(np.abs(values[is_cdf] - 1) < 1e-12, 1.0, values[is_cdf])
-    draws = np.broadcast_to(np.maximum(ess, 1.0), values.shape)
     is_rare = is_cdf & (np.minimum(values, 1 - values) * draws < RARE_COUNT)
     # An expectation that was 0 in every draw, or 1, is taken for an event.
     is_rare |= (statistic == Statistic.EXPECTATION) & (errors == 0) & np.isin(values, (0, 1))
@@ -162,7 +165,7 @@ class TailWatch:
         summaries, self._model = problem.summaries, problem.model
         self._names = summaries.quantities.variables
         self.columns = trace_columns(summaries)
-        extra = np.arange(len(summaries.variables), summaries.rows)
+        extra = np.arange(len(summaries.variables), len(self._names))
         self._rows = np.append(self.columns, extra)
         self.room = trace_capacity(self._rows)
         self._blocks: list[Floats] = []
@@ -191,6 +194,8 @@ class TailWatch:
         if weights is not None:
             sizes *= weights
         shares = sizes.max(axis=1) ** 2 / np.maximum(np.einsum("rn,rn->r", sizes, sizes), 1e-300)
+        if self._model.is_drawn is not None:  # a latent's rare state is no tail
+            shares *= (draws != draws.round()).any(axis=1) | (np.ptp(draws, 1) > MIN_DRAWS_FOR_TAIL)
         # A chain that is stuck in the tail repeats its draw, so count each value once.
         worst = int(shares.argmax())
         distinct = np.unique(sizes[worst])

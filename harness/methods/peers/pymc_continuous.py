@@ -2,12 +2,12 @@
 
 Its step methods are driven directly. `pm.sample` would add the cost of its trace and progress bar,
 and would run nutpie instead wherever that is installed. Compiling is not timed. Chains start where
-ours do, on the modes.
+ours do, on the modes. Discrete latents get the compound step that `pm.sample` would choose.
 """
 
 import warnings
 from copy import deepcopy
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -17,9 +17,11 @@ from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import ContinuousMethod, quietly, survey
 from harness.methods.continuous.mcmc.chains import ContinuousChains, MomentRun
+from harness.methods.continuous.mcmc.latent_moves import LatentMoves
 from harness.methods.continuous.mcmc.starts import efficiency_of, possible_starts, unstarted_modes
 from harness.methods.peers.networks import Latest
 from harness.methods.peers.pymc_twins import has_twin, twin_of
+from harness.problems.continuous.latents.joint import JointModel, joint_of
 from harness.problems.continuous.model import ContinuousModel, Share
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.pymc_model import PymcModel
@@ -33,6 +35,8 @@ EVALUATIONS_A_DRAW, STEP_OPERATIONS = 15, 2e4
 
 
 def lacks_target(model: ContinuousModel) -> str | None:
+    if isinstance(model, JointModel):
+        return f"needs a density, and {model.why_no_density}"
     if isinstance(model, PymcModel) or has_twin(model):
         return None
     return "needs a PyMC model, or one of the catalog's posteriors or smaller Gaussians"
@@ -55,6 +59,8 @@ class Target(NamedTuple):
         self, budget: Budget, noise: LaneNoise, count: int
     ) -> tuple[Floats, Floats | None, float]:
         """Return points (dimension, count) on the modes, any modes left, and a density's cost."""
+        if isinstance(self.model, JointModel):
+            return LatentMoves(self.model, noise.rng).starts(count), None, self.model.operations
         fit, operations = survey(self.model, budget, noise.rng)
         efficiency_of(self.model, fit, noise)  # refuses a NaN density, which NUTS steps around
         modes = unstarted_modes(self.model, fit, count)
@@ -81,6 +87,7 @@ class PymcContinuous(ChainOptions, ContinuousMethod):
     traits = (Trait.DRAWS, Trait.GRADIENTS)
     is_foreign = True
     default_seconds = 5.0
+    samples_latents: ClassVar[bool] = True  # even where they could be summed out
 
     sampler: Literal["nuts", "metropolis"] = "nuts"
     mass: Literal["diagonal", "full"] = "diagonal"  # the matrix that NUTS adapts
@@ -88,20 +95,27 @@ class PymcContinuous(ChainOptions, ContinuousMethod):
     chains: ChainCount = MIN_CHAINS
 
     def declines(self, problem: ContinuousProblem) -> str | None:
-        return lacks_target(problem.model)
+        if isinstance(model := self._model_of(problem), JointModel):
+            return "needs floatX=float64 to sample discrete latents" if model.is_single else None
+        return lacks_target(model)
+
+    def _model_of(self, problem: ContinuousProblem) -> ContinuousModel:
+        return (self.samples_latents and joint_of(problem.model)) or problem.model
 
     @quietly
     def prepare(self, problem: ContinuousProblem) -> None:
         self._compiled(problem)
 
     def _compiled(self, problem: ContinuousProblem) -> _Compiled:
-        key = problem.model, self.model_dump(exclude={"burn_in"})
+        model = self._model_of(problem)
+        key = model, self.model_dump(exclude={"burn_in"})
         with floatx():
-            return _latest.get(key, lambda: self._compile(problem.model))
+            return _latest.get(key, lambda: self._compile(model))
 
     def _compile(self, given: ContinuousModel) -> _Compiled:
         target = Target.of(given, self.functions)
         model = target.model
+        model.prepare(*["latent_terms"] * isinstance(model, JointModel))
         what = f"{model.name}: PyMC's {self.sampler}"
         steps = [call(what, self._step_method, model) for _ in range(self.chains)]
         fresh_states = [deepcopy(step.sampling_state) for step in steps]
@@ -111,20 +125,33 @@ class PymcContinuous(ChainOptions, ContinuousMethod):
 
     def _step_method(self, model: PymcModel) -> Any:
         import pymc as pm
+        from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+        from pymc.step_methods import CompoundStep
+
+        if self.sampler == "metropolis":
+            with model.pymc:
+                return pm.Metropolis()
+        if not isinstance(model, JointModel):
+            return self._nuts(model, model.start)
+        reals = model.start[~model.is_latent]
+        given = [self._nuts(model, reals)] if len(reals) else None
+        with model.pymc:
+            steps = instantiate_steppers(model.pymc, *assign_step_methods(model.pymc, given))
+        return CompoundStep(steps) if isinstance(steps, list) else steps
+
+    def _nuts(self, model: PymcModel, start: Floats) -> Any:
+        import pymc as pm
         from pymc.step_methods.hmc.quadpotential import (
             QuadPotentialDiagAdapt,
             QuadPotentialFullAdapt,
         )
 
-        if self.sampler == "metropolis":
-            with model.pymc:
-                return pm.Metropolis()
-        size = model.dimension
+        size = len(start)
         with warnings.catch_warnings(action="ignore"):  # that the full matrix is experimental
             if self.mass == "full":
-                potential = QuadPotentialFullAdapt(size, model.start, np.eye(size), 10)
+                potential = QuadPotentialFullAdapt(size, start, np.eye(size), 10)
             else:
-                potential = QuadPotentialDiagAdapt(size, model.start, np.ones(size), 10)
+                potential = QuadPotentialDiagAdapt(size, start, np.ones(size), 10)
         return pm.NUTS(model=model.pymc, potential=potential, target_accept=self.target_accept)
 
     @quietly
@@ -166,8 +193,9 @@ class PymcChains(NutsChains):
             for chain, step in enumerate(self._steps):
                 if self._is_tuning and not is_adapting:
                     step.stop_tuning()
-                self._points[chain], (statistics, *_) = step.step(self._points[chain])
-                self.divergences += not is_adapting and bool(statistics.get("diverging"))
+                self._points[chain], statistics = step.step(self._points[chain])
+                has_diverged = any(each.get("diverging") for each in statistics)
+                self.divergences += has_diverged and not is_adapting
         self._is_tuning = is_adapting
 
     def values(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError, did_you_mean
-from harness.estimate import Floats
+from harness.estimate import Floats, Integers
 from harness.problems.arrays import ByName, members, whole_array
 from harness.problems.continuous.model import PROBED_POINTS
 from harness.problems.continuous.users_code import call, one_each
@@ -73,6 +73,8 @@ class Expectations:
     functions: Functions
     variables: tuple[str, ...]
     source: UserObject | None = None
+    # (2, S) rows and states, whose indicators follow the functions and give their probabilities
+    indicated: Integers = field(default_factory=lambda: np.empty((2, 0), np.int64))
 
     @classmethod
     def of(cls, given: Any, variables: tuple[str, ...], folder: Path = Path()) -> "Expectations":
@@ -101,9 +103,14 @@ class Expectations:
             arrays.append((name, np.reshape(rows, whole.shape if whole else -1)))
         return ByName([*arrays, *((name, row) for row, name in enumerate(self.variables))])
 
+    @property
+    def count(self) -> int:
+        return len(self.functions) + self.indicated.shape[1]
+
     def evaluate(self, values: Floats) -> Floats:
-        """Return each function (H, n) at the values (V, n)."""
-        results = np.empty((len(self.functions), values.shape[1]))
+        """Return each function and indicator (H, n) at the values (V, n)."""
+        results, (rows, states) = np.empty((self.count, values.shape[1])), self.indicated
+        results[len(self.functions) :] = values[rows] == states[:, None]
         for row, (name, function) in enumerate(self.functions.items()):
             # A copy, since a function may write to its argument.
             draws = values.copy().T.view(Draws)
@@ -117,4 +124,4 @@ class Expectations:
 
     def appended(self, values: Floats) -> Floats:
         """Return the values with a further row for each function."""
-        return np.vstack((values, self.evaluate(values))) if self.functions else values
+        return np.vstack((values, self.evaluate(values))) if self.count else values

@@ -70,7 +70,11 @@ def adopt(given: Any, name: str) -> ContinuousModel | None:
     # Classes are known by name, so that their libraries are not imported to find out.
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(given).__mro__}
     if ("pymc", "Model") in kinds:
-        return PymcModel(name, given)
+        if not given.discrete_value_vars:
+            return PymcModel(name, given)
+        from harness.problems.continuous.latents.summed import with_latents
+
+        return with_latents(name, given)
     if ("pgmpy", "LinearGaussianBayesianNetwork") in kinds:
         return networks.from_pgmpy(name, given)
     if ("scipy", "multivariate_normal_frozen") in kinds:
@@ -123,9 +127,7 @@ def pose(
 ) -> ContinuousProblem:
     """`expectations` is a function of draws, a list of them, or a mapping from names to them."""
     if task.is_optimum and not model.has_mode:
-        raise InputError(
-            f"{model.name} has no mode to find: it has no density, or one with a pole."
-        )
+        raise InputError(f"{model.name} has no mode to find: {model.why_no_mode}.")
     if task.is_optimum and expectations is not None:
         raise InputError("expectations belong to the task marginals, not to map.")
     if evidence:
@@ -135,10 +137,12 @@ def pose(
         }
         model.origin = digest_of(whole.digest, seen)
     users = Expectations.of(expectations, model.variables, folder)
+    asked, listed = asked_among(model.variables, variables, model.name), model.listed_states
+    functions = {**model.expectations, **users.functions}
     return ContinuousProblem(
         name=name or model.name,
         model=model,
         task=task,
-        asked=asked_among(model.variables, variables, model.name),
-        expectations=replace(users, functions={**model.expectations, **users.functions}),
+        asked=asked,
+        expectations=replace(users, functions=functions, indicated=listed[:, asked[listed[0]]]),
     )

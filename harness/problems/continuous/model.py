@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from harness.errors import InputError
-from harness.estimate import Floats
+from harness.estimate import Flags, Floats, Integers
 from harness.problems.arrays import entry_name
 from harness.problems.tasks import Kind
 from harness.problems.user_code.objects import ProbedModel
@@ -39,16 +39,27 @@ class ContinuousModel(ProbedModel, ABC):
     has_prior = False  # `draw_prior`, `log_prior` and `log_likelihood` work
     has_quantile = False  # `quantile` works
     has_mode = True
+    why_no_density, why_no_mode = "this law has none", "it has no density, or one with a pole"
     has_variance = True  # unless it is known to have none
     is_normalised = False
     why_no_evidence: str | None = None  # if the density's integral is not to be reported
     is_elementwise = True  # value i is a monotone function of coordinate i alone
     centred: tuple[tuple[str, str], ...] | None = None  # variables and their scales, if known
     cdf_points: Floats | None = None  # for a law on a few states, where to report its CDF
+    # With discrete latents: their rows among the values, the rows and states (2, S) whose
+    # probabilities are reported, and the values (V,) that depend on a latent.
+    latent_rows: Integers = np.empty(0, np.int64)
+    listed_states: Integers = np.empty((2, 0), np.int64)
+    is_drawn: Flags | None = None
 
     @property
     def dimension(self) -> int:
         return len(self.variables)
+
+    @property
+    def free_rows(self) -> Integers:
+        """The values that are free real variables. The rest are discrete, or functions of these."""
+        return np.arange(self.dimension)
 
     @property
     def has_density_of_values(self) -> bool:

@@ -1,6 +1,6 @@
 """A continuous model, and what is asked of it: its marginals, or its mode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.estimate import Quantities
@@ -20,7 +20,8 @@ class ContinuousProblem(RealProblem):
     @cached_property
     def summaries(self) -> Summaries:
         model, extra = self.model, self.expectations.names
-        return Summaries.of(model.variables, extra, self.asked, model.cdf_points, self.asks_shape)
+        plain = Summaries.of(model.variables, extra, self.asked, model.cdf_points, self.asks_shape)
+        return replace(plain, latent_rows=model.latent_rows, indicated=self.expectations.indicated)
 
     @property
     def marginals(self) -> Quantities:

@@ -37,11 +37,6 @@ class PymcModel(ContinuousModel):
     def __init__(self, name: str, given: Any) -> None:
         if not given.free_RVs:
             raise InputError(f"{name} has no free variables.")
-        for variable in given.discrete_value_vars:
-            raise InputError(
-                f"{name}: {variable.name!r} is discrete, and only continuous free variables are "
-                "supported. Sum it out, as pm.Mixture does."
-            )
         # We compile with Numba, which brings its own BLAS.
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         self.name = name
@@ -331,9 +326,7 @@ class PymcModel(ContinuousModel):
 
     def _draw(self, function: str, rng: Generator, count: int) -> Floats:
         compiled = self._get(function)
-        for shared, stream in zip(own := compiled.get_shared(), rng.spawn(len(own)), strict=True):
-            if isinstance(shared.get_value(borrow=True), Generator):
-                shared.set_value(stream, borrow=True)
+        reseed(compiled, rng)
         what = f"{self.name}: drawing from the prior"
         return np.column_stack(call(what, lambda: [compiled() for _ in range(count)]))
 
@@ -347,6 +340,12 @@ class PymcModel(ContinuousModel):
                 points[:, -(count // 4) :] = self._draw("scatter", rng, count // 4)
         points[:, 0] = self.start
         return points
+
+
+def reseed(compiled: Any, rng: Generator) -> None:
+    for shared, stream in zip(own := compiled.get_shared(), rng.spawn(len(own)), strict=True):
+        if isinstance(shared.get_value(borrow=True), Generator):
+            shared.set_value(stream, borrow=True)
 
 
 def _with_bounded_angles(model: Any) -> Any:

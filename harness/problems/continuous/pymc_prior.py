@@ -27,7 +27,11 @@ def why_no_evidence(model: Any) -> str | None:
 
 def can_be_drawn(model: Any) -> bool:
     """Whether each free variable's term in the density is the law of its forward draws."""
-    return not any(_fault_in(model, one) or _shares_term(one) for one in model.free_RVs)
+    return all(follows_its_draws(model, one) for one in model.free_RVs)
+
+
+def follows_its_draws(model: Any, variable: Any) -> bool:
+    return not (_fault_in(model, variable) or _shares_term(variable))
 
 
 def refuse_point_masses(name: str, model: Any) -> None:
@@ -37,7 +41,7 @@ def refuse_point_masses(name: str, model: Any) -> None:
     from pymc.distributions.mixture import _HurdleRV
     from pytensor.scalar import Clip
 
-    for variable in model.free_RVs:
+    for variable in (one for one in model.free_RVs if one.dtype.startswith("float")):
         nodes = list(_own_nodes(model, variable))
         is_clipped = any(
             isinstance(getattr(node.op, "scalar_op", None), Clip)

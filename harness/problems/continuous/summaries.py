@@ -1,12 +1,12 @@
 """Which numbers sum up a distribution over the reals: moments, CDF points and expectations."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from harness.estimate import Estimate, Flags, Floats, Quantities, Statistic
+from harness.estimate import Estimate, Flags, Floats, Integers, Quantities, Statistic
 from harness.problems.arrays import place_of
 from harness.problems.names import Names
 
@@ -16,9 +16,9 @@ ROUNDING = 1e-11  # a CDF point stands this share above an atom, whose copies di
 
 @dataclass(frozen=True, eq=False)
 class Summaries:
-    """A table with a row for each variable and then each expectation, R in all.
+    """A table with a row for each variable, expectation and listed state of a latent, R in all.
 
-    Its columns are the mean, the variance and the CDF at P points. An expectation has a mean alone.
+    Its columns are the mean, the variance and the CDF at P points. Later rows have a mean alone.
     A law on a few states fixes the points. Otherwise the problem gives only `levels`: a method
     picks points near those quantiles, and reports them as its estimate's `cdf_points`.
     """
@@ -28,6 +28,8 @@ class Summaries:
     asked: Flags  # (V,)
     states: Floats  # (P,) the fixed points, or none
     levels: Floats  # (P,) or none
+    latent_rows: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    indicated: Integers = field(default_factory=lambda: np.empty((2, 0), np.int64))  # rows, states
 
     @classmethod
     def of(
@@ -45,7 +47,7 @@ class Summaries:
 
     @property
     def rows(self) -> int:
-        return len(self.variables) + len(self.expectations)
+        return len(self.variables) + len(self.expectations) + self.indicated.shape[1]
 
     @cached_property
     def point_names(self) -> tuple[str, ...]:
@@ -59,7 +61,19 @@ class Summaries:
     def pack(self, table: Floats) -> Floats:
         """Turn a table (R, 2 + P, ...) into an array (Q, ...) in the order of the quantities."""
         count = len(self.variables)
-        return np.concatenate((table[:count].reshape(-1, *table.shape[2:]), table[count:, 0]))
+        packed = np.concatenate((table[:count].reshape(-1, *table.shape[2:]), table[count:, 0]))
+        return packed[self._order] if self.indicated.size else packed
+
+    @cached_property
+    def _owners(self) -> Integers:
+        """Each quantity's variable, in the table's order."""
+        count, extra = len(self.variables), np.arange(len(self.expectations))
+        own = np.arange(count).repeat(2 + len(self.point_names))
+        return np.concatenate((own, count + extra, self.indicated[0]))
+
+    @cached_property
+    def _order(self) -> Integers:
+        return np.argsort(self._owners, kind="stable")
 
     def of_normals(self, means: Floats, variances: Floats) -> Estimate:
         """Return the estimate that normal marginals make, leaving out the expectations."""
@@ -82,11 +96,13 @@ class Summaries:
         statistics = np.full((self.rows, len(states)), Statistic.CDF, float)
         statistics[:, :2] = Statistic.MEAN, Statistic.VARIANCE
         statistics[count:] = Statistic.EXPECTATION
-        row = np.concatenate((np.arange(count).repeat(len(states)), count + np.arange(extra)))
+        statistics[count + extra :] = Statistic.PROBABILITY
+        names = states * count + ("expectation",) * extra + tuple(map(str, self.indicated[1]))
+        row = self._owners[self._order]
         return Quantities(
             variables=self.variables + self.expectations,
             variable=row,
-            state=states * count + ("expectation",) * extra,
+            state=tuple(names[at] for at in self._order) if self.indicated.size else names,
             statistic=self.pack(statistics).astype(np.int8),
             asked=np.append(self.asked, np.ones(extra, bool))[row],
         )

@@ -77,11 +77,11 @@ class Marginals(ABC):
             scales[:, :1] > 1e-12 * np.abs(np.nan_to_num(self.moments[:, :1])), scales, 1.0
         )
 
-    def gap_to(self, other: "Marginals") -> float:
-        """Return their largest difference, in units of error."""
+    def gap_to(self, other: "Marginals", rows: Any = np.s_[:]) -> float:
+        """Return their largest difference in these rows, in units of error."""
         points = self.quantiles(CDF_LEVELS)
         gaps = np.abs(self.table(points) - other.table(points)) / self.scales(2 + len(CDF_LEVELS))
-        return float(np.nanmax(gaps))
+        return float(np.nanmax(gaps[rows], initial=0.0))
 
 
 class Normals(Marginals):
@@ -164,6 +164,7 @@ class Nodes(Marginals):
 def _cdf_curve(values: Floats, shares: Floats, is_discrete: bool) -> tuple[Floats, Floats]:
     distinct, which, repeats = np.unique(values, return_inverse=True, return_counts=True)
     masses = np.bincount(which, shares)
+    is_discrete |= bool((distinct == distinct.round()).all() and distinct[-1] < 2**40)
     is_atom = is_discrete | ((masses > ATOM_MASS) & (repeats > 1))
     below = masses.cumsum() - masses
     places = np.append(distinct, np.nextafter(distinct[is_atom], -np.inf))
@@ -226,7 +227,7 @@ class Solution:
             self.marginals.draw_variances(table),
             self.marginals.scales(table.shape[1]),
         ]
-        if expectations.names:
+        if expectations.count:
             means, variances, error = self.expect(expectations)
             precision = max(precision, error)
             extra = (
@@ -239,6 +240,7 @@ class Solution:
                 for part, more in zip(tables, extra, strict=True)
             ]
         values, draw_variances, scales = map(summaries.pack, tables)
+        scales[summaries.quantities.is_probability] = 1.0
         return Truth(
             origin=self.origin,
             values=values,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -41,6 +42,7 @@ ORDERS = {2: (24, 48, 96), 3: (12, 20, 32), 4: (7, 10, 14), 5: (5, 7, 9)}
 NEGLIGIBLE_LOG = -13.0
 # By dimension, the evaluations that the adaptive rules get, and then get if those were too few.
 POINTS = {1: (2**18,), 2: (2**20, 2**22)}
+LATENT_DRAWS, ERRORS_IN_PRECISION = 2**20, 4  # the precision is then 0.004
 MAX_NUMBERS = 2**25  # values at the nodes, each of which is kept a few times over
 
 
@@ -65,12 +67,28 @@ def by_quadrature(
             run = begin(problem, budget, SeedSequence(0), starts)
             while not run.finished:
                 run.advance(0.0)
-            solution = _on_nodes(model, run.best.rule)
+            solution = _on_nodes(model, rule := run.best.rule)
             kept = None if run.doubts or solution.precision > WORST_PRECISION else solution
         affordable -= points
         if affordable < 2 * points or (kept and kept.precision < MIN_PRECISION):
             break
-    return kept
+    return _with_latents(problem, kept, rule) if kept and model.is_drawn is not None else kept
+
+
+def _with_latents(problem: ContinuousProblem, solution: Solution, rule: Rule) -> Solution:
+    """Draw the latents many times at each node. Their noise outweighs the rule's error."""
+    rule = rule.repeated(min(LATENT_DRAWS, MAX_NUMBERS // problem.summaries.rows))
+    is_near = ~is_far(rule.weights[0])
+    values, shares = problem.model.constrain(rule.points[:, is_near]), rule.weights[0, is_near]
+    marginals = Nodes((row, shares) for row in values)
+    marginals.moments[np.isnan(solution.marginals.moments)] = np.nan
+    return replace(
+        solution,
+        origin=f"quadrature, with {len(shares):,} exact draws of the latents",
+        marginals=marginals,
+        expect=lambda expectations: expected_over(expectations, [(values, shares)]),
+        precision=solution.precision + ERRORS_IN_PRECISION * float(np.sqrt(shares @ shares)),
+    )
 
 
 def _on_nodes(model: ContinuousModel, rule: Rule) -> Solution:
@@ -85,7 +103,8 @@ def _on_nodes(model: ContinuousModel, rule: Rule) -> Solution:
         tails = terms[:, far].sum(axis=1) / (terms.sum(axis=1) + 1e-300)
         moments[~(tails < MIN_PRECISION / 2)] = np.nan  # it still grows, and may not exist
         precision = max(precision, *np.where(np.isnan(moments), 0, tails)[:2])
-    precision = max(precision, *(ERROR_IN_GAPS * fine.gap_to(other) for other in coarse))
+    rows = np.s_[:] if model.is_drawn is None else ~model.is_drawn
+    precision = max(precision, *(ERROR_IN_GAPS * fine.gap_to(other, rows) for other in coarse))
 
     def expect(expectations: Expectations) -> Expected:
         results = expectations.evaluate(values)

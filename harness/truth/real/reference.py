@@ -6,7 +6,9 @@ from numpy.random import SeedSequence
 from harness.errors import NoAnswer
 from harness.estimate import Floats
 from harness.kernels.compiler import untimed, working_seconds
+from harness.methods.continuous.base import ContinuousMethod
 from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
+from harness.methods.continuous.mcmc.within_gibbs import MetropolisWithinGibbs
 from harness.methods.peers.pymc_continuous import PymcContinuous
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
@@ -23,12 +25,18 @@ NUTS_SHARE, SECOND_METHOD_SHARE = 0.5, 0.2  # of the time allowed
 ERRORS_IN_PRECISION = 3
 
 
+class _Nuts(PymcContinuous):
+    """It mixes better with the latents summed out. Where they are not, it is a compound step."""
+
+    samples_latents = False
+
+
 def by_reference(problem: ContinuousProblem, seconds: float) -> Solution:
     """Raises NoAnswer, with the check that failed."""
     with untimed():
         from arviz_stats.base import array_stats
 
-    if reason := PymcContinuous().declines(problem):
+    if reason := _Nuts().declines(problem):
         raise NoAnswer(f"quadrature cannot reach it, and a reference run {reason}")
     draws, count = _nuts_draws(problem, NUTS_SHARE * seconds), len(problem.model.variables)
     chains, length = draws.shape[1:]
@@ -43,7 +51,7 @@ def by_reference(problem: ContinuousProblem, seconds: float) -> Solution:
     expected = Expected(rows[count:].mean(axis=1), rows[count:].var(axis=1), 0.0)
     solution = Solution(
         origin=f"reference: PyMC's NUTS, {chains * length:,} draws, ESS {ess:,.0f}, "
-        f"R-hat {r_hat:.3f}, no divergences, confirmed by metropolis-hastings",
+        f"R-hat {r_hat:.3f}, no divergences, confirmed by {_second_method(problem).name}",
         marginals=Nodes((row, np.ones(len(row))) for row in rows[:count]),
         expect=lambda _: expected,
         log_evidence=None,
@@ -57,7 +65,7 @@ def by_reference(problem: ContinuousProblem, seconds: float) -> Solution:
 
 def _log_mass_bound(model: ContinuousModel, values: Floats) -> float | None:
     """The log mass is the mean log density plus the entropy, which a normal law's bounds."""
-    if model.dimension > MAX_DIMENSION:
+    if model.dimension > MAX_DIMENSION or not model.has_density:
         return None
     points = as_points(model, values[:, :: max(values.shape[1] // MIN_ESS, 1)])
     _, log_volume = np.linalg.slogdet(2 * np.pi * np.e * np.atleast_2d(np.cov(points)))
@@ -68,7 +76,7 @@ def _nuts_draws(problem: ContinuousProblem, seconds: float) -> Floats:
     """Return the variables and expectations (rows, chains, draws) of a run with no divergence."""
     most = min(MAX_DRAWS, MAX_NUMBERS // problem.summaries.rows)
     for target_accept in TARGET_ACCEPTANCES:
-        method = PymcContinuous(target_accept=target_accept)
+        method = _Nuts(target_accept=target_accept)
         with untimed():
             method.prepare(problem)
         started = working_seconds()
@@ -87,12 +95,16 @@ def _nuts_draws(problem: ContinuousProblem, seconds: float) -> Floats:
     raise NoAnswer("the reference run of NUTS had divergences; reparametrise the model")
 
 
+def _second_method(problem: ContinuousProblem) -> ContinuousMethod:
+    return ContinuousMetropolisHastings() if problem.model.has_density else MetropolisWithinGibbs()
+
+
 def _confirm(problem: ContinuousProblem, solution: Solution, seconds: float) -> None:
     from scipy.special import ndtri
 
     truth, second = (
         solution.truth(problem.summaries, problem.expectations),
-        ContinuousMetropolisHastings(),
+        _second_method(problem),
     )
     with untimed():
         second.prepare(problem)
@@ -108,4 +120,4 @@ def _confirm(problem: ContinuousProblem, solution: Solution, seconds: float) -> 
     scores = np.abs(estimate.values - truth.values) / errors
     if scores.max() > -ndtri(1e-5 / len(scores)):
         worst = problem.quantities.describe(int(scores.argmax()))
-        raise NoAnswer(f"NUTS and metropolis-hastings disagree on {worst}")
+        raise NoAnswer(f"NUTS and {second.name} disagree on {worst}")

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from harness.errors import Declined, InputError, NoAnswer
+from harness.errors import Declined, NoAnswer
 from harness.methods.peers.pymc_twins import twin_of
 from harness.problems.continuous.load import CATALOG
 from harness.problems.load import load_problem
@@ -53,13 +53,6 @@ def test_the_digest_follows_the_model_and_its_data():
     changed = [counts_model(), counts_model((3, 5, 5)), counts_model(rate=2.0), counts_model()]
     digests = [load_problem(model).digest for model in changed]
     assert len(set(digests)) == 3 and digests[0] == digests[3]
-
-
-def test_a_discrete_free_variable_is_refused():
-    with pm.Model() as model:
-        pm.Bernoulli("switch", 0.5)
-    with pytest.raises(InputError, match="'switch' is discrete"):
-        load_problem(model)
 
 
 def test_nuts_agrees_and_starts_afresh_each_run(conjugate):

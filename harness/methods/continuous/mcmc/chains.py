@@ -158,10 +158,9 @@ class MomentRun(ChainRun):
         totals = np.take(self.phases.draws, segments).sum(axis=0).repeat(self.count)
         estimates = group_estimates(summaries, sums, totals, shifts)
         pooled = expected.sum(axis=2) / totals.sum()
-        is_mean = np.isin(summaries.quantities.statistic, (Statistic.MEAN, Statistic.EXPECTATION))
-        estimates[is_mean] = (
-            shifts[:, None] + pooled + (expected[:, 0] - pooled * totals) / totals.mean()
-        )
+        means = shifts[:, None] + pooled + (expected[:, 0] - pooled * totals) / totals.mean()
+        rows, columns = summaries.pack(np.dstack(np.indices(sums.shape[:2]))).T
+        estimates[columns == 0] = means[rows[columns == 0]]
         return estimates.T.reshape(segments.shape[1], self.count, -1)
 
     def _draw_variances(self, draws: float) -> Floats:
@@ -179,9 +178,10 @@ class MomentRun(ChainRun):
 
     def _frozen(self, summary: ChainSummary) -> tuple[Doubt, ...]:
         """Chains that are all frozen in one place agree perfectly, so that is looked for apart."""
-        model, width = self._problem.model, 2 + self._pilot.points.shape[1]
+        model = self._problem.model
+        variances = summary.draw_variances[summary.quantities.statistic == Statistic.MEAN]
         if sum(self.phases.draws) * self.count > 1:
-            for row in np.flatnonzero(summary.draw_variances[::width][: model.dimension] <= 0):
+            for row in model.free_rows[variances[model.free_rows] <= 0]:
                 return summary.not_mixed(f"{model.variables[row]} never moved")
         return ()
 
@@ -190,9 +190,9 @@ class MomentRun(ChainRun):
         if (modes := self._chains.unstarted_modes) is None:
             return ()
         model = self._problem.model
-        rows = np.s_[: model.dimension]  # the rest are functions of these
+        rows = model.free_rows
         is_beyond = (modes[rows] < self._lowest[rows]) | (modes[rows] > self._highest[rows])
         for row, mode in np.argwhere(is_beyond):
-            place = f"{model.variables[row]} = {modes[row, mode]:.3g}"
+            place = f"{model.variables[rows[row]]} = {modes[rows[row], mode]:.3g}"
             return summary.not_mixed(f"no draw reached the mode at {place}")
         return ()

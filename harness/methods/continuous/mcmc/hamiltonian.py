@@ -38,13 +38,17 @@ class HamiltonianMove(LocalMove):
         return is_accepted
 
     def doubts(self) -> tuple[Doubt, ...]:
-        if self._divergent <= max(MAX_DIVERGENT_SHARE * self._paths, 1):
-            return ()
-        text = (
-            f"{self._divergent:,} of {self._paths:,} Hamiltonian paths diverged, so the chains may "
-            "miss a narrow region, such as a funnel's neck. Reparametrise the model (non-centred)."
-        )
-        return (Doubt(Code.DIVERGENCES, text),)
+        return divergence_doubts(self._divergent, self._paths)
+
+
+def divergence_doubts(divergent: int, paths: int) -> tuple[Doubt, ...]:
+    if divergent <= max(MAX_DIVERGENT_SHARE * paths, 1):
+        return ()
+    text = (
+        f"{divergent:,} of {paths:,} Hamiltonian paths diverged, so the chains may "
+        "miss a narrow region, such as a funnel's neck. Reparametrise the model (non-centred)."
+    )
+    return (Doubt(Code.DIVERGENCES, text),)
 
 
 def hamiltonian_step(chains: MetropolisChains, move: LocalMove) -> tuple[Flags, Floats]:

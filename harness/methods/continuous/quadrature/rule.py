@@ -28,6 +28,12 @@ class Rule(NamedTuple):
     unresolved: float  # the share of the mass in cells that could not be made smooth
     branches: int  # the most peaks on one of a plane's lines
 
+    def repeated(self, draws: int) -> "Rule":
+        """Split heavy nodes into copies, at each of which a model draws its latents anew."""
+        copies = np.ceil(self.weights[0] * draws).astype(np.int64).clip(1)
+        weights = (self.weights / copies).repeat(copies, axis=1)
+        return self._replace(points=self.points.repeat(copies, axis=1), weights=weights)
+
 
 def integrate(
     model: ContinuousModel,

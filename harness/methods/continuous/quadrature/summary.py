@@ -11,6 +11,7 @@ from harness.methods.continuous.quadrature.rule import COARSENING, Rule
 from harness.methods.continuous.tally import (
     MAX_PILOT_NUMBERS,
     MIN_PILOT_DRAWS,
+    UNSEEN_DRAWS,
     empty_points,
     trace_columns,
 )
@@ -25,6 +26,8 @@ DEGREES_OF_FREEDOM = 4  # of an error that rests on two sets of three gaps
 HIDDEN_IN_UNRESOLVED = (
     30.0  # the last cell before a pole like x^-0.97 hides that many times its mass
 )
+MIN_LATENT_DRAWS = 2**13  # their noise is then about half of MAX_ERROR
+DRAWS_A_NODE, MAX_LATENT_NUMBERS = 4, 2**25  # they then cost about what the rule did, or a second
 MIN_ERROR = 1e-9  # in deviations: rounding in a log density of large terms
 MAX_ERROR = 0.02  # in deviations or in probability: what 2,500 independent draws would give
 FAR_MASS, MAX_FAR_SHARE = 1e-12, 0.01  # a moment with more of itself that far out may not exist
@@ -40,7 +43,11 @@ def summarise(
     problem: ContinuousProblem, rule: Rule, draws: int, rng: Generator
 ) -> tuple[Estimate, float]:
     """Also return the largest error, in deviations or in probability."""
-    model, summaries, shares = problem.model, problem.summaries, rule.weights[0]
+    model, summaries, nodes = problem.model, problem.summaries, rule.points.shape[1]
+    if model.is_drawn is not None:
+        wanted = min(DRAWS_A_NODE * nodes, MAX_LATENT_NUMBERS // summaries.rows)
+        rule = rule.repeated(max(wanted, MIN_LATENT_DRAWS))
+    shares, fourths = rule.weights[0], np.zeros(summaries.rows)
 
     def values_at(nodes: np.ndarray | slice) -> Floats:
         points = np.ascontiguousarray(rule.points[:, nodes])
@@ -69,6 +76,8 @@ def summarise(
         ramped = (0.5 + below / (ramps[..., None] + 1e-300)).clip(0, 1)
         terms = offsets, offsets**2, below >= 0, ramped, np.abs(offsets)
         sums += np.hstack(terms) @ weights[:, block].T
+        if model.is_drawn is not None:
+            fourths += np.square(terms[1][:, 0]) @ shares[block]
     for row in np.flatnonzero(np.isnan(sums[:, 0, 0]) | np.isinf(drawn).any(axis=1)):
         raise NoAnswer(
             f"{problem.quantities.variables[row]} is NaN or infinite in part of the posterior. "
@@ -83,16 +92,28 @@ def summarise(
     errors[:, 2:] = _errors(ramped).clip(errors[:, 2:] / 10, errors[:, 2:])
     if len(summaries.levels):  # one CDF's gaps may be small by chance, but hardly those of all five
         errors[:, 2:] = np.maximum(errors[:, 2:], errors[:, 2:].mean(axis=1, keepdims=True))
+    log_error = float(_errors(np.log(totals)))
+    if model.is_drawn is not None:
+        # The gaps of what depends on latents are mostly noise, whose size is known.
+        is_drawn = np.append(model.is_drawn, np.ones(summaries.rows - len(model.is_drawn), bool))
+        spreads, noise = table[..., 0] * (1 - table[..., 0]), shares @ shares
+        spreads[:, 0], spreads[:, 1] = table[:, 1, 0], fourths
+        spreads[model.latent_rows] += UNSEEN_DRAWS**2 * noise  # for a state that no draw took
+        spreads[len(model.variables) + len(summaries.expectations) :] += UNSEEN_DRAWS**2 * noise
+        spreads = np.sqrt(np.abs(spreads[is_drawn]))
+        units[is_drawn] = np.maximum(units[is_drawn], spreads)
+        coarseness = (errors / units)[~is_drawn, :2].max(initial=log_error)
+        errors[is_drawn] = spreads * np.hypot(np.sqrt(noise), coarseness)
     errors += MIN_ERROR * units
     errors += (hidden := HIDDEN_IN_UNRESOLVED * rule.unresolved) * units
     table[:, 0] += shifts
     errors[:, 0] += 1e-15 * np.abs(table[:, 0, 0])
     values, errors, units = map(summaries.pack, (table[..., 0], errors, units))
     statistic = problem.quantities.statistic
-    is_cdf = statistic == Statistic.CDF
+    is_cdf = problem.quantities.is_probability
     low = np.where(is_cdf | (statistic == Statistic.VARIANCE), 0, -np.inf)
     high = np.where(is_cdf, 1, np.inf)
-    log_error = float(_errors(np.log(totals))) + hidden + MIN_ERROR
+    log_error += hidden + MIN_ERROR
     columns = trace_columns(summaries)
     error = float(np.nanmax(errors / units))
     estimate = Estimate(
@@ -105,7 +126,7 @@ def summarise(
         log_evidence_standard_error=log_error,
         doubts=_tail_doubts(problem, sums) or _doubts(problem, errors / units, hidden),
         trace=Trace(drawn[columns].T.reshape(CHAINS, -1, len(columns)), columns),
-        details={"nodes": len(shares), "error": error},
+        details={"nodes": nodes, "error": error},
     )
     return estimate, error
 
@@ -136,7 +157,8 @@ def _units(table: Floats, shifts: Floats) -> Floats:
 def _tail_doubts(problem: ContinuousProblem, sums: Floats) -> tuple[Doubt, ...]:
     summaries = problem.summaries
     is_asked = np.append(summaries.asked, np.ones(len(summaries.expectations), bool))
-    is_variable = np.arange(summaries.rows) < len(summaries.variables)
+    sums = sums[: len(is_asked)]
+    is_variable = np.arange(len(sums)) < len(summaries.variables)
     for moment, column, rows in (("mean", -1, is_asked), ("variance", 1, is_asked & is_variable)):
         whole, far = sums[:, column, 0], sums[:, column, -1]
         is_heavy = ~np.isfinite(whole) | (far > MAX_FAR_SHARE * whole)

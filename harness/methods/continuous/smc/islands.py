@@ -114,6 +114,8 @@ class IslandRun(IndependentRun):
         assert estimate.values is not None and estimate.standard_errors is not None
         # Particles share ancestors, so the weights overstate what they are worth.
         at = np.flatnonzero(self.problem.quantities.statistic == Statistic.MEAN)
+        if (is_drawn := self.problem.model.is_drawn) is not None:
+            at = at[~is_drawn]  # far from normal, and drawn anew for each particle
         values, errors = estimate.values, estimate.standard_errors
         at = at[values[at + 1] > (ROUNDING * values[at]) ** 2]  # the rest are constants
         sizes = values[at + 1] / errors[at] ** 2, 2 * (values[at + 1] / errors[at + 1]) ** 2

@@ -1,0 +1,1 @@
+"""PyMC models with discrete free variables: summed out where that is cheap, else kept."""
