@@ -18,17 +18,17 @@ MAX_NAMED = 3
 def with_advice(estimate: Estimate, model: ContinuousModel) -> Estimate:
     switching = on_switching(estimate.trace, model) if estimate.trace else ""
 
-    def advised(doubt: Doubt) -> Doubt:
-        if doubt.code == Code.NOT_MIXED and switching:  # no budget mends that
-            return Doubt(doubt.code, f"{_LAST_ADVICE.sub('', doubt)} {switching}")
-        is_stuck = doubt.code == Code.NOT_MIXED and not estimate.has_doubt(Code.DIVERGENCES)
-        if doubt.code == Code.DIVERGENCES or (is_stuck and model.centred):
-            return Doubt(doubt.code, f"{doubt} {on_parametrisation(model)}")
-        return doubt
-
-    is_said = not switching or estimate.has_doubt(Code.NOT_MIXED)
-    notes = estimate.notes if is_said else (*estimate.notes, switching)
-    return replace(estimate, doubts=tuple(map(advised, estimate.doubts)), notes=notes)
+    doubts, notes = list(estimate.doubts), estimate.notes
+    last = {doubt.code: at for at, doubt in enumerate(doubts)}
+    stuck, diverged = last.get(Code.NOT_MIXED), last.get(Code.DIVERGENCES)
+    if switching and stuck is not None:  # no budget mends that
+        doubts[stuck] = Doubt(Code.NOT_MIXED, f"{_LAST_ADVICE.sub('', doubts[stuck])} {switching}")
+    elif switching:
+        notes = (*notes, switching)
+    at = diverged if diverged is not None or switching or not model.centred else stuck
+    if at is not None:
+        doubts[at] = Doubt(doubts[at].code, f"{doubts[at]} {on_parametrisation(model)}")
+    return replace(estimate, doubts=tuple(doubts), notes=notes)
 
 
 def on_switching(trace: Trace, model: ContinuousModel) -> str:

@@ -6,8 +6,8 @@ from math import isnan
 import numpy as np
 
 from harness.report.columns import by_rank
-from harness.report.text import duration, figure, percent
-from harness.scoring.ranking import error_column, largest_budgets
+from harness.report.text import duration, figure, listed, percent
+from harness.scoring.ranking import MAX_TIED_ERROR, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
 
 NOISE_DEVIATIONS = 2.0
@@ -48,6 +48,11 @@ def advise(problem: ScoredProblem) -> Advice:
             sentence += f" Among inexact methods, take {second.method}: {reason}."
     elif best.number("reliable") < 0.5:
         sentence += " Its own diagnostics failed, though."
+    elif error == "rmse" and problem.truth and problem.truth.precision > MAX_TIED_ERROR:
+        precision = problem.truth.precision
+        close = [r.method for r in largest_budgets(sound) if r.number(error) <= precision]
+        if best.method in close and len(close) > 1:
+            sentence += f" The errors of {listed(close)} are all within the truth's precision."
     return Advice(best.method, sentence)
 
 
@@ -88,7 +93,8 @@ def _most_accurate(ranked: list[ScoredRow], error: str) -> tuple[ScoredRow, str]
             and 2 * np.log(row.number(error) / best.number(error))
             <= min(NOISE_DEVIATIONS * np.hypot(_relative_noise(best), _relative_noise(row)), 1)
         ]
-        if (quickest := min(level, key=lambda row: row.number("seconds"))) is not best:
+        trusted = [row for row in level if not row.number("reliable") < 0.5] or level
+        if (quickest := min(trusted, key=lambda row: row.number("seconds"))) is not best:
             return quickest, (
                 f"it is the quickest of those within the noise of the lowest error "
                 f"({_result(quickest, error)})"

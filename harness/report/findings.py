@@ -15,6 +15,7 @@ from harness.report.comparison import Comparison
 from harness.report.text import budget_text, figure, listed, percent
 from harness.scoring.ranking import error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
+from harness.scoring.verdict import COARSE_TRUTH
 
 MAX_PROBLEMS_SPELT_OUT = 6
 OVERCONFIDENCE = 2.0  # claimed over true ESS
@@ -39,7 +40,7 @@ def findings(comparison: Comparison) -> dict[str, list[str]]:
         "Which method to use": _recommendations(comparison),
         "From study to study": _changes(comparison),
         "Disagree with the truth": wrong or ["No method was shown to disagree."] * is_judged,
-        "Not yet decided": _by_method(largest, "is inconclusive on", _undecided),
+        "Not yet decided": _not_decided(largest),
         "Are the approximations good enough?": _approximations(comparison),
         "Rare states": _rare_states(largest),
         "Too sure of themselves": sure
@@ -108,6 +109,17 @@ def _wrongness(row: ScoredRow) -> str:
     share = 1 - row.number("reliable")
     warned = f"it warned of this in {percent(share)} of runs" if share else "with no warning"
     return f"worst error {figure(row.number('max_error'))}; {warned}"
+
+
+def _not_decided(rows: Sequence[ScoredRow]) -> Iterator[str]:
+    """A coarse truth leaves every method undecided alike, so that is said once."""
+    coarse = [row for row in rows if COARSE_TRUTH in _undecided(row)]
+    if problems := list(dict.fromkeys(row.summary["problem"] for row in coarse)):
+        yield (
+            f"On {listed(problems)}, {COARSE_TRUTH}, so a sampler can be shown to disagree but "
+            "not to agree. Allow the truth more time, or set a larger `tolerance` in a config."
+        )
+    yield from _by_method([r for r in rows if r not in coarse], "is inconclusive on", _undecided)
 
 
 def _undecided(row: ScoredRow) -> str:

@@ -8,6 +8,10 @@ from harness.estimate import Statistic
 from harness.scoring.accuracy import is_probability
 from harness.scoring.rows import ScoredProblem, ScoredRow, root_mean_square
 
+# A sampled truth's precision is that of its worst quantity. Its noise adds alike to every row's
+# error, so errors below that precision still show which row is nearer.
+MAX_TIED_ERROR = 1e-3
+
 
 def error_column(problem: ScoredProblem) -> str | None:
     """Return the summary's column that measures error on this problem, if it has a truth."""
@@ -30,7 +34,8 @@ def ranks(problem: ScoredProblem) -> dict[ScoredRow, int]:
     """
     rows = problem.rows
     if problem.truth is not None and (column := error_column(problem)):
-        losses = [np.maximum(row.number(column), problem.truth.precision) for row in rows]
+        floor = min(problem.truth.precision, MAX_TIED_ERROR)
+        losses = [np.maximum(row.number(column), floor) for row in rows]
     else:
         losses = [-round(row.number("map_log_value"), 7) for row in rows]
     keys = {

@@ -11,6 +11,8 @@ from harness.estimate import PROBABILITY_TOLERANCE, ROUNDING, Estimate, Floats, 
 from harness.scoring.accuracy import Replicates
 from harness.scoring.bias import BiasTest
 
+COARSE_TRUTH = "the truth is no finer than the tolerance"
+
 
 class Verdict(StrEnum):
     AGREES = "agrees"
@@ -60,7 +62,7 @@ def sampler_verdict(
         causes = {
             "its replicates are copies": is_one_run,
             "some answers are missing": not is_whole,
-            "the truth is no finer than the tolerance": (test.inner <= 0).any(),
+            COARSE_TRUTH: (test.inner <= 0).any(),
             "its bias is too near the tolerance, or its budget far too small": True,
         }
         note = f"No number of replicates would settle it: {next(filter(causes.get, causes))}."

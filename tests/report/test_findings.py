@@ -123,3 +123,11 @@ def test_states_that_were_never_drawn_and_undecided_rows_are_named():
     strict = found(scored(stored_problem(rows, rare), relative_tolerance=0.1))
     assert "does not speak" not in strict["Rare states"]
     assert "Rare states" not in found(scored(stored_problem([sampler("plain")], LAW)))
+
+
+def test_under_a_sampled_truth_the_nearest_is_recommended_and_not_the_briefest():
+    rows = [sampler("near", 40_000, slowness=1), sampler("far", 2000, slowness=19)]
+    said = found(scored(stored_problem(rows, LAW, precision=0.03)))
+    assert "use near" in said["Which method to use"]
+    assert "within the truth's precision" in said["Which method to use"]
+    assert said["Not yet decided"].count("no finer than the tolerance") == 1

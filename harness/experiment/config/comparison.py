@@ -12,11 +12,15 @@ from harness.experiment.config.schema import Config, Limits, MethodEntry, Source
 from harness.experiment.execution.progress import tell
 from harness.methods.plugins import working_plugins
 from harness.methods.registry import method_class, method_classes, names
+from harness.problems.continuous.hierarchical import Hierarchical
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.problem import Problem
 from harness.running.method import REQUIRED
 from harness.truth.blinding import why_declined
 
 SECONDS = 0.2
+LARGE_SECONDS, LARGE_DIMENSION = 2.0, 30
 REPLICATES = 10
 PEER_REPLICATES = 4
 SECONDS_PER_ROW = 10.0
@@ -41,7 +45,9 @@ def plan_comparison(
     config = checked(Config, draft, source)
     problems = plan_problems(config, source)
     problem = problems[0].problem
-    longest = max(config.budget.seconds or [SECONDS])
+    longest = _default_seconds(problem) if is_default else max(config.budget.seconds or [SECONDS])
+    if is_default:
+        draft["budget"] = {"seconds": longest}
     replicates = max(PEER_REPLICATES, min(REPLICATES, int(SECONDS_PER_ROW / longest)))
     # A user who names the seconds, or both the samples and the methods, has chosen the wait.
     is_hurried = seconds is None and (samples is None or not methods)
@@ -58,6 +64,14 @@ def plan_comparison(
         "methods": _with_options(entries, options, problem) if options else entries,
     }
     return make_plan(checked(Config, draft, source), source, problems)
+
+
+def _default_seconds(problem: Problem) -> float:
+    """In a fifth of a second, no chain on a large density would finish adapting."""
+    if not isinstance(problem, ContinuousProblem) or not problem.task.is_expectation:
+        return SECONDS
+    is_sampled = isinstance(problem.model, PymcModel | Hierarchical)
+    return LARGE_SECONDS if is_sampled and problem.model.dimension > LARGE_DIMENSION else SECONDS
 
 
 def _applicable(problem: Problem) -> Iterator[str]:

@@ -26,6 +26,7 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee, Run, Trait
 
 LAST_RATE_SHARE = 0.01  # of the first rate: the parameters then jitter far less than they err
+FALLING_SHARE = 0.7  # of the budget; then it is steady, so that any gain in the ELBO is progress
 SUMMARY_DRAWS = 20_000  # of the fitted law, which add an error of 0.007 deviations
 MAX_SUMMARY_NUMBERS, MIN_SUMMARY_DRAWS = 2**22, 2000
 MIN_STEPS = 1000  # with fewer, the falling rate stops it before it arrives
@@ -117,7 +118,8 @@ class AdviRun(Run):
 
     @quietly
     def advance(self, spent: float) -> None:
-        self._compiled.rate.set_value(self._rate * LAST_RATE_SHARE ** (spent**2))
+        progress = min(spent / FALLING_SHARE, 1) ** 2
+        self._compiled.rate.set_value(self._rate * LAST_RATE_SHARE**progress)
         count = min(self._stretch, self._limit - self.samples) if self._limit else self._stretch
         self._losses += [float(self._compiled.step()) for _ in range(count)]
         self.samples += count
