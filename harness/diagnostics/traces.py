@@ -85,7 +85,7 @@ def to_arviz(trace: Trace, quantities: Quantities) -> Any:
 
     first = np.searchsorted(quantities.variable, np.arange(len(quantities.variables) + 1))
     posterior: dict[str, Any] = {}
-    coords, dims = {}, {}
+    coords, dims = dict[str, Any](), dict[str, list[str]]()
     for array, columns in _arrays(trace, quantities):
         name = node_name(array.name)
         posterior[name] = draws = trace.draws[..., columns]
