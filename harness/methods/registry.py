@@ -66,6 +66,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("hamiltonian", "continuous.mcmc.hamiltonian:Hamiltonian"),
         ("langevin", "continuous.mcmc.langevin:Langevin"),
         ("metropolis-within-gibbs", "continuous.mcmc.within_gibbs:MetropolisWithinGibbs"),
+        ("parallel-tempering", "continuous.mcmc.parallel_tempering:ContinuousTempering"),
         ("sequential-monte-carlo", "continuous.smc.sampler:SequentialMonteCarlo"),
         (
             "expectation-propagation",

@@ -3,8 +3,10 @@
 from abc import abstractmethod
 from dataclasses import replace
 from math import ceil, isfinite, sqrt
+from typing import Annotated
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
 from harness.diagnostics.codes import Code
 from harness.diagnostics.marginals import MIN_ERROR
@@ -17,13 +19,15 @@ from harness.kernels.sampling.ladders import (
     respaced,
     stepping_stones,
 )
+from harness.problems.numbers import Count
 from harness.running.budget import Budget
-from harness.running.chains import MIN_CHAINS, ChainRun
+from harness.running.chains import MIN_CHAINS, ChainCount, ChainRun
 from harness.running.costs import VECTOR_LANES
 from harness.running.phases import BURN_IN_SHARE, PILOT_SHARE, Phases
 from harness.running.threads import map_threaded
 
 GROUP = 8  # ladders that one thread moves together: with a dozen rungs, they fit the first cache
+MAX_TEMPERATURES = 1000  # a round trip would take longer than any budget
 FIRST_ROUND = 4  # scans, which offer each pair two swaps
 RUNGS_PER_BARRIER = 2.0  # half the swaps are then refused, which makes round trips cheapest
 SCANS_PER_RUNG = 20  # a round trip takes about four, so a shorter run sees too few
@@ -31,6 +35,13 @@ AMPLE_TRIPS = 100  # of each ladder in one round: more tuning would change nothi
 # A round trip may bring a new mode. With fewer, one that holds a tenth of the mass may be missed.
 MIN_TRIPS, MIN_TRIPS_EACH = 30, 2
 ADVICE = "Try a larger budget."
+
+
+class TemperingOptions(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    chains: Annotated[ChainCount, Field(ge=MIN_CHAINS)] | None = None  # each with its own ladder
+    temperatures: Annotated[Count, Field(ge=2, le=MAX_TEMPERATURES)] | None = None
 
 
 def ladders_for(budget: Budget, sweeps: float, rungs: int) -> int:
@@ -46,18 +57,32 @@ class TemperingRun(ChainRun):
     Rounds of doubling length set the number of rungs and their powers, which are then held.
     """
 
+    group = GROUP
+
     def __init__(
-        self, budget: Budget, operations: float, count: int, rungs: int, limits: tuple[int, int]
+        self,
+        budget: Budget,
+        operations: float,
+        count: int,
+        rungs: int,
+        limits: tuple[int, int],
+        lowest: float | None = None,
     ) -> None:
-        """`operations` are those of one sweep, and `limits` are on the number of rungs."""
+        """`operations` are those of one sweep, and `limits` are on the number of rungs.
+
+        With a `lowest` power above 0, the first ladder rises from it geometrically.
+        """
         if budget.samples and budget.samples < (least := count * limits[0] * 4 * FIRST_ROUND):
             raise NoAnswer(f"{budget} are too few to tune a ladder. Try at least {least:,}.")
         super().__init__(budget, count, None)
         affordable = sqrt(budget.expected_samples(operations) / count / SCANS_PER_RUNG)
         self._limits = limits[0], max(limits[0], min(limits[1], int(affordable)))
         self._operations, self._round, self._scans = operations, FIRST_ROUND, 0
-        self._sizes = [min(GROUP, count - first) for first in range(0, count, GROUP)]
-        self._set_powers(np.linspace(0, 1, self._allowed(rungs)) ** 2)
+        self._sizes = [min(self.group, count - first) for first in range(0, count, self.group)]
+        powers = np.linspace(0, 1, self._allowed(rungs)) ** 2
+        if lowest:
+            powers[:0:-1] = np.geomspace(1, lowest, len(powers) - 1)
+        self._set_powers(powers)
 
     @abstractmethod
     def scan(self, group: int, scans: int, segment: int | None, stones: Floats) -> None:
@@ -70,6 +95,13 @@ class TemperingRun(ChainRun):
     @abstractmethod
     def pool_top(self, segments: Integers, draws: int, round_trips: int) -> Estimate:
         """As `pool`, for the top rungs. Give the reference's ln Z as the log evidence."""
+
+    def retuned(self, nearest: Integers) -> None:
+        """Follow a change of the powers, given the old rung that is nearest to each new one."""
+
+    @property
+    def is_tuning(self) -> bool:
+        return bool(self._round)
 
     def _allowed(self, rungs: float) -> int:
         whole = max(VECTOR_LANES // self._sizes[0], 1)  # so that the lanes fill their vectors
@@ -116,6 +148,7 @@ class TemperingRun(ChainRun):
         self._set_powers(powers)
         for group, ladders in enumerate(old):
             self.rearrange(group, ladders.lane[nearest].ravel())
+        self.retuned(nearest)
 
     def _end_tuning(self) -> None:
         """A short burn-in follows, as the lanes have been copied to new rungs."""

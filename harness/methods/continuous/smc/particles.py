@@ -45,7 +45,7 @@ class Particles:
         count: int,
         islands: int = 1,
     ) -> None:
-        self._target, self._reference, self._noise = log_target, reference, noise
+        self._target, self.reference, self._noise = log_target, reference, noise
         self.count, self._islands, self.beta = count, islands, 0.0
         points, log_reference = reference.draw(noise, count)
         is_finite = np.isfinite(log_reference) & np.isfinite(points).all(axis=0)
@@ -117,7 +117,7 @@ class Particles:
             white = kept[own] * white + scales * noise[:, own]
             proposed[:, own] = part.centre[:, None] + part.unwhiten(white)
         log_fit, log_target = fit.log_density(proposed), self._target(proposed)
-        log_reference = log_fit if fit is self._reference else self._reference.log_density(proposed)
+        log_reference = log_fit if fit is self.reference else self.reference.log_density(proposed)
         rise = self.beta * (log_target - self.log_target) + fit.log_sum(log_parts) - log_fit
         rise += (1 - self.beta) * (log_reference - self._log_reference)
         is_accepted = (rise > -rng.standard_exponential(count)) & (log_reference < np.inf)

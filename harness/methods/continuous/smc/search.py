@@ -90,7 +90,7 @@ class Search:
 
     def explore(self) -> Steps[None]:
         """Make one more pass from the reference, and add what it finds to the fit."""
-        found = yield from self._temper(*self._first_particles())
+        found = yield from self._temper(*self.first_particles())
         self.fit, suspects = self.fit or found.fit, []
         self.passes += 1
         self.fit = joined(self.fit, self._modes)
@@ -122,7 +122,7 @@ class Search:
     def _particles(self, reference: Prior | MixtureFit, count: int) -> Particles:
         return Particles(self._surface.heights, reference, self.noise, count)
 
-    def _first_particles(self) -> tuple[Particles, MixtureFit]:
+    def first_particles(self) -> tuple[Particles, MixtureFit]:
         model, scale = self.model, next(self._scales)
         if model.has_prior:
             particles = self._particles(Prior(model), self.count)

@@ -7,11 +7,9 @@ way to the coldest rung. So hot chains cross it, and the coldest samples the mod
 
 from dataclasses import replace
 from math import ceil, sqrt
-from typing import Annotated
 
 import numpy as np
 from numpy.random import SeedSequence
-from pydantic import Field
 
 from harness.diagnostics.marginals import chain_estimate, uncertain_states
 from harness.estimate import Estimate, Floats, Integers
@@ -26,29 +24,31 @@ from harness.methods.discrete.mcmc.lanes import summary_seconds
 from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEPT_DRAWS
 from harness.problems.discrete.factors import Factors, gather_runs, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.problems.numbers import Count
 from harness.running.budget import Budget
-from harness.running.chains import MIN_CHAINS, ChainCount, require_chains
+from harness.running.chains import MIN_CHAINS, require_chains
 from harness.running.costs import UNNOTICED_OPERATIONS, Cost, sweep_operations
 from harness.running.method import Guarantee, Method, Run, Trait
 from harness.running.phases import SET_UP_SHARE
-from harness.running.tempering import ADVICE, SCANS_PER_RUNG, TemperingRun, ladders_for
+from harness.running.tempering import (
+    ADVICE,
+    MAX_TEMPERATURES,
+    SCANS_PER_RUNG,
+    TemperingOptions,
+    TemperingRun,
+    ladders_for,
+)
 
-MAX_TEMPERATURES = 1000  # a round trip would take longer than any budget
 SET_UP_SWEEPS = 200  # what planning, the first scans and the summary cost
 SAMPLED_FACTORS = 20_000  # enough for a first guess at the rungs, and quick on any model
 LANES, STARTS, FEASIBLE = range(3)  # streams
 
 
-class ParallelTempering(Method[DiscreteProblem]):
+class ParallelTempering(TemperingOptions, Method[DiscreteProblem]):
     """Chains at many temperatures that swap states, for several modes, zeros and ln Z."""
 
     name = "parallel-tempering"
     guarantee = Guarantee.CONSISTENT
     traits = (Trait.DRAWS, Trait.TEMPERED)
-
-    chains: Annotated[ChainCount, Field(ge=MIN_CHAINS)] | None = None  # each with its own ladder
-    temperatures: Annotated[Count, Field(ge=2, le=MAX_TEMPERATURES)] | None = None
 
     def cost(self, problem: DiscreteProblem) -> Cost:
         """In sweeps: a few round trips of the fewest ladders."""
