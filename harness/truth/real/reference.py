@@ -49,8 +49,9 @@ def by_reference(problem: ContinuousProblem, seconds: float) -> Solution:
         raise NoAnswer(f"the reference run of NUTS has an ESS of {ess:.0f}, below {MIN_ESS}")
     rows = draws.reshape(len(draws), -1)
     expected = Expected(rows[count:].mean(axis=1), rows[count:].var(axis=1), 0.0)
+    sampler = "NUTS" if problem.model.has_density else "compound step"
     solution = Solution(
-        origin=f"reference: PyMC's NUTS, {chains * length:,} draws, ESS {ess:,.0f}, "
+        origin=f"reference: PyMC's {sampler}, {chains * length:,} draws, ESS {ess:,.0f}, "
         f"R-hat {r_hat:.3f}, no divergences, confirmed by {_second_method(problem).name}",
         marginals=Nodes((row, np.ones(len(row))) for row in rows[:count]),
         expect=lambda _: expected,

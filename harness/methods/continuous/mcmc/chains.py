@@ -159,8 +159,8 @@ class MomentRun(ChainRun):
         estimates = group_estimates(summaries, sums, totals, shifts)
         pooled = expected.sum(axis=2) / totals.sum()
         means = shifts[:, None] + pooled + (expected[:, 0] - pooled * totals) / totals.mean()
-        rows, columns = summaries.pack(np.dstack(np.indices(sums.shape[:2]))).T
-        estimates[columns == 0] = means[rows[columns == 0]]
+        rows, columns = summaries.pack(np.indices(sums.shape[:2], float).transpose(1, 2, 0)).T
+        estimates[columns == 0] = means[rows[columns == 0].astype(int)]
         return estimates.T.reshape(segments.shape[1], self.count, -1)
 
     def _draw_variances(self, draws: float) -> Floats:
