@@ -11,12 +11,19 @@ from harness.methods.continuous.base import ContinuousMethod, quietly
 from harness.methods.continuous.quadrature.method import refuse_improper
 from harness.methods.continuous.quadrature.scan import MAX_SCANNED_DIMENSION
 from harness.problems.continuous.problem import ContinuousProblem
+from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.continuous.regression import Regression
 from harness.problems.tasks import MAP
 from harness.truth.finding import Finding, LimitedCall
 from harness.truth.real.closed_forms import closed_form
 from harness.truth.real.modes import true_mode
-from harness.truth.real.peaks import MAX_DIMENSION, find_peaks, refuse_missed, tempered_points
+from harness.truth.real.peaks import (
+    MAX_DIMENSION,
+    MissedMass,
+    find_peaks,
+    refuse_missed,
+    tempered_points,
+)
 from harness.truth.real.quadrature import by_gauss_hermite, by_quadrature
 from harness.truth.real.reference import by_reference
 from harness.truth.real.search import within_limits
@@ -25,7 +32,30 @@ SCAN_SHARE, QUADRATURE_SHARE = 0.1, 0.3  # of the time allowed, so that a refere
 
 
 def solve(problem: ContinuousProblem, *, seconds: float, memory: int, call: LimitedCall) -> Finding:
-    return within_limits(find, problem, seconds, memory, call)
+    return within_limits(_find_in_either_form, problem, seconds, memory, call)
+
+
+def _find_in_either_form(problem: ContinuousProblem, seconds: float) -> Truth:
+    """No sampler may enter the neck of a centred model's funnel, but its other form has none."""
+    started = working_seconds()
+    try:
+        return find(problem, seconds)
+    except MissedMass:  # which a second search might overlook
+        raise
+    except NoAnswer as failure:
+        left = seconds - (working_seconds() - started)
+        if not isinstance(problem.model, PymcModel) or problem.task == MAP or left <= 0:
+            raise
+        with untimed():
+            from harness.problems.continuous.pymc_noncentred import noncentred
+
+            if not (model := noncentred(problem.model)):
+                raise
+        try:
+            truth = find(replace(problem, model=model), left)
+        except NoAnswer as second:
+            raise NoAnswer(f"{str(failure).rstrip('.')}. In non-centred form, {second}") from None
+    return replace(truth, origin=f"{truth.origin}, in non-centred form")
 
 
 @quietly

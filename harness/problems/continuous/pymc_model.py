@@ -52,7 +52,7 @@ class PymcModel(ContinuousModel):
         name = self.name
         # A copy, so that later changes to the user's data cannot reach this problem.
         model = call(f"{name}: copying the model", freeze_dims_and_data, given)
-        self._given = model
+        self.given = model
         refuse_point_masses(name, model)
         self.why_no_evidence, self.has_prior = why_no_evidence(model), can_be_drawn(model)
         self._model = model = call(f"{name}: bounding its angles", _with_bounded_angles, model)
@@ -121,14 +121,14 @@ class PymcModel(ContinuousModel):
     @property
     def has_pymc_density(self) -> bool:
         """Whether `log_density` is the one that PyMC's samplers store with their draws."""
-        return self._model is self._given and not self._given.discrete_value_vars
+        return self._model is self.given and not self.given.discrete_value_vars
 
     def data(self) -> dict[str, Any]:
         """Return the observations and the constants, as PyMC stores them with a fit."""
         from pymc.backends.arviz import find_constants, find_observations
 
         with warnings.catch_warnings(action="ignore"):
-            return find_constants(self._given) | find_observations(self._given)
+            return find_constants(self.given) | find_observations(self.given)
 
     def as_point(self, named: Mapping[str, Floats]) -> Floats:
         return np.concatenate([np.ravel(named[name]) for name in self._start])
@@ -351,24 +351,28 @@ def reseed(compiled: Any, rng: Generator) -> None:
 def _with_bounded_angles(model: Any) -> Any:
     """PyMC's circular transform repeats the density for ever, which leaves it no integral."""
     from pymc.distributions.transforms import CircularTransform, Interval
-    from pymc.model.transform.conditioning import change_value_transforms
 
     angles = {
         variable: Interval(-np.pi, np.pi)
         for variable, transform in model.rvs_to_transforms.items()
         if isinstance(transform, CircularTransform)
     }
-    if not angles:
-        return model
-    # PyMC cannot copy a model that has initial values.
-    starts = {variable.name: start for variable, start in model.rvs_to_initial_values.items()}
     # An angle's usual start may be π, which is now an edge.
-    starts |= {variable.name: "prior" for variable in angles}
+    return with_transforms(model, angles, "prior") if angles else model
+
+
+def with_transforms(model: Any, transforms: Mapping[Any, Any], start: str) -> Any:
+    """Return a copy, in which those variables start so. `model` loses its initial values."""
+    from pymc.model.transform.conditioning import change_value_transforms
+
+    # PyMC cannot copy a model that has initial values.
+    starts = {variable.name: at for variable, at in model.rvs_to_initial_values.items()}
+    starts |= {variable.name: start for variable in transforms}
     model.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
-    bounded = change_value_transforms(model, angles)
-    for name, start in starts.items():
-        bounded.set_initval(bounded[name], start)
-    return bounded
+    changed = change_value_transforms(model, transforms)
+    for name, at in starts.items():
+        changed.set_initval(changed[name], at)
+    return changed
 
 
 def _tolerantly(function: Callable[[Floats], Any], rows: Floats, size: int) -> Floats:

@@ -40,6 +40,10 @@ MIN_EXCESS = 3.0
 MIN_SHARE = 1e-5  # of the mass: the truth's CDFs are kept to a tenth of that
 
 
+class MissedMass(NoAnswer):
+    """The density has mass that a would-be truth lacks."""
+
+
 def affordable_points(model: ContinuousModel, seconds: float) -> int:
     """Return a power of two, so that the clock seldom changes what is done."""
     points, started = model.scatter(np.random.default_rng(0), TIMED_POINTS), working_seconds()
@@ -129,7 +133,7 @@ def missed_peaks(model: ContinuousModel, truth: Truth, points: Floats) -> Floats
 
 def refuse_missed(model: ContinuousModel, truth: Truth, points: Floats) -> None:
     for peak in missed_peaks(model, truth, points).T:
-        raise NoAnswer(
+        raise MissedMass(
             f"the density has mass near {model.name_point(peak)} that is missing from what was "
             f"found by {truth.origin.partition(':')[0]}"
         )
