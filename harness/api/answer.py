@@ -172,7 +172,7 @@ class Answer:
             "lower_bound": self.lower_bound,
             "upper_bound": self.upper_bound,
             "samples": self.samples,
-            "seconds": self.seconds,
+            "seconds": _finite(self.seconds),
             "warnings": self.warnings,
             "details": self.details,
         }

@@ -31,11 +31,12 @@ def worst_mode(marginal: Marginal) -> Mode | None:
         return None
     edges = marginal.true.quantile(np.linspace(0, 1, CELLS + 1)[1:-1])
     depths = np.log(np.diff(edges).clip(np.finfo(float).tiny))
-    valleys = (find_peaks(depths, prominence=VALLEY)[0] + 1.5) / CELLS
-    if not len(valleys):
+    if not len(valleys := find_peaks(depths, prominence=VALLEY)[0]):
         return None
-    ends = np.concatenate(([0], valleys, [1]))
-    masses, shares = np.diff(ends), np.histogram(marginal.shares, ends)[0] / marginal.shares.size
+    cuts = (edges[valleys] + edges[valleys + 1]) / 2
+    ends = np.concatenate(([0], marginal.true.cdf(cuts), [1]))
+    counts = np.bincount(cuts.searchsorted(marginal.draws.ravel()), minlength=len(cuts) + 1)
+    masses, shares = np.diff(ends), counts / counts.sum()
     at = np.where(masses >= MIN_MODE_MASS, shares / masses, np.inf).argmin()
     near = float(marginal.true.quantile(ends[at] + masses[at] / 2))
     mode = Mode(marginal.name, near, float(masses[at]), float(shares[at]))

@@ -17,17 +17,19 @@ from harness.diagnostics.intervals import student_tail
 from harness.estimate import DEVIATION_TOLERANCE, Floats, Integers, Statistic, Truth
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.truth.cdfs import MAX_SCORE, cdf_at
+from harness.truth.real.published import ERRORS_IN_PRECISION
 
 FALSE_ALARM = 0.001  # for a whole fit, by Bonferroni: half for statistics, half for empty stretches
 LEVELS = np.array([0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999])
 SCORE_LIMIT = 3.0  # a reference run knows the CDF no further out
-ERRORS_IN_PRECISION = 3  # a reference's stated precision is this many standard errors
 DRAWS_A_DEGREE = 4  # effective draws for each degree of freedom of an estimated ESS
 # A right fit excludes errors of this many deviations. An ESS of 400 is enough for that.
 MARGIN, MARGIN_ERRORS = 0.3, 1.645
 MIN_UNREACHED, MAX_UNREACHED = 0.01, 0.05  # of the mass: from worth a test, to never right
 MAX_WINDOW = 0.25  # of a fit's own draws, so that a chain can also be far from it
 MAX_KURTOSIS = 10.0  # beyond it, the moments of a right fit stray too
+PLAIN_GAP = 3  # tolerances: such a gap need only be beyond chance
+SUSPECT = 0.02  # the chance, for a whole fit, below which a gap is not passed either
 ATOM = 1e-3
 
 
@@ -93,7 +95,7 @@ class Marginal:
     name: str
     draws: Floats  # (chains, draws)
     true: TrueMarginal
-    false_alarm: float  # this variable's part
+    count: int  # of the variables that are tested together
 
     @cached_property
     def _cdf_around(self) -> Floats:
@@ -134,7 +136,9 @@ class Marginal:
     def ess(self) -> Floats:
         """Those of the centre and of the spread."""
         scores = ndtri(self._ranks)
-        return np.minimum([ess_of(scores), ess_of(scores**2)], self._kish_ess)
+        ess = np.minimum([ess_of(scores), ess_of(scores**2)], self._kish_ess)
+        # Chains that have not yet crossed the posterior look well mixed about their own centre.
+        return ess if ess.min() >= MIN_ESS else np.full(2, ess.min())
 
     @cached_property
     def _stuck_ess(self) -> float | None:
@@ -156,7 +160,7 @@ class Marginal:
     def _errors(self, ess: Floats) -> Floats:
         return np.sqrt(1 / ess + (self.true.precision / ERRORS_IN_PRECISION) ** 2)
 
-    def _beyond_chance(self, tolerance: float) -> Floats:
+    def _beyond_chance(self, tolerance: float, chance: float = FALSE_ALARM / 2) -> Floats:
         """Test the centre, the spread and each level. Return the sizes of those that fail."""
         shift, spread, shares = self._scores.mean(), self._scores.var(), self.below_levels
         spread = _nearest(1.0, spread, tolerance * np.sqrt(2)).clip(1e-12).item()
@@ -172,7 +176,7 @@ class Marginal:
 
         def failing(ess: Floats) -> Floats:
             chances = 2 * student_tail(ess / DRAWS_A_DEGREE, sizes / self._errors(ess))
-            return sizes * (chances < self.false_alarm / 2 / len(sizes))
+            return sizes * (chances < chance / self.count / len(sizes))
 
         if self._stuck_ess:
             return failing(np.full(len(sizes), self._stuck_ess))
@@ -213,7 +217,9 @@ class Marginal:
         if is_tail and mass >= MAX_UNREACHED:  # all the visits to either tail went to the other
             surprise = max(surprise, self._visits(1 - width - start, width) * np.log(2))
         places = 4 if is_tail else 2 / mass
-        is_shown = min(surprise, mass * distinct / 2) > np.log(2 * places / self.false_alarm)
+        is_shown = min(surprise, mass * distinct / 2) > np.log(
+            2 * places * self.count / FALSE_ALARM
+        )
         return gap if is_shown else None
 
     def _visits(self, start: float, width: float) -> int:
@@ -245,12 +251,17 @@ class Marginal:
         spread = np.mean((self.draws - true.mean) ** 2) / true.deviation**2
         return bool(spread - 1 > 2 * MARGIN * np.sqrt(true.kurtosis - 1))
 
+    @cached_property
+    def is_suspect(self) -> bool:
+        return bool(self._beyond_chance(DEVIATION_TOLERANCE, SUSPECT).any())
+
     @property
     def is_close(self) -> bool:
         is_precise = self.ess.min() >= MIN_ESS and self.error_bound <= MARGIN
-        return bool(is_precise and self.widest_gap.mass < MAX_UNREACHED)
+        return bool(is_precise and self.widest_gap.mass < MAX_UNREACHED and not self.is_suspect)
 
 
 def _nearest(true: Floats | float, seen: Floats | float, tolerance: Floats | float) -> Floats:
-    """Move what was seen towards the truth by the tolerance."""
-    return np.clip(true, seen - tolerance, seen + tolerance)
+    """Move what was seen towards the truth by the tolerance, unless the gap is plainly larger."""
+    slack = np.where(np.abs(seen - true) > PLAIN_GAP * tolerance, 0.0, tolerance)
+    return np.clip(true, seen - slack, seen + slack)

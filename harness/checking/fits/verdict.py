@@ -12,8 +12,6 @@ from harness.checking.fits.challenge import challenged
 from harness.checking.fits.density import Labelling, density_gap, kept_labelling
 from harness.checking.fits.faults import Mode, faults_of, percent, unreached, worst_mode
 from harness.checking.fits.marginal import (
-    ERRORS_IN_PRECISION,
-    FALSE_ALARM,
     MARGIN,
     MAX_UNREACHED,
     Marginal,
@@ -31,10 +29,11 @@ from harness.problems.continuous.users_density import UserDensity
 from harness.running.workers import call_limited
 from harness.truth.finder import find_truth
 from harness.truth.finding import Finding, LimitedCall
+from harness.truth.real.published import ERRORS_IN_PRECISION
 
 ARVIZ_R_HAT, ARVIZ_ESS = 1.01, 400  # the limits that users go by
 MAX_NAMED = 5  # variables with a sentence of their own
-CHALLENGE_SHARE = 0.25  # of the time allowed
+CHALLENGE_SHARE = 0.15  # of the time allowed
 
 
 class Verdict(StrEnum):
@@ -153,10 +152,7 @@ def against(problem: ContinuousProblem, fit: Matched, finding: Finding) -> Judge
     gaps, units = np.abs(fit.values - means[:, None, None]).max(axis=(1, 2)), np.fmax(abs(means), 1)
     is_fixed = (deviations <= 1e-12 * units) & (gaps <= ROUNDING * units)
     rows = np.flatnonzero(fit.present & ~(is_fixed & (len(true) > model.dimension)))
-    marginals = [
-        Marginal(model.variables[at], fit.values[at], true[at], FALSE_ALARM / len(rows))
-        for at in rows
-    ]
+    marginals = [Marginal(model.variables[at], fit.values[at], true[at], len(rows)) for at in rows]
     found: dict[str, Any] = {"truth": truth, "marginals": marginals}
     if not (off := [marginal for marginal in marginals if marginal.is_off]):
         if doubt := _doubt(marginals, truth):
@@ -191,10 +187,12 @@ def _doubt(marginals: Sequence[Marginal], truth: Truth) -> str | None:
         )
     if not (unsure := [one for one in marginals if not one.is_close]):
         return None
-    worst = max(unsure, key=lambda one: one.error_bound)
-    ess, advice = worst.ess.min(), "Run longer chains, or reparametrise the model."
+    worst = max(unsure, key=lambda one: (one.is_suspect, one.error_bound))
+    ess, advice = worst.ess.min(), "Take more draws, or reparametrise the model."
     if ess < MIN_ESS:
         cause = f"the ESS of {worst.name} is {ess:.0f}, below the limit of {MIN_ESS}"
+    elif worst.is_suspect:
+        cause = f"{worst.name} seems to be off, but that may be chance"
     elif worst.widest_gap.mass >= MAX_UNREACHED:
         cause = f"for {worst.name}, {unreached(worst, worst.widest_gap)}"
     else:

@@ -75,7 +75,7 @@ class StoredDraws(Method[ContinuousProblem]):
 
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
         run = SingleCall(lambda: self._estimate(problem))
-        run.recorded_seconds = self.sampling_seconds or self._fit.seconds or 0.0
+        run.recorded_seconds = self.sampling_seconds or self._fit.seconds or np.nan
         return run
 
     def _estimate(self, problem: ContinuousProblem) -> Estimate:
@@ -91,7 +91,7 @@ class StoredDraws(Method[ContinuousProblem]):
         else:
             estimate = summarise_chains(problem, trace)
         if (diverging := self._fit.statistic("diverging")) is not None and diverging.any():
-            text = f"The fit had {int(diverging.sum()):,} divergences. Reparametrise the model."
+            text = f"The fit had {int(diverging.sum()):,} divergences."
             estimate = replace(estimate, doubts=(*estimate.doubts, Doubt(Code.DIVERGENCES, text)))
         if not (self.sampling_seconds or self._fit.seconds):
             text = "The fit records no sampling time. Give it as the option sampling_seconds."

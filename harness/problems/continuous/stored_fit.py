@@ -239,7 +239,7 @@ def _read_groups(path: Path, wanted: tuple[str, ...]) -> dict[str, Any]:
         # Only these groups are loaded: the log likelihood and the predictions can be far larger.
         with xr.open_datatree(path, decode_timedelta=False) as tree:
             return {name: group.load() for name, group in _groups_of(tree, wanted).items()}
-    except (OSError, ValueError, LookupError, RuntimeError, TypeError) as error:
+    except (OSError, ValueError, LookupError, RuntimeError, TypeError, ImportError) as error:
         is_unknown = "did not find a match" in str(error)
         reason = "it is not a NetCDF file" if is_unknown else str(error).partition("\n")[0]
         raise InputError(f"{path} cannot be read: {reason.rstrip('.')}. {SAVING}.") from None

@@ -62,6 +62,11 @@ def test_mean_field_variances_fail_though_r_hat_and_ess_are_perfect():
     assert found.to_dict()["diagnostics_truthful"] is False and "too small" in str(found)
 
 
+def test_a_few_hundred_draws_that_are_a_fifth_too_narrow_never_pass():
+    found = [checked(NORMAL, normal_fit(0.8 * normal_chains(s, 1, 500, 3))) for s in range(10)]
+    assert {one.verdict for one in found} == {"wrong"}
+
+
 def test_the_right_moments_do_not_excuse_the_wrong_shape():
     found = checked(stats.expon(), {"x": 1 + normal_chains(0, 4, 1000)})
     assert found.verdict == "wrong"
@@ -71,7 +76,7 @@ def test_a_missing_mode_is_located():
     found = checked(TWO_MODES, {"x": normal_chains(0, 4, 1000) - 6}).to_dict()
     (mode,) = found["missing_modes"]
     assert (mode["near"], mode["mass"]) == pytest.approx((6, 0.3), abs=0.02)
-    assert found["verdict"] == "wrong" and found["r_hat"] < 1.005
+    assert mode["share"] == 0 and found["verdict"] == "wrong" and found["r_hat"] < 1.005
     assert found["diagnostics_truthful"] is False
 
 
