@@ -11,6 +11,7 @@ from numpy.random import SeedSequence
 
 from harness.api.answer import Answer
 from harness.checking.second_opinion import Check, with_second_opinion
+from harness.diagnostics.codes import Code
 from harness.errors import InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.config.choices import resolve
@@ -29,6 +30,7 @@ from harness.truth.blinding import blinded, why_declined
 # is worth the second that it takes to start. A brief run would feel that second, and has less time
 # in which to fill the memory.
 MAX_UNGUARDED_QUANTITIES, MAX_BRIEFLY_UNGUARDED, BRIEF_SECONDS = 200_000, 1_000_000, 5.0
+MENDED_BY_TIME = {Code.TOO_SHORT, Code.NOT_MIXED, Code.DRIFT}
 
 
 def query(
@@ -87,20 +89,27 @@ def answer_with(
     if isinstance(problem, RealProblem):
         problem = replace(problem, asks_shape=False)
     given = checked(Effort, effort, Source("", Path()))
-    seconds = given.seconds or (None if given.samples else method.default_seconds)
-    budget = Budget(samples=given.samples, seconds=seconds, threads=given.threads)
+    is_given = given.seconds or given.samples
+    for seconds in [given.seconds] if is_given else method.default_budgets(problem):
+        budget = Budget(samples=given.samples, seconds=seconds, threads=given.threads)
+        estimate = _estimate(method, problem, budget, given, progress)
+        if estimate.reliable or any(doubt.code not in MENDED_BY_TIME for doubt in estimate.doubts):
+            break
+    return Answer(estimate.answered_by or method.name, problem, estimate)
+
+
+def _estimate(
+    method: Method, problem: Problem, budget: Budget, given: Effort, progress: Progress
+) -> Estimate:
     seed = trial_seed(given.seed, problem, method, budget)
     progress.begin(method.name, 100)
     handed = blinded(problem, given.seed)
-    most = MAX_BRIEFLY_UNGUARDED if (seconds or inf) < BRIEF_SECONDS else MAX_UNGUARDED_QUANTITIES
+    is_brief = (budget.seconds or inf) < BRIEF_SECONDS
+    most = MAX_BRIEFLY_UNGUARDED if is_brief else MAX_UNGUARDED_QUANTITIES
     if method.is_foreign or len(problem.quantities.variable) > most:
-        estimate = _in_worker(method, handed, budget, seed, given.check, progress)
-    else:
-        estimate = drive(
-            method, handed, budget, seed, lambda spent: progress.reach(int(100 * spent))
-        )
-        estimate = with_second_opinion(estimate, method, handed, budget, seed, given.check)
-    return Answer(estimate.answered_by or method.name, problem, estimate)
+        return _in_worker(method, handed, budget, seed, given.check, progress)
+    estimate = drive(method, handed, budget, seed, lambda spent: progress.reach(int(100 * spent)))
+    return with_second_opinion(estimate, method, handed, budget, seed, given.check)
 
 
 def _in_worker(

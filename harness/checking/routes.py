@@ -8,6 +8,7 @@ from numpy.random import SeedSequence
 
 from harness.kernels.elimination.order_search import LOG_HOPELESS, find_order
 from harness.methods.registry import find_class
+from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
 from harness.problems.tasks import MAP, MARGINALS, Kind, Pair
@@ -27,12 +28,22 @@ ROUTES: dict[Pair, Routes] = {
     (Kind.NETWORK, MAP): Routes(("exact",), ("neighbourhood-search",)),
     (Kind.DENSITY, MARGINALS): Routes(
         ("closed-form", "quadrature"),
-        ("sequential-monte-carlo", "importance", "metropolis-hastings"),
+        ("sequential-monte-carlo", "importance", "metropolis-hastings", "nuts"),
     ),
     (Kind.TIME_SERIES, MARGINALS): Routes(
         ("kalman-filter", "forward-algorithm", "grid-filter"), ("particle-filter",)
     ),
 }
+
+
+def routes_for(problem: Problem) -> Routes:
+    routes = ROUTES.get((problem.kind, problem.task), Routes((), ()))
+    if isinstance(problem, ContinuousProblem) and "nuts" in routes.approximate:
+        from harness.methods.continuous.mcmc.starts import is_searched
+
+        # The others rest on a Laplace fit, which in a large hierarchy is slow and misleads.
+        return routes if is_searched(problem.model) else routes._replace(approximate=("nuts",))
+    return routes
 
 
 def family_of(method: Method) -> object:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from harness.checking.comparison import Gap, gap_between, lacks_mass
-from harness.checking.routes import ROUTES, Routes, as_on_a_wide_model, family_of, methods_named
+from harness.checking.routes import as_on_a_wide_model, family_of, methods_named, routes_for
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, ImpossibleEvidence, Improper, InputError, NoAnswer
 from harness.estimate import Doubt, Estimate, Statistic
@@ -99,7 +99,7 @@ class _Inquiry:
     def opinions(self, check: Check) -> Iterator[Opinion]:
         """Yield them in the order of the routes. Each is sought only when it is asked for."""
         problem = self._problem
-        routes = ROUTES.get((problem.kind, problem.task), Routes((), ()))
+        routes = routes_for(problem)
         approximate = methods_named(routes.approximate, problem)
         if check is Check.ANY:
             yield from self._ask(methods_named(routes.exact, problem), EXACT)

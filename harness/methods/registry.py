@@ -64,6 +64,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("block-gibbs", "continuous.mcmc.gibbs:ContinuousBlockGibbs"),
         ("metropolis-hastings", "continuous.mcmc.metropolis_hastings:ContinuousMetropolisHastings"),
         ("hamiltonian", "continuous.mcmc.hamiltonian:Hamiltonian"),
+        ("nuts", "continuous.mcmc.nuts:Nuts"),
         ("langevin", "continuous.mcmc.langevin:Langevin"),
         ("metropolis-within-gibbs", "continuous.mcmc.within_gibbs:MetropolisWithinGibbs"),
         ("parallel-tempering", "continuous.mcmc.parallel_tempering:ContinuousTempering"),

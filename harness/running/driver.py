@@ -11,12 +11,13 @@ from harness.diagnostics.advice import with_advice
 from harness.errors import Declined
 from harness.estimate import Estimate, Series
 from harness.kernels.compiler import untimed, working_seconds
+from harness.problems.continuous.native import using_threads
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.digest import keyed_seed
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
 from harness.running.method import Method, Run
-from harness.running.threads import cores
+from harness.running.threads import cores, map_threaded
 
 MAX_SERIES_POINTS = 200  # as many as a chart can show
 # Of the time. A slower summary overruns it, since there would else be little to sum up.
@@ -38,7 +39,7 @@ def drive(
     on_progress: Callable[[float], None] | None = None,
 ) -> Estimate:
     """Run the method to the end of its budget. Raises Declined, NoAnswer or an InputError."""
-    with problem.scope:
+    with problem.scope, using_threads(budget.threads, map_threaded):
         if reason := method.declines(problem):
             raise Declined(reason)
         with untimed():

@@ -137,6 +137,10 @@ class Method[P: Problem](BaseModel, ABC):
         """Say quickly what a run needs, so that a portfolio can give it enough, or skip it."""
         return Cost()
 
+    def default_budgets(self, problem: P) -> tuple[float, ...]:
+        """Return the seconds for a query that names no budget, and more if chains do not mix."""
+        return (self.default_seconds,)
+
     def includes(self, other: type["Method"]) -> bool:
         """Say whether its runs ask that method already, so that a check would learn nothing."""
         return False

@@ -19,7 +19,7 @@ from harness.methods.continuous.laplace.modes import (
     SCATTERED_POINTS,
     laplace_fit,
 )
-from harness.methods.continuous.propriety import why_improper
+from harness.methods.continuous.propriety import MAX_FOLLOWED_DIMENSION, why_improper
 from harness.methods.continuous.quadrature.meter import Spent
 from harness.problems.continuous.model import ContinuousModel, Posterior
 from harness.problems.continuous.problem import ContinuousProblem
@@ -72,6 +72,9 @@ def require_proper(model: ContinuousModel, budget: Budget) -> None:
     """
     # The catalog's posteriors have proper priors and bounded likelihoods.
     if model.is_normalised or isinstance(model, Posterior):
+        return
+    # A normalised prior leaves a posterior proper for almost all data, and a large check is slow.
+    if model.has_prior and not model.why_no_evidence and model.dimension > MAX_FOLLOWED_DIMENSION:
         return
     seconds = max((budget.seconds or 0) / 2, MIN_CHECK_SECONDS)
     tried, reason = _propriety.get(model, (0.0, None))

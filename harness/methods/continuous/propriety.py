@@ -194,6 +194,8 @@ def _follow(
             beyond = points[:, ray].copy()
             beyond[axes[ray]] = np.sign(units[ray]) * max(abs(beyond[axes[ray]]), SAFE_EXPONENT)
             is_steady = slope > min(earlier, 1) - SLOPE_TOLERANCE
+            # Many coordinates lag behind the ridge, and their catching up looks like a rise.
+            is_steady &= len(points) <= MAX_FOLLOWED_DIMENSION or slope > earlier / 2 - 1
             if not is_steady or density(beyond[:, None])[0] == -np.inf:
                 continue
         if min(earlier, slope) > -10 * SLOPE_TOLERANCE:

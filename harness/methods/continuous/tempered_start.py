@@ -17,7 +17,14 @@ from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import quietly, survey
 from harness.methods.continuous.laplace.mixture import MixtureFit
 from harness.methods.continuous.laplace.modes import PATH, Surface, find_modes
+from harness.methods.continuous.mcmc.hamiltonian import Hamiltonian
 from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
+from harness.methods.continuous.mcmc.starts import (
+    GOOD_EFFICIENCY,
+    MAX_JUMPED_DIMENSION,
+    efficiency_of,
+    fit_around_start,
+)
 from harness.methods.continuous.smc.clusters import MIN_LOG_MASS
 from harness.methods.continuous.smc.islands import IslandRun
 from harness.methods.continuous.smc.sampler import SequentialMonteCarlo, TemperedRun
@@ -35,10 +42,22 @@ class TemperedStart(ContinuousMetropolisHastings):
         fit, operations = survey(model, budget, noise.rng)
         affordable = budget.samples or MAX_PILOT_SHARE * budget.expected_samples(operations)
         if tempering.declines(problem) or least_evaluations(model) > affordable:
-            return self.start_from(problem, budget, noise, fit, operations)
+            return _chains(problem, budget, noise, fit, operations)
         with untimed():
             tempering.prepare(problem)
         return _SearchedRun(problem, budget, noise, operations, fit)
+
+
+def _chains(
+    problem: ContinuousProblem, budget: Budget, noise: LaneNoise, fit: MixtureFit, operations: float
+) -> Run:
+    model = problem.model
+    is_large = model.dimension > MAX_JUMPED_DIMENSION and len(fit.seeded) == 1
+    if is_large and efficiency_of(model, fit, noise) < GOOD_EFFICIENCY:
+        # A hierarchy's mode lies in the neck of a funnel, which is a poor place to start.
+        near = fit_around_start(model, noise) if model.has_natural_scale else fit
+        return Hamiltonian().start_from(problem, budget, noise, near)
+    return ContinuousMetropolisHastings().start_from(problem, budget, noise, fit, operations)
 
 
 def _is_apart(surface: Surface, start: Floats, end: Floats) -> bool:
@@ -71,9 +90,7 @@ class _SearchedRun(TemperedRun):
             yield from self.explore()
         if self._has_other_modes():
             return (yield from self.islands())
-        return ContinuousMetropolisHastings().start_from(
-            self.problem, self.rest, self.search.noise, self._laplace, self.operations
-        )
+        return _chains(self.problem, self.rest, self.search.noise, self._laplace, self.operations)
 
     def _has_other_modes(self) -> bool:
         """Several components may only follow one curved mode, so climb from each."""

@@ -35,10 +35,8 @@ from harness.running.chains import MIN_CHAINS, ChainCount, ChainOptions
 from harness.running.method import Run, SingleCall, Trait
 
 # Its own cutoff of 2 leaves mild correlations in, which halves its ESS on a logistic regression.
-ADAPTATIONS: dict[str, dict[str, Any]] = {
-    "diagonal": {"adaptation": "diag"},
-    "low-rank": {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.01},
-}
+# In many dimensions, though, a low one keeps axes that cost more than they give.
+LOW_CUTOFF, MAX_LOW_CUTOFF_DIMENSION = 1.01, 100
 TUNING_STEPS = {"diagonal": 400, "low-rank": 800}  # its own defaults
 TUNING_OPERATIONS = 5e4  # of a step, beside its gradients
 BYTES_PER_DRAW, BYTES_PER_NUMBER = 1000, 64  # in its trace and our copies, with room to spare
@@ -121,6 +119,14 @@ class Nutpie(ChainOptions, ContinuousMethod):
             raise Declined(f"needs at least {least:,} samples, for {self.chains} chains")
         return tune, length - tune
 
+    def _adaptation(self, dimension: int) -> dict[str, Any]:
+        if self.mass == "diagonal":
+            return {"adaptation": "diag"}
+        is_small = dimension <= MAX_LOW_CUTOFF_DIMENSION
+        return {"adaptation": "low_rank"} | (
+            {"mass_matrix_eigval_cutoff": LOW_CUTOFF} if is_small else {}
+        )
+
     def _chain(
         self,
         compiled: Any,
@@ -144,7 +150,7 @@ class Nutpie(ChainOptions, ContinuousMethod):
             progress_bar=False,
             return_raw_trace=True,
             store_unconstrained=True,
-            **ADAPTATIONS[self.mass],
+            **self._adaptation(len(start)),
         )
         try:
             trace = sampler.wait(timeout=seconds)

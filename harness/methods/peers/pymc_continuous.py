@@ -15,10 +15,15 @@ from numpy.random import SeedSequence
 from harness.diagnostics.codes import Code
 from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.base import ContinuousMethod, quietly, survey
+from harness.methods.continuous.base import ContinuousMethod, density_operations, quietly
 from harness.methods.continuous.mcmc.chains import ContinuousChains, MomentRun
 from harness.methods.continuous.mcmc.latent_moves import LatentMoves
-from harness.methods.continuous.mcmc.starts import efficiency_of, possible_starts, unstarted_modes
+from harness.methods.continuous.mcmc.starts import (
+    efficiency_of,
+    possible_starts,
+    starting_fit,
+    unstarted_modes,
+)
 from harness.methods.peers.networks import Latest
 from harness.methods.peers.pymc_twins import has_twin, twin_of
 from harness.problems.continuous.latents.joint import JointModel, joint_of
@@ -61,7 +66,8 @@ class Target(NamedTuple):
         """Return points (dimension, count) on the modes, any modes left, and a density's cost."""
         if isinstance(self.model, JointModel):
             return LatentMoves(self.model, noise.rng).starts(count), None, self.model.operations
-        fit, operations = survey(self.model, budget, noise.rng)
+        fit = starting_fit(self.model, budget, noise)
+        operations = density_operations(self.model, budget, noise.rng)
         efficiency_of(self.model, fit, noise)  # refuses a NaN density, which NUTS steps around
         modes = unstarted_modes(self.model, fit, count)
         modes = None if modes is None else modes[self.rows]

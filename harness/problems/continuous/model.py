@@ -18,6 +18,7 @@ from pydantic import Field
 from harness.errors import InputError
 from harness.estimate import Flags, Floats, Integers
 from harness.problems.arrays import entry_name
+from harness.problems.continuous.native import Callback, Native
 from harness.problems.tasks import Kind
 from harness.problems.user_code.objects import ProbedModel
 
@@ -42,6 +43,9 @@ class ContinuousModel(ProbedModel, ABC):
     why_no_density, why_no_mode = "this law has none", "it has no density, or one with a pole"
     has_variance = True  # unless it is known to have none
     is_normalised = False
+    has_natural_scale = (
+        False  # its coordinates are a model's parameters, with any bounds mapped away
+    )
     why_no_evidence: str | None = None  # if the density's integral is not to be reported
     is_elementwise = True  # value i is a monotone function of coordinate i alone
     centred: tuple[tuple[str, str], ...] | None = None  # variables and their scales, if known
@@ -98,6 +102,14 @@ class ContinuousModel(ProbedModel, ABC):
     def gradient(self, points: Floats) -> Floats:
         return differences(self.log_density, points)
 
+    def density_and_gradient(self, points: Floats) -> Floats:
+        return np.vstack((self.log_density(points), self.gradient(points)))
+
+    def native(self, function: str) -> Native:
+        """Return `gradient` or `density_and_gradient` in a form that compiled code can call."""
+        rows = self.dimension + (function == "density_and_gradient")
+        return Callback(getattr(self, function), self.dimension, rows)
+
     def constrain(self, points: Floats) -> Floats:
         return points
 
@@ -138,7 +150,7 @@ class ContinuousModel(ProbedModel, ABC):
 class Posterior(ContinuousModel):
     """A prior that can be drawn from, times a likelihood. Its integral is the evidence."""
 
-    has_prior = True
+    has_prior = has_natural_scale = True
 
     @abstractmethod
     def log_prior(self, points: Floats) -> Floats: ...

@@ -12,7 +12,10 @@ from numpy.random import Generator
 from harness.errors import InputError
 from harness.estimate import Floats
 from harness.problems.arrays import labelled
+from harness.problems.continuous.lanes.machine_code import Program
 from harness.problems.continuous.model import ContinuousModel, spread_around
+from harness.problems.continuous.native import Native
+from harness.problems.continuous.pymc_compiled import vector_code
 from harness.problems.continuous.pymc_faults import refuse_faulty_terms
 from harness.problems.continuous.pymc_precision import floatx, in_double
 from harness.problems.continuous.pymc_prior import (
@@ -33,6 +36,7 @@ class PymcModel(ContinuousModel):
     """The point joins PyMC's value variables. Values are free variables, then deterministics."""
 
     description = "PyMC model"
+    has_natural_scale = True
 
     def __init__(self, name: str, given: Any) -> None:
         if not given.free_RVs:
@@ -217,6 +221,7 @@ class PymcModel(ContinuousModel):
         graphs = {
             "log_density": model.logp,
             "gradient": model.logp,
+            "density_and_gradient": model.logp,
             "log_likelihood": self._likelihood_graph,
             "log_prior": lambda: model.varlogp,
             "log_jacobian": lambda: model.varlogp - model.varlogp_nojac,
@@ -227,6 +232,11 @@ class PymcModel(ContinuousModel):
         if function not in graphs:
             with floatx(self._floatx):
                 return self._build_forward(function)
+        (graph,), inputs = self._in_double(lambda: [pt.cast(graphs[function](), "float64")])
+        with floatx():
+            program = vector_code(function, graph, inputs, self._start)
+        if program or function == "density_and_gradient":
+            return program
         try:
             compiled = self._function(
                 lambda: [pt.cast(graphs[function](), "float64")],
@@ -289,6 +299,8 @@ class PymcModel(ContinuousModel):
 
     def _each(self, function: str, points: Floats, *shape: int) -> Floats:
         compiled: Callable[[Floats], Any] = self._get(function)
+        if isinstance(compiled, Program):
+            return compiled(points).reshape(*shape, points.shape[1])
         results = np.empty((points.shape[1], *shape))
 
         def fill() -> None:
@@ -314,6 +326,10 @@ class PymcModel(ContinuousModel):
         if self._get("gradient") is None:
             return super().gradient(points)
         return self._each("gradient", points, self.dimension)
+
+    def native(self, function: str) -> Native:
+        compiled = self._get(function)
+        return compiled if isinstance(compiled, Program) else super().native(function)
 
     def constrain(self, points: Floats) -> Floats:
         return points if self._is_plain else self._each("constrain", points, len(self.variables))

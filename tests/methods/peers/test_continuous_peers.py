@@ -45,10 +45,6 @@ def test_our_samplers_run_on_its_compiled_density(conjugate, method):
     assert_agrees(run(method, problem, 20_000), truth)
 
 
-def test_numbas_function_is_called_without_pytensors_wrapper(conjugate):
-    assert hasattr(conjugate[0].model._get("log_density"), "py_func")
-
-
 def test_the_digest_follows_the_model_and_its_data():
     changed = [counts_model(), counts_model((3, 5, 5)), counts_model(rate=2.0), counts_model()]
     digests = [load_problem(model).digest for model in changed]

@@ -10,23 +10,23 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.base import ContinuousMethod, quietly
+from harness.methods.continuous.base import quietly
 from harness.methods.continuous.laplace.modes import laplace_fit
 from harness.methods.continuous.mcmc.chains import MomentRun, chain_count, require_room
 from harness.methods.continuous.mcmc.conditionals import gibbs_chains_for
-from harness.methods.continuous.mcmc.starts import possible_starts, unstarted_modes
+from harness.methods.continuous.mcmc.initial import given_starts
+from harness.methods.continuous.mcmc.starts import StartedChains
 from harness.problems.continuous.gaussians import Gaussian
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
-from harness.running.chains import ChainOptions
-from harness.running.method import ChainMethod, Run
+from harness.running.method import Run
 
 SWEEPS_A_CHAIN = 10_000  # single changes mix slowly, so the chains are long
 BYTES_PER_BLOCK_ENTRY = 120  # of a block's covariance, with its root, weights and indices
 
 
-class ContinuousGibbs(ChainOptions, ContinuousMethod, ChainMethod[ContinuousProblem]):
+class ContinuousGibbs(StartedChains):
     """One variable at a time, where the conditionals are known."""
 
     name = "gibbs"
@@ -57,10 +57,9 @@ class ContinuousGibbs(ChainOptions, ContinuousMethod, ChainMethod[ContinuousProb
                 BYTES_PER_BLOCK_ENTRY * entries, "its blocks", "Set `block_size` lower."
             )
             starts, modes = model.scatter(noise.rng, count), None
+            starts = given_starts(model, self.initial, starts) if self.initial else starts
         else:
-            fit = laplace_fit(model, noise.rng)
-            starts = possible_starts(model, fit, noise, count)
-            modes = unstarted_modes(model, fit, count)
+            starts, modes = self.starts(model, laplace_fit(model, noise.rng), noise, count)
         chains = kind(model, model.constrain(starts), noise, self.max_in_block)
         chains.is_rao_blackwellised, chains.unstarted_modes = self.rao_blackwell, modes
         return MomentRun(problem, budget, chains, self.burn_in)

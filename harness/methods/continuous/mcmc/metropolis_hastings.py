@@ -5,14 +5,16 @@ then disagree. An answer that took gradient moves is credited to `hamiltonian` o
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.random import SeedSequence
+from numpy.typing import NDArray
 
 from harness.estimate import Flags, Floats
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.mcmc.hamiltonian import HamiltonianMove
-from harness.methods.continuous.mcmc.langevin import LangevinMove
+from harness.methods.continuous.mcmc.hamiltonian import Hamiltonian
+from harness.methods.continuous.mcmc.langevin import HamiltonianMove, LangevinMove
 from harness.methods.continuous.mcmc.moves import (
     FittedTarget,
     LocalMove,
@@ -20,7 +22,9 @@ from harness.methods.continuous.mcmc.moves import (
     MetropolisMethod,
     Move,
 )
+from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
+from harness.running.method import Run
 
 GOOD_ACCEPTANCE = 0.3  # of independent proposals, above which they take most turns
 
@@ -32,12 +36,28 @@ class ContinuousMetropolisHastings(MetropolisMethod):
 
     proposal: Literal["auto", "random-walk", "independence", "langevin", "hamiltonian"] = "auto"
 
+    @property
+    def _hamiltonian(self) -> Hamiltonian:
+        return Hamiltonian(**self.model_dump(exclude={"proposal"}))
+
+    def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
+        if self.proposal == "hamiltonian":
+            return self._hamiltonian.start(problem, budget, seed)
+        return super().start(problem, budget, seed)
+
+    def step(
+        self, problem: ContinuousProblem, states: NDArray[Any], seed: SeedSequence
+    ) -> NDArray[Any]:
+        if self.proposal == "hamiltonian":
+            return self._hamiltonian.step(problem, states, seed)
+        return super().step(problem, states, seed)
+
     def chains_at(self, target: FittedTarget, points: Floats, noise: LaneNoise) -> MetropolisChains:
         if self.proposal == "auto":
             return MixedChains(target, points, noise, self.step_size)
         if self.proposal == "independence":
             return MetropolisChains(target, points, noise, IndependenceMove(target))
-        local = {move.name: move for move in (RandomWalkMove, LangevinMove, HamiltonianMove)}
+        local = {move.name: move for move in (RandomWalkMove, LangevinMove)}
         move = local[self.proposal](target.model.dimension, self.step_size)
         return MetropolisChains(target, points, noise, move)
 

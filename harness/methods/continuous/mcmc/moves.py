@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from harness.diagnostics.codes import Code
 from harness.estimate import Doubt, Estimate, Flags, Floats
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.base import ContinuousMethod, quietly, survey
+from harness.methods.continuous.base import quietly, survey
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.methods.continuous.laplace.modes import laplace_fit
 from harness.methods.continuous.mcmc.chains import (
@@ -29,15 +29,13 @@ from harness.methods.continuous.mcmc.far_tails import far_tail_doubts
 from harness.methods.continuous.mcmc.starts import (
     GOOD_EFFICIENCY,
     MAX_NUMBERS,
+    StartedChains,
     efficiency_of,
-    possible_starts,
-    unstarted_modes,
 )
 from harness.problems.continuous.model import ContinuousModel, Positive
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
-from harness.running.chains import ChainOptions
-from harness.running.method import ChainMethod, Run
+from harness.running.method import Run
 
 # Rejections in a row that chance does not explain, and that weigh in the answer.
 LONG_WAIT, MAX_WAITING_SHARE = 200, 0.002
@@ -176,7 +174,7 @@ class MetropolisChains(ContinuousChains):
         return doubts or far_tail_doubts(self.model, self.fit.parts[0], self.points[:, 0])
 
 
-class MetropolisMethod(ChainOptions, ContinuousMethod, ChainMethod[ContinuousProblem]):
+class MetropolisMethod(StartedChains):
     """Fits the target, and starts chains on every mode found. A subclass brings their move."""
 
     local_move: ClassVar[type[LocalMove]]
@@ -211,8 +209,11 @@ class MetropolisMethod(ChainOptions, ContinuousMethod, ChainMethod[ContinuousPro
         length = max(self.chain_length(target, budget), 4 * (self.burn_in or 0))
         count = self.chains or chain_count(problem, budget, target.proposal_operations, length)
         require_room(problem, budget, count)
-        chains = self.chains_at(target, possible_starts(model, target.fit, noise, count), noise)
-        chains.unstarted_modes = unstarted_modes(model, target.fit, count)
+        starts, modes = self.starts(model, target.fit, noise, count)
+        chains = self.chains_at(target, starts, noise)
+        chains.unstarted_modes = modes
+        if self.initial:  # which may lie far out
+            chains.ample_burn_in = ContinuousChains.ample_burn_in
         return MomentRun(problem, budget, chains, self.burn_in)
 
     @quietly

@@ -5,12 +5,24 @@ import numpy as np
 from harness.diagnostics.weights import WeightSums
 from harness.estimate import Floats
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.laplace.mixture import MixtureFit, checked
+from harness.methods.continuous.base import ContinuousMethod, require_proper, survey
+from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
+from harness.methods.continuous.laplace.modes import scattered_starts
+from harness.methods.continuous.mcmc.initial import Initial, given_starts
 from harness.problems.continuous.model import ContinuousModel
+from harness.problems.continuous.problem import ContinuousProblem
+from harness.running.budget import Budget
+from harness.running.chains import ChainOptions
+from harness.running.method import ChainMethod
 
 PILOT_DRAWS = 256  # which tell an efficiency to within about 0.05
 MAX_NUMBERS = 2**21  # held at once, in a pilot or a window of adaptation: 16 MiB
 GOOD_EFFICIENCY = 0.4  # of the fit as an importance proposal, above which it needs no tuning
+# Beyond it, jumps from a poor fit are seldom accepted even once it has been refitted.
+MAX_JUMPED_DIMENSION = 15
+# Beyond it a posterior is nearly always a hierarchy, whose mode lies far from its mass.
+MAX_SEARCHED_DIMENSION = 100
+START_SPREAD = 0.6  # the deviation of PyMC's own jitter
 
 
 def efficiency_of(model: ContinuousModel, fit: MixtureFit, noise: LaneNoise) -> float:
@@ -39,3 +51,41 @@ def unstarted_modes(model: ContinuousModel, fit: MixtureFit, count: int) -> Floa
     if not len(left := fit.seeded[count:]):
         return None
     return model.constrain(np.column_stack([fit.parts[index].centre for index in left]))
+
+
+def is_searched(model: ContinuousModel) -> bool:
+    """Tell whether to climb to the modes. Of a black box, nothing else says where to start."""
+    return model.dimension <= MAX_SEARCHED_DIMENSION or not model.has_natural_scale
+
+
+def fit_around_start(model: ContinuousModel, noise: LaneNoise) -> MixtureFit:
+    """Return a law from which to draw starts, with no search."""
+    centre = getattr(model, "start", np.zeros(model.dimension))
+    if not np.isfinite(model.log_density(centre[:, None])[0]):
+        centre = scattered_starts(model, noise.rng)[:, 0]
+    spread = np.full((model.dimension, 1), START_SPREAD)
+    return MixtureFit((MixtureComponent(centre, spread, 0.0),), np.inf)
+
+
+def starting_fit(model: ContinuousModel, budget: Budget, noise: LaneNoise) -> MixtureFit:
+    """Return the law of the starts of chains that do not take their shape from it."""
+    if is_searched(model):
+        return survey(model, budget, noise.rng)[0]
+    require_proper(model, budget)
+    return fit_around_start(model, noise)
+
+
+class StartedChains(ChainOptions, ContinuousMethod, ChainMethod[ContinuousProblem]):
+    """A method whose chains start on the modes of a fit, or where the user says."""
+
+    initial: Initial | None = None
+
+    def starts(
+        self, model: ContinuousModel, fit: MixtureFit, noise: LaneNoise, count: int
+    ) -> tuple[Floats, Floats | None]:
+        """Return the points (D, count), and the modes that may have none of them."""
+        points = possible_starts(model, fit, noise, count)
+        if not self.initial:
+            return points, unstarted_modes(model, fit, count)
+        modes = unstarted_modes(model, fit, 0) if len(fit.seeded) > 1 else None
+        return given_starts(model, self.initial, points), modes

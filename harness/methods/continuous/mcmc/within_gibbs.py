@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator, SeedSequence
 
 from harness.estimate import Estimate, Floats
+from harness.kernels.sampling.leapfrog import DIVERGENT_ENERGY
 from harness.methods.continuous.base import ContinuousMethod, density_operations, quietly
 from harness.methods.continuous.mcmc.chains import (
     ContinuousChains,
@@ -17,8 +18,8 @@ from harness.methods.continuous.mcmc.chains import (
     chain_count,
     require_room,
 )
-from harness.methods.continuous.mcmc.hamiltonian import DIVERGENT_ENERGY, divergence_doubts
 from harness.methods.continuous.mcmc.latent_moves import LatentMoves
+from harness.methods.continuous.mcmc.paths import Divergences
 from harness.problems.continuous.latents.joint import JointModel, joint_of
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
@@ -76,7 +77,7 @@ class _Chains(ContinuousChains):
         self._scales, self._steps = self._is_real * 1.0, np.full(self.count, 0.1)
         self._length, self._sweeps, self._window_end = PATH_LENGTH, 0, FIRST_WINDOW
         self._sums, self._summed = np.zeros((3, *points.shape)), 0  # of x, x² and the gradient²
-        self._origin, self._paths, self._divergent = points.copy(), 0, 0
+        self._origin, self._divergences = points.copy(), Divergences()
 
     def values(self) -> Floats:
         return self._model.constrain(self._points)
@@ -97,8 +98,7 @@ class _Chains(ContinuousChains):
         if not is_adapting:
             # A long step may diverge only because the latents are in a rare state.
             errors = errors[jitter < 0.5]
-            self._paths += len(errors)
-            self._divergent += int(((errors > DIVERGENT_ENERGY) & (errors < np.inf)).sum())
+            self._divergences.add((errors > DIVERGENT_ENERGY) & (errors < np.inf))
 
     def _gradient(self, points: Floats) -> Floats:
         gradient = self._model.gradient(points)
@@ -138,5 +138,5 @@ class _Chains(ContinuousChains):
         self._window_end = ceil(1.5 * self._window_end) + FIRST_WINDOW // 2
 
     def report(self) -> Estimate:
-        doubts = self._moves.doubts() or divergence_doubts(self._divergent, self._paths)
+        doubts = self._moves.doubts() or self._divergences.doubts()
         return Estimate(doubts=doubts)

@@ -14,7 +14,7 @@ from tests.support import answer
 
 MEAN, COVARIANCE = np.array([1.0, -2.0]), np.array([[1.0, 0.6], [0.6, 4.0]])
 NORMAL = {"mean": MEAN, "covariance": COVARIANCE}
-METHODS = ["metropolis-hastings", "hamiltonian", "langevin", "gibbs", "block-gibbs"]
+METHODS = ["metropolis-hastings", "hamiltonian", "nuts", "langevin", "gibbs", "block-gibbs"]
 
 
 def moments(problem, values):

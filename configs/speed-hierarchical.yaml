@@ -1,0 +1,20 @@
+# `auto` beside nutpie on PyMC models of 200 to 1,000 dimensions, on one thread. Needs the `peers` extra.
+# The lowest ESS a second is ess * (samples - chains * burn_in) / trace_draws / seconds.
+# Each problem asks for its slowest variables only, so that ArviZ sees whole chains. No truth is sought.
+name: speed-hierarchical
+seed: 1
+replicates: 2
+budget: {seconds: 3}
+limits: {truth_seconds: 0.001}
+problems:
+  - {name: varying-slopes, model: "hierarchical_models.py:varying_slopes", variables: [mean, scale]}
+  - {name: item-response, model: "hierarchical_models.py:item_response", variables: [spread, discrimination]}
+  - {name: volatility, model: "hierarchical_models.py:volatility", variables: [level, step, freedom]}
+  - {name: centred-volatility, model: "hierarchical_models.py:centred_volatility", variables: [level, step, memory]}
+  - {name: latent-gp, model: "hierarchical_models.py:latent_gp", variables: [level, amplitude]}
+  - {name: correlated-effects, model: "hierarchical_models.py:correlated_effects", variables: [root, mean, noise]}
+methods:
+  - auto
+  # One chain and more time, so that tuning is a small part of it.
+  - {method: nutpie, mass: diagonal, chains: 1, replicates: 1, budget: {seconds: 6}}
+  - {method: nutpie, mass: low-rank, chains: 1, burn_in: 400, replicates: 1, budget: {seconds: 10}}

@@ -1,0 +1,1 @@
+"""Compiling a PyMC model's graphs into vector instructions, with one point in each lane."""
