@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from harness.problems.tasks import Kind
 from harness.report.columns import by_rank, cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.findings import findings
@@ -27,6 +28,10 @@ STYLES = {
     "skipped": "dim",
 }
 LONGEST_REASON = 200
+TRUTH_OPTIONS = (
+    "To allow it longer, pass --truth-seconds S (in a config, limits.truth_seconds). To score "
+    "against a run that you trust, pass its summaries as --reference FILE (in a config, reference)."
+)
 
 
 def summary_table(scores: Scores) -> RenderableType:
@@ -75,4 +80,6 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
     if not problem.truth and problem.no_truth_reason:
         reason = printable(problem.no_truth_reason.rstrip("."))
         notes.append(Text(f"There is no truth: {reason}."))
+        if outline.kind is Kind.DENSITY and outline.task.is_expectation:
+            notes.append(Text(TRUTH_OPTIONS))
     return [heading, table, *notes, Text()]

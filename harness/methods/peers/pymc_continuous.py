@@ -7,7 +7,7 @@ ours do, on the modes. Discrete latents get the compound step that `pm.sample` w
 
 import warnings
 from copy import deepcopy
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -93,7 +93,6 @@ class PymcContinuous(ChainOptions, ContinuousMethod):
     traits = (Trait.DRAWS, Trait.GRADIENTS)
     is_foreign = True
     default_seconds = 5.0
-    samples_latents: ClassVar[bool] = True  # even where they could be summed out
 
     sampler: Literal["nuts", "metropolis"] = "nuts"
     mass: Literal["diagonal", "full"] = "diagonal"  # the matrix that NUTS adapts
@@ -106,7 +105,7 @@ class PymcContinuous(ChainOptions, ContinuousMethod):
         return lacks_target(model)
 
     def _model_of(self, problem: ContinuousProblem) -> ContinuousModel:
-        return (self.samples_latents and joint_of(problem.model)) or problem.model
+        return joint_of(problem.model) or problem.model  # even where latents could be summed out
 
     @quietly
     def prepare(self, problem: ContinuousProblem) -> None:
@@ -172,6 +171,10 @@ class PymcContinuous(ChainOptions, ContinuousMethod):
 
 class NutsChains(ContinuousChains):
     divergences: int  # after tuning
+
+    @property
+    def divergent_paths(self) -> int:
+        return self.divergences
 
     def report(self) -> Estimate:
         advice = "A higher `target_accept` may remove a few."

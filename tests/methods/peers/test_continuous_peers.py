@@ -84,13 +84,30 @@ def test_pymcs_nuts_is_its_own_though_nutpie_is_installed(conjugate, monkeypatch
     assert run("pymc", conjugate[0], 100, burn_in=10, target_accept=0.9).samples == 100
 
 
+def test_a_thinned_reference_of_many_dimensions_is_within_its_precision(monkeypatch):
+    problem = load_problem("gaussian-field", parameters={"size": 5})
+    monkeypatch.setattr(reference, "MAX_DRAWS", 16_000)
+    monkeypatch.setattr(reference, "MAX_NUMBERS", 25 * 6000)
+    monkeypatch.setattr(reference, "SECOND_METHOD_SHARE", 0.03)
+    solution, (_, truth) = reference.by_reference(problem, seconds=60), solved(problem)
+    stand_in = solution.truth(problem.summaries, problem.expectations)
+    assert "4,000 draws" in stand_in.origin and "by hamiltonian" in stand_in.origin
+    assert np.abs((stand_in.values - truth.values) / truth.scales).max() < 1.5 * stand_in.precision
+
+
+def test_a_funnel_gets_no_reference_and_is_told_why():
+    with pytest.raises(NoAnswer, match="centred on the unknown scale"):
+        reference.by_reference(load_problem("funnel"), seconds=6)
+
+
 def test_a_reference_run_is_labelled_and_within_its_precision(conjugate, monkeypatch):
     problem, truth = conjugate
-    monkeypatch.setattr(reference, "MAX_DRAWS", 1000)
+    monkeypatch.setattr(reference, "MAX_DRAWS", 8000)
     monkeypatch.setattr(reference, "SECOND_METHOD_SHARE", 0.02)
     solution = reference.by_reference(problem, seconds=6)
     stand_in = solution.truth(problem.summaries, problem.expectations)
-    assert stand_in.origin.startswith("reference")
+    assert stand_in.origin.startswith("reference") and "by metropolis-hastings" in stand_in.origin
+    assert f"precision {stand_in.precision:.2g}" in stand_in.origin
     assert np.abs((stand_in.values - truth.values) / truth.scales).max() < 1.5 * stand_in.precision
 
 
@@ -98,6 +115,7 @@ def test_a_reference_run_is_labelled_and_within_its_precision(conjugate, monkeyp
     ("spoil", "words"),
     [
         (lambda draws: draws + np.eye(4)[:, :1], "R-hat"),
+        (lambda draws: draws[..., :150], r"an ESS of \d+, .* Try about \d+ s"),
         (lambda draws: draws * 1.2, "disagree"),
     ],
 )
@@ -107,7 +125,7 @@ def test_a_reference_that_fails_a_check_is_no_truth(conjugate, monkeypatch, spoi
     exact = np.vstack(
         (rng.gamma(14, 1 / 4, (1, 4, 2000)), rng.normal([[[1]], [[-1]]], 2, (2, 4, 2000)))
     )
-    monkeypatch.setattr(reference, "_nuts_draws", lambda problem, seconds: spoil(exact))
+    monkeypatch.setattr(reference, "_nuts_draws", lambda *_: (spoil(exact), 0))
     monkeypatch.setattr(reference, "SECOND_METHOD_SHARE", 0.02)
     with pytest.raises(NoAnswer, match=words):
         reference.by_reference(problem, seconds=6)

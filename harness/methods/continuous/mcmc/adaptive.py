@@ -113,6 +113,10 @@ class AdaptiveChains(ContinuousChains):
         """The middle one, while each chain has its own."""
         return float(np.sort(self.steps)[len(self.steps) // 2])
 
+    @property
+    def divergent_paths(self) -> int:
+        return self.divergences.count
+
     def values(self) -> Floats:
         return self.model.constrain(self.points)
 

@@ -52,6 +52,11 @@ class ContinuousChains(ABC):
     def stretch(self, budget: Budget) -> int:
         return budget.samples_per_stretch(self.count * self.operations + 2 * CALL_OPERATIONS)
 
+    @property
+    def divergent_paths(self) -> int:
+        """Since the burn-in, if the transition follows paths."""
+        return 0
+
     def conditional_means(self) -> Floats | None:
         """Return what the last move expected of each value, if that is known."""
         return None
@@ -95,6 +100,10 @@ class MomentRun(ChainRun):
         # The trace takes fewer chains rather than shorter ones, since ESS is judged along them.
         length = max(budget.expected_samples(chains.operations) / chains.count, 1)
         self._traced = int(min(max(self._watch.room / length, MIN_CHAINS), chains.count))
+
+    @property
+    def chains(self) -> ContinuousChains:
+        return self._chains
 
     def stretch(self) -> int:
         return self._chains.stretch(self.budget)
