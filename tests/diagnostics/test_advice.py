@@ -50,6 +50,30 @@ def test_only_a_centred_model_is_told_to_go_non_centred(model, words):
     assert words in doubt and doubt.code == Code.DIVERGENCES
 
 
+@pytest.mark.parametrize(
+    ("model", "method", "options", "said", "unsaid"),
+    [
+        (
+            "eight-schools",
+            "hamiltonian",
+            {"step_size": 3.0},
+            "No variable is centred",
+            "Try it non",
+        ),
+        ("mixture", "metropolis-hastings", {"proposal": "random-walk"}, "separate modes", "nuts"),
+        ("eight-schools", "metropolis-hastings", {"proposal": "random-walk"}, "nuts", "modes"),
+        ("varying-effects", "importance", {"proposal": "prior"}, "nuts", "wider"),
+    ],
+)
+def test_a_failed_run_is_pointed_to_what_suits_its_model(model, method, options, said, unsaid):
+    parameters = {"groups": 12} if model == "varying-effects" else None
+    answer = harness.query(
+        model, method=method, options=options, parameters=parameters, samples=1000, check=False
+    )
+    text = " ".join(answer.warnings)
+    assert said in text and unsaid not in text and "eparametrise" not in text
+
+
 def switched(centres, deviation=0.2, names=None):
     centres = np.array(centres, float)
     noise = np.random.default_rng(0).normal(0, deviation, (len(centres), 200, centres.shape[1]))

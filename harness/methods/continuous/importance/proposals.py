@@ -26,6 +26,7 @@ from harness.running.phases import PILOT_SHARE
 
 BUILT_IN = ("auto", "prior", "student", "normal")
 TUNING_CHAINS, TUNING_MOVES = 64, 110  # enough for a few rounds of refitting a covariance
+MAX_WIDENED_DIMENSION = 20  # at which a scale of 1.5 costs a normal law 97% of its ESS
 PROBES = 2000  # draws in a search for where a proposal is thin: they meet 0.1% of the mass twice
 
 
@@ -205,3 +206,10 @@ def _tuned(
     chains = MixedChains(FittedTarget(model, fit, False, model.operations), starts, noise)
     chains.burn_in(TUNING_MOVES)
     return chains.fit if efficiency_of(model, chains.fit, noise) > efficiency / 2 else fit
+
+
+def advice_on(model: ContinuousModel, otherwise: str) -> str:
+    """In many dimensions a wider proposal only makes the weights worse."""
+    if model.dimension <= MAX_WIDENED_DIMENSION:
+        return otherwise
+    return f"Proposals seldom fit in {model.dimension:,} dimensions. Try `nuts`."

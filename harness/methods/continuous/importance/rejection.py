@@ -18,6 +18,7 @@ from harness.methods.continuous.importance.proposals import (
     PriorProposal,
     Proposal,
     ProposalMethod,
+    advice_on,
 )
 from harness.methods.continuous.independent import IndependentRun
 from harness.methods.continuous.laplace.modes import MAX_DENSE_DIMENSION
@@ -81,6 +82,7 @@ class RejectionRun(IndependentRun):
         log_bound: float,
     ) -> None:
         super().__init__(problem, budget, self._accepted_draws, operations)
+        self.advice = advice_on(problem.model, self.advice)
         self._proposal, self._log_bound = proposal, log_bound
 
     def _accepted_draws(self, count: int) -> tuple[Floats, Floats]:

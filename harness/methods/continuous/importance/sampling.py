@@ -12,7 +12,7 @@ from harness.diagnostics.pareto import MAX_STUDENT_K, WeightTail
 from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import quietly
-from harness.methods.continuous.importance.proposals import Proposal, ProposalMethod
+from harness.methods.continuous.importance.proposals import Proposal, ProposalMethod, advice_on
 from harness.methods.continuous.independent import IndependentRun
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
@@ -49,6 +49,7 @@ class ImportanceRun(IndependentRun):
         self, problem: ContinuousProblem, budget: Budget, proposal: Proposal, operations: float
     ) -> None:
         super().__init__(problem, budget, self._weighted_draws, operations)
+        self.advice = advice_on(problem.model, self.advice)
         self._proposal, self.tail = proposal, WeightTail()
 
     def _weighted_draws(self, count: int) -> tuple[Floats, Floats]:

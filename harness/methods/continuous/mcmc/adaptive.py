@@ -27,6 +27,7 @@ from harness.methods.continuous.mcmc.starts import (
     MAX_NUMBERS,
     StartedChains,
     fit_around_start,
+    mixing_advice,
     possible_starts,
     starting_fit,
 )
@@ -64,7 +65,6 @@ class Outcome(NamedTuple):
 
 
 class AdaptiveChains(ContinuousChains):
-    advice = "Try a larger budget, or reparametrise the model."
     burn_in_share = 0.35  # a poor metric costs more than a late start
     name: ClassVar[str]
     function: ClassVar[str]  # of the model, that each leap calls
@@ -85,6 +85,7 @@ class AdaptiveChains(ContinuousChains):
             method.target_accept or TARGET_ACCEPT,
         )
         self._is_target_free, self._fit = method.target_accept is None, fit
+        self.advice = mixing_advice(fit, has_paths=True)
         self.place(starts)
         self._accepted = np.zeros(self.count)  # by each chain, since the last refit
         near = possible_starts(model, MixtureFit(fit.parts[:1], np.inf), noise, LANES)

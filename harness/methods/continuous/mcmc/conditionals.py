@@ -18,10 +18,10 @@ from harness.problems.continuous.regression import EightSchools, Regression
 
 
 class GibbsChains[M: ContinuousModel](ContinuousChains):
-    advice = "Try a larger budget, `block-gibbs` or `metropolis-hastings`."
-
     def __init__(self, model: M, states: Floats, noise: LaneNoise, block_size: int) -> None:
         self.model, self.noise, self.block_size = model, noise, block_size
+        others = "`block-gibbs` or `auto`" if block_size == 1 else "or `auto`"
+        self.advice = f"Try a larger budget, {others}."
         self.states, self.count = np.array(states, float, order="C"), states.shape[1]
         self.means = np.empty_like(self.states)
         self.operations = self.cost(model)

@@ -105,8 +105,6 @@ class IndependenceMove(Move):
 class MixedChains(MetropolisChains):
     """Independent proposals, in turn with a local move for the tails that the fit covers badly."""
 
-    advice = "Try a larger budget, or reparametrise the model."
-
     def __init__(
         self, target: FittedTarget, points: Floats, noise: LaneNoise, step_size: float | None = None
     ) -> None:

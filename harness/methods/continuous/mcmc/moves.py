@@ -31,6 +31,7 @@ from harness.methods.continuous.mcmc.starts import (
     MAX_NUMBERS,
     StartedChains,
     efficiency_of,
+    mixing_advice,
 )
 from harness.problems.continuous.model import ContinuousModel, Positive
 from harness.problems.continuous.problem import ContinuousProblem
@@ -86,11 +87,10 @@ class LocalMove(Move):
 
 
 class MetropolisChains(ContinuousChains):
-    advice = "Try a larger budget, or the default `metropolis-hastings`, which jumps between modes."
-
     def __init__(self, target: FittedTarget, points: Floats, noise: LaneNoise, move: Move) -> None:
         self.model, self.fit, self.noise = target.model, target.fit, noise
         self._target, self._move = target, move
+        self.advice = mixing_advice(target.fit, has_paths=False)
         self.points, self.count = np.array(points, order="C"), points.shape[1]
         self.log_density = self.density_at(self.points).copy()
         # What is known of the present points, until a move of another kind makes it stale.

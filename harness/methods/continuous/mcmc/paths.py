@@ -101,6 +101,6 @@ class Divergences:
             return ()
         text = (
             f"{self.count:,} of {self.paths:,} Hamiltonian paths diverged, so the chains may "
-            "miss a narrow region, such as a funnel's neck. Reparametrise the model (non-centred)."
+            "miss a narrow region, such as a funnel's neck."
         )
         return (Doubt(Code.DIVERGENCES, text),)

@@ -53,6 +53,13 @@ def unstarted_modes(model: ContinuousModel, fit: MixtureFit, count: int) -> Floa
     return model.constrain(np.column_stack([fit.parts[index].centre for index in left]))
 
 
+def mixing_advice(fit: MixtureFit, *, has_paths: bool) -> str:
+    """Name a method that suits what the search found, and is not of the kind that just failed."""
+    if len(fit.seeded) > 1:
+        return "Try a larger budget, or `sequential-monte-carlo`, which weighs separate modes."
+    return "Try a larger budget." if has_paths else "Try a larger budget, or `nuts`."
+
+
 def is_searched(model: ContinuousModel) -> bool:
     """Tell whether to climb to the modes. Of a black box, nothing else says where to start."""
     return model.dimension <= MAX_SEARCHED_DIMENSION or not model.has_natural_scale

@@ -51,7 +51,7 @@ class SequentialMonteCarlo(ContinuousMethod):
 
     def declines(self, problem: ContinuousProblem) -> str | None:
         if problem.model.dimension > MAX_DIMENSION:
-            return f"handles up to {MAX_DIMENSION} dimensions; try metropolis-hastings"
+            return f"handles up to {MAX_DIMENSION} dimensions; try nuts"
         return super().declines(problem)
 
     def cost(self, problem: ContinuousProblem) -> Cost:
