@@ -129,8 +129,14 @@ def within_range(
             "is proper."
         )
     draws, is_cdf = np.broadcast_to(np.maximum(ess, 1.0), values.shape), quantities.is_probability
-    is_latent = np.isin(quantities.variable, summaries.latent_rows)
-    errors[is_latent] = np.hypot(errors[is_latent], UNSEEN_DRAWS / draws[is_latent])
+    if len(summaries.latent_rows):
+        # A state that no draw took is judged by the lowest ESS of the variables that did move.
+        means = np.flatnonzero(statistic == Statistic.MEAN)
+        means = means[values[means + 1] > (ROUNDING * values[means]) ** 2]
+        sizes = values[means + 1] / np.maximum(errors[means], 1e-150) ** 2
+        is_latent = np.isin(quantities.variable, summaries.latent_rows)
+        draws = np.where(is_latent, max(sizes.min(), 1.0) if len(sizes) else draws, draws)
+        errors[is_latent] = np.hypot(errors[is_latent], UNSEEN_DRAWS / draws[is_latent])
     intervals = student_intervals(values, errors, freedom)
     values = np.where(is_cdf | (statistic == Statistic.VARIANCE), np.maximum(values, 0), values)
     values[is_cdf] = np.where(np.abs(values[is_cdf] - 1) < 1e-12, 1.0, values[is_cdf])

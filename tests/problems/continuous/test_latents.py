@@ -89,6 +89,13 @@ def bounded_by_label(x):
     pm.Normal("y", pm.Uniform("u", 0, 1 + labels(4)) + x[0], observed=DATA)
 
 
+def other_laws(x):
+    shares = pm.Multinomial("m", [2, 1], [0.3, 0.7])
+    pm.Normal("y", x[0] * shares[:, 0], observed=DATA[:2])
+    count = pm.Truncated("t", pm.Poisson.dist(2), lower=1, upper=4)
+    pm.Normal("w", x[1] * count, observed=1.0)
+
+
 def sliced(x):
     k, data = pm.DiscreteUniform("k", 1, 3), pt.constant(DATA)
     pm.Potential("early", pm.logp(pm.Normal.dist(x[0]), data[:k]))
@@ -119,6 +126,7 @@ def adopted(build):
         (two_change_points, 16),
         (switches, 5),
         (bounded_by_label, 3),
+        (other_laws, 9),
     ],
 )
 def test_the_sum_is_the_brute_force_one_and_has_no_more_states_than_it_needs(build, states):

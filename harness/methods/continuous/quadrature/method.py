@@ -18,7 +18,7 @@ from harness.methods.continuous.propriety import why_improper
 from harness.methods.continuous.quadrature.meter import Meter, Spent
 from harness.methods.continuous.quadrature.rule import Rule, integrate, smoother_axis
 from harness.methods.continuous.quadrature.scan import MAX_SCAN, Scan, scan
-from harness.methods.continuous.quadrature.summary import MAX_DRAWS, summarise
+from harness.methods.continuous.quadrature.summary import MAX_DRAWS, MIN_LATENT_DRAWS, summarise
 from harness.problems.continuous.model import ContinuousModel
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
@@ -119,6 +119,7 @@ class Refinement(Run):
         dimension, self._draws = problem.model.dimension, budget.samples or MAX_DRAWS
         self._power = 1 / COST_POWER[dimension]
         self._max_cells = min(MAX_CELLS[dimension], (budget.memory / NODE_BYTES / 8) ** self._power)
+        self._max_latent_draws = min(budget.samples or np.inf, budget.memory / NODE_BYTES)
         self._attempts: list[Attempt] = []
         self._is_crossed = dimension == 1  # whether the other axis has been tried
         self._refine(smoother_axis(found.summits), FIRST_CELLS[dimension])
@@ -127,7 +128,10 @@ class Refinement(Run):
     def _refine(self, axis: int, cells: int) -> None:
         meter, before = self._meter, self._meter.spent
         rule = integrate(self._problem.model, meter, self._summits, cells, self._rng, axis)
-        estimate, error = summarise(self._problem, rule, self._draws, self._rng)
+        # The draws of any latents grow as the rule's cost does, which keeps its forecast true.
+        growth = (cells / FIRST_CELLS[self._problem.model.dimension]) ** (1 / self._power)
+        latent_draws = min(MIN_LATENT_DRAWS * growth, self._max_latent_draws)
+        estimate, error = summarise(self._problem, rule, self._draws, self._rng, latent_draws)
         share = max(meter.spent - before, 1e-9)
         self._attempts.append(Attempt(rule, error, axis, cells, share, estimate))
 

@@ -27,7 +27,7 @@ HIDDEN_IN_UNRESOLVED = (
     30.0  # the last cell before a pole like x^-0.97 hides that many times its mass
 )
 MIN_LATENT_DRAWS = 2**13  # their noise is then about half of MAX_ERROR
-DRAWS_A_NODE, MAX_LATENT_NUMBERS = 4, 2**25  # they then cost about what the rule did, or a second
+MAX_LATENT_NUMBERS = 2**25  # which take about a second to tally
 MIN_ERROR = 1e-9  # in deviations: rounding in a log density of large terms
 MAX_ERROR = 0.02  # in deviations or in probability: what 2,500 independent draws would give
 FAR_MASS, MAX_FAR_SHARE = 1e-12, 0.01  # a moment with more of itself that far out may not exist
@@ -40,12 +40,12 @@ def is_far(shares: Floats) -> Flags:
 
 
 def summarise(
-    problem: ContinuousProblem, rule: Rule, draws: int, rng: Generator
+    problem: ContinuousProblem, rule: Rule, draws: int, rng: Generator, latent_draws: float = 0
 ) -> tuple[Estimate, float]:
     """Also return the largest error, in deviations or in probability."""
     model, summaries, nodes = problem.model, problem.summaries, rule.points.shape[1]
     if model.is_drawn is not None:
-        wanted = min(DRAWS_A_NODE * nodes, MAX_LATENT_NUMBERS // summaries.rows)
+        wanted = min(int(latent_draws), MAX_LATENT_NUMBERS // summaries.rows)
         rule = rule.repeated(max(wanted, MIN_LATENT_DRAWS))
     shares, fourths = rule.weights[0], np.zeros(summaries.rows)
 

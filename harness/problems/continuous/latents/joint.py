@@ -177,6 +177,7 @@ def _bounds_of(variable: Any, random: list[Any]) -> tuple[Any, Any]:
     """Bounds that are too wide cost time, and nothing else."""
     from pymc.distributions.discrete import DiscreteUniformRV, DiscreteWeibullRV
     from pymc.distributions.distribution import PartialObservedRV
+    from pymc.distributions.multivariate import DirichletMultinomialRV
     from pymc.distributions.truncated import TruncatedRV
     from pytensor.tensor.random import basic
 
@@ -199,6 +200,8 @@ def _bounds_of(variable: Any, random: list[Any]) -> tuple[Any, Any]:
         return fixed(inputs[2], -np.inf), fixed(inputs[3], np.inf)
     if isinstance(operation, basic.BinomialRV | basic.BetaBinomialRV):
         return 0, fixed(inputs[2], np.inf)
+    if isinstance(operation, basic.MultinomialRV | DirichletMultinomialRV):
+        return 0, np.expand_dims(fixed(inputs[2], np.inf), -1)
     if isinstance(operation, basic.HyperGeometricRV):
         return 0, fixed(inputs[4], np.inf)
     return 0 if isinstance(operation, counts) else -np.inf, np.inf
