@@ -3,7 +3,7 @@
 Only the density is believed. A point, whoever offers it, is no more than a place to look.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
 
@@ -44,10 +44,15 @@ class MissedMass(NoAnswer):
     """The density has mass that a would-be truth lacks."""
 
 
-def affordable_points(model: ContinuousModel, seconds: float) -> int:
-    """Return a power of two, so that the clock seldom changes what is done."""
+def affordable_points(
+    model: ContinuousModel, seconds: float, work: Callable[[Floats], object] | None = None
+) -> int:
+    """Return a power of two, so that the clock seldom changes what is done.
+
+    The work at each point is the density, unless another is given.
+    """
     points, started = model.scatter(np.random.default_rng(0), TIMED_POINTS), working_seconds()
-    forgiving(model.log_density, points)
+    (work or partial(forgiving, model.log_density))(points)
     each = (working_seconds() - started) / TIMED_POINTS + NODE_SECONDS
     return 2 ** int(np.log2(np.clip(seconds / each, 1, MAX_POINTS)))
 

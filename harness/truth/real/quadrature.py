@@ -42,6 +42,7 @@ ORDERS = {2: (24, 48, 96), 3: (12, 20, 32), 4: (7, 10, 14), 5: (5, 7, 9)}
 NEGLIGIBLE_LOG = -13.0
 # By dimension, the evaluations that the adaptive rules get, and then get if those were too few.
 POINTS = {1: (2**18,), 2: (2**20, 2**22)}
+WORST_WITH_LATENTS = 0.02  # of the rule: their draws add about as much, and a reference has more
 LATENT_DRAWS, ERRORS_IN_PRECISION = 2**20, 4  # the precision is then 0.004
 MAX_NUMBERS = 2**25  # values at the nodes, each of which is kept a few times over
 
@@ -60,7 +61,9 @@ def by_quadrature(
     if model.dimension not in POINTS:
         return None
     affordable = min(affordable_points(model, seconds), MAX_NUMBERS // problem.summaries.rows)
-    kept = None
+    if model.is_drawn is not None:  # the latents are drawn at the nodes of each rule, and again
+        affordable = min(affordable, affordable_points(model, seconds / 2, model.constrain))
+    kept, worst = None, WORST_PRECISION if model.is_drawn is None else WORST_WITH_LATENTS
     for points in POINTS[model.dimension]:
         budget = Budget(samples=min(points, affordable))
         with suppress(Declined):
@@ -68,18 +71,26 @@ def by_quadrature(
             while not run.finished:
                 run.advance(0.0)
             solution = _on_nodes(model, rule := run.best.rule)
-            kept = None if run.doubts or solution.precision > WORST_PRECISION else solution
+            kept = None if run.doubts or solution.precision > worst else solution
         affordable -= points
         if affordable < 2 * points or (kept and kept.precision < MIN_PRECISION):
             break
-    return _with_latents(problem, kept, rule) if kept and model.is_drawn is not None else kept
+    if kept is None or model.is_drawn is None:
+        return kept
+    return _with_latents(problem, kept, rule, seconds / 2)
 
 
-def _with_latents(problem: ContinuousProblem, solution: Solution, rule: Rule) -> Solution:
+def _with_latents(
+    problem: ContinuousProblem, solution: Solution, rule: Rule, seconds: float
+) -> Solution:
     """Draw the latents many times at each node. Their noise outweighs the rule's error."""
-    rule = rule.repeated(min(LATENT_DRAWS, MAX_NUMBERS // problem.summaries.rows))
+    model, node = problem.model, rule.points[:, [rule.weights[0].argmax()]]
+    affordable = affordable_points(
+        model, seconds, lambda points: model.constrain(node.repeat(points.shape[1], 1))
+    )
+    rule = rule.repeated(min(LATENT_DRAWS, MAX_NUMBERS // problem.summaries.rows, affordable))
     is_near = ~is_far(rule.weights[0])
-    values, shares = problem.model.constrain(rule.points[:, is_near]), rule.weights[0, is_near]
+    values, shares = model.constrain(rule.points[:, is_near]), rule.weights[0, is_near]
     marginals = Nodes((row, shares) for row in values)
     marginals.moments[np.isnan(solution.marginals.moments)] = np.nan
     return replace(

@@ -1,5 +1,6 @@
 """A PyMC model whose points hold its discrete latents, as whole numbers, beside the rest."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -147,7 +148,9 @@ class JointModel(PymcModel):
             return [term for term in self.terms_without([]) if term.latents.nnz]
         if function == "latent_terms":
             return self.compiled(pt.concatenate([term.graph for term in self._get("terms")]))
-        return super()._build(function)
+        with warnings.catch_warnings():  # of a slow path for some discrete laws' draws
+            warnings.filterwarnings("ignore", "Numba will use object mode")
+            return super()._build(function)
 
     def compiled(self, graph: Any) -> Any:
         compiled = self._function(lambda: [graph.astype("float64")], "NUMBA")

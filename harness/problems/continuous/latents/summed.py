@@ -19,6 +19,7 @@ from harness.estimate import Floats, Integers
 from harness.problems.continuous.latents.joint import JointModel
 from harness.problems.continuous.latents.terms import Term, uses
 from harness.problems.continuous.model import log_normal
+from harness.problems.continuous.pymc_compiled import vector_code
 from harness.problems.continuous.pymc_model import PymcModel, reseed
 from harness.problems.continuous.pymc_precision import floatx
 from harness.problems.continuous.pymc_prior import follows_its_draws
@@ -69,6 +70,11 @@ def _barren(joint: JointModel) -> list[Any]:
         barren = [one for one in barren if one not in used]
 
 
+def _flat_name(value: Any) -> str:
+    """PyMC takes a name that ends in two underscores for a transform of another variable."""
+    return f"{value.name}value"
+
+
 class SummedModel(PymcModel):
     """Its PyMC model is flat variables and a Potential. The user's own is that of `joint`."""
 
@@ -88,7 +94,8 @@ class SummedModel(PymcModel):
         model, latents = joint._model, joint._model.discrete_value_vars
         reals = [one for one in model.value_vars if one not in latents]
         # With no real variable, a standard normal one that nothing reports makes it a density.
-        self._start = {one.name: joint._start[one.name] for one in reals} or {"none": np.zeros(())}
+        starts = {_flat_name(one): joint._start[one.name] for one in reals}
+        self._start = starts or {"none": np.zeros(())}
         self.start = self.as_point(self._start)
         self._sizes, strides = np.ones(blocks.max() + 1, np.int64), np.empty_like(counts)
         for latent, block in enumerate(blocks):
@@ -137,7 +144,7 @@ class SummedModel(PymcModel):
                     table = table[:, owners].inc(graph)
             top = disconnected_grad(pt.maximum(table.max(axis=0), np.finfo(float).min))
             density += (pt.log(pt.exp(table - top).sum(axis=0)) + top).sum()
-            pairs = {one: flat[one.name] for one in inputs if one.name in flat}
+            pairs = {one: flat[_flat_name(one)] for one in inputs if one not in latents}
             density, self._table = graph_replace([density, table], pairs, strict=False)
             pm.Potential("density", density)
         return model
@@ -165,6 +172,9 @@ class SummedModel(PymcModel):
         joint, model = self.joint, self.joint._model
         if function == "table":
             graphs = self._model.replace_rvs_by_values([self._table.ravel()])
+            with floatx():
+                if program := vector_code(function, graphs[0], self._model.value_vars, self._start):
+                    return program
             compiled = self._function(lambda: graphs, "NUMBA")
             compiled(self.start)
             return compiled
