@@ -21,6 +21,7 @@ from harness.truth.blinding import why_declined
 
 SECONDS = 0.2
 LARGE_SECONDS, LARGE_DIMENSION = 2.0, 30
+LARGE_STUDY_SECONDS = 160  # each worker and each peer must also compile such a model
 REPLICATES = 10
 PEER_REPLICATES = 4
 SECONDS_PER_ROW = 10.0
@@ -53,6 +54,8 @@ def plan_comparison(
     is_hurried = seconds is None and (samples is None or not methods)
     entries = [_entry(method, problem) for method in methods or _applicable(problem)]
     limits: dict[str, float] = dict(HURRIED_LIMITS) if is_hurried else {}
+    if is_hurried and _default_seconds(problem) > SECONDS:
+        limits["study_seconds"] = LARGE_STUDY_SECONDS
     if truth_seconds is not None:
         allowed = checked(Limits, {"truth_seconds": truth_seconds}, source).truth_seconds
         if is_hurried:  # the trials keep their share

@@ -88,7 +88,7 @@ def test_a_thinned_reference_of_many_dimensions_is_within_its_precision(monkeypa
     problem = load_problem("gaussian-field", parameters={"size": 5})
     monkeypatch.setattr(reference, "MAX_DRAWS", 16_000)
     monkeypatch.setattr(reference, "MAX_NUMBERS", 25 * 6000)
-    monkeypatch.setattr(reference, "SECOND_METHOD_SHARE", 0.03)
+    monkeypatch.setattr(reference, "SECOND_METHOD_SHARE", 0.008)
     solution, (_, truth) = reference.by_reference(problem, seconds=60), solved(problem)
     stand_in = solution.truth(problem.summaries, problem.expectations)
     assert "4,000 draws" in stand_in.origin and "by hamiltonian" in stand_in.origin
@@ -97,7 +97,7 @@ def test_a_thinned_reference_of_many_dimensions_is_within_its_precision(monkeypa
 
 def test_a_funnel_gets_no_reference_and_is_told_why():
     with pytest.raises(NoAnswer, match="centred on the unknown scale"):
-        reference.by_reference(load_problem("funnel"), seconds=6)
+        reference.by_reference(load_problem("funnel", parameters={"dimension": 4}), seconds=1)
 
 
 def test_a_reference_run_is_labelled_and_within_its_precision(conjugate, monkeypatch):
