@@ -140,7 +140,7 @@ def _mixing(draws: Floats) -> tuple[float, float]:
     moving = np.flatnonzero(np.ptp(draws, axis=(1, 2)) > 1e-12 * np.abs(draws[:, 0, 0]))
     if not len(moving):
         return np.inf, 0.0
-    pairs = [(row, power) for row in moving for power in (1, 2)]
+    pairs = [(row, power) for row in moving.tolist() for power in (1, 2)]
     slowest = sorted(pairs, key=lambda pair: -slowness(pair, 8))[:MEASURED_ROWS]
     split = sorted(pairs, key=lambda pair: -slowness(pair, 2))[:MEASURED_ROWS]
     r_hat = np.nanmax(array_stats.rhat(draws[sorted({row for row, _ in split})]))
