@@ -17,4 +17,5 @@ methods:
   - auto
   # One chain and more time, so that tuning is a small part of it.
   - {method: nutpie, mass: diagonal, chains: 1, replicates: 1, budget: {seconds: 6}}
-  - {method: nutpie, mass: low-rank, chains: 1, burn_in: 400, replicates: 1, budget: {seconds: 10}}
+  # Tuning its low-rank matrix takes about 20 s on each, so it runs where it stands to gain most.
+  - {method: nutpie, mass: low-rank, chains: 1, burn_in: 400, replicates: 1, budget: {seconds: 30}, problems: latent-gp}

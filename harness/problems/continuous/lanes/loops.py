@@ -7,6 +7,7 @@ Slicing, indexing and broadcasting only rearrange slot numbers, so they cost not
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from harness.estimate import Floats, Integers
 
 MAX_SLOTS, MAX_ITERATIONS = 2**20, 2**24  # 64 MiB of workspace, and as much again of tables
 MAX_UNROLLED = 8  # terms of a sum that are written out, so that it fuses with its neighbours
+MAX_REPEATED = 5  # operations and leaves that cost about as much as storing their result
+TABLED = {"load", "data"}
 ROW_BLOCK = 8  # rows of a product that are summed at once, which keeps the multipliers busy
 CHEAP = {"load", "data", "literal", "add", "sub", "mul", "neg", "abs", "select", "max", "min"}
 CHEAP |= {"lt", "le", "eq", "ne"}  # these are worked out again rather than stored
@@ -33,6 +36,7 @@ class Node:
     args: tuple["Node", ...] = ()
     table: Any = None
     level: int = 0  # of the last loop that must come before it
+    work: float = 0  # its operations and leaves, or infinity if one is not cheap
 
 
 class Varying(NamedTuple):
@@ -81,7 +85,8 @@ class Loops:
         level = int(max(levels, default=0))
         key = op, args, level, None if table is None else table.tobytes()
         if key not in self._nodes:
-            self._nodes[key] = Node(op, args, table, level)
+            work = 1 + sum(arg.work for arg in args) if op in CHEAP else np.inf
+            self._nodes[key] = Node(op, args, table, level, work)
         return self._nodes[key]
 
     def at(self, slots: Any) -> Array:
@@ -113,7 +118,14 @@ class Loops:
         order = np.asarray(rearrange(np.arange(prod(array.shape)).reshape(array.shape)))
         if np.array_equal(order.ravel(), np.arange(prod(array.shape))):
             return Varying(order.shape, array.node)
+        if 0 < order.size <= prod(array.shape) and array.node.work <= MAX_REPEATED:
+            return Varying(order.shape, self._reordered(array.node, order.ravel()))
         return self.at(self.slots(array).ravel()[order])
+
+    def _reordered(self, node: Node, order: Integers) -> Node:
+        """Rearrange an expression's leaves, which spares storing it."""
+        args = tuple(self._reordered(arg, order) for arg in node.args)
+        return self._node(node.op, args, node.table[order] if node.op in TABLED else node.table)
 
     def _spread(self, array: Array, shape: tuple[int, ...]) -> Node:
         if isinstance(array, Varying):
@@ -155,13 +167,11 @@ class Loops:
         terms = prod(array.shape) // prod(kept)
         if terms <= MAX_UNROLLED:
 
-            def rows(entries: Any) -> Any:
-                return np.moveaxis(entries, axes, range(len(axes))).reshape(terms, *kept)
+            def term(at: int, entries: Any) -> Any:
+                return np.moveaxis(entries, axes, range(len(axes))).reshape(terms, *kept)[at]
 
-            total = self.moved(lambda entries: rows(entries)[0], array)
-            for term in range(1, terms):
-                total = self.apply(op, total, self.at(rows(self.slots(array))[term]))
-            return total
+            parts = (self.moved(partial(term, at), array) for at in range(terms))
+            return reduce(partial(self.apply, op), parts)
         totals = self.allocate(prod(kept)).reshape(kept)
         self.write(np.array(start), totals)
         self.write(array, np.broadcast_to(np.expand_dims(totals, axes), array.shape), op)
