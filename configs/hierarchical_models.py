@@ -5,8 +5,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 
-def varying_slopes(groups: int = 100, rows: int = 2000) -> pm.Model:
+def varying_slopes() -> pm.Model:
     """A Poisson regression whose intercept and slope vary by group."""
+    groups, rows = 100, 2000
     rng = np.random.default_rng(0)
     group, x = rng.integers(groups, size=rows), rng.standard_normal(rows)
     true = rng.normal([[0.5], [0.3]], [[0.5], [0.25]], (2, groups))
@@ -19,8 +20,9 @@ def varying_slopes(groups: int = 100, rows: int = 2000) -> pm.Model:
     return model
 
 
-def item_response(people: int = 300, items: int = 20) -> pm.Model:
+def item_response() -> pm.Model:
     """The two-parameter logistic model."""
+    people, items = 300, 20
     rng = np.random.default_rng(1)
     gaps = rng.standard_normal((people, 1)) - rng.standard_normal(items)
     answers = rng.lognormal(0, 0.3, items) * gaps + rng.logistic(size=gaps.shape) > 0
@@ -33,8 +35,9 @@ def item_response(people: int = 300, items: int = 20) -> pm.Model:
     return model
 
 
-def volatility(steps: int = 600) -> pm.Model:
+def volatility() -> pm.Model:
     """Returns whose log variance is a random walk."""
+    steps = 600
     rng = np.random.default_rng(2)
     path = np.cumsum(0.15 * rng.standard_normal(steps)) - 1
     returns = np.exp(path / 2) * rng.standard_t(8, steps)
@@ -46,8 +49,9 @@ def volatility(steps: int = 600) -> pm.Model:
     return model
 
 
-def latent_gp(size: int = 250) -> pm.Model:
+def latent_gp() -> pm.Model:
     """Counts whose log rate is a Gaussian process, of known length scale."""
+    size = 250
     rng = np.random.default_rng(3)
     x = np.sort(rng.uniform(0, 25, size))
     distance = np.sqrt(3) * np.abs(x[:, None] - x)
@@ -60,8 +64,9 @@ def latent_gp(size: int = 250) -> pm.Model:
     return model
 
 
-def centred_volatility(steps: int = 600) -> pm.Model:
+def centred_volatility() -> pm.Model:
     """A stationary log variance, written as PyMC's autoregression."""
+    steps = 600
     rng = np.random.default_rng(4)
     path = np.zeros(steps)
     for at in range(1, steps):
@@ -76,8 +81,9 @@ def centred_volatility(steps: int = 600) -> pm.Model:
     return model
 
 
-def football(teams: int = 120, games: int = 3000) -> pm.Model:
+def football() -> pm.Model:
     """Overdispersed scores, from attack and defence effects that sum to zero."""
+    teams, games = 120, 3000
     rng = np.random.default_rng(5)
     scorer, rival = rng.integers(teams, size=(2, games))
     is_home, true = rng.integers(2, size=games), rng.normal(0, 0.35, (2, teams))
@@ -92,8 +98,9 @@ def football(teams: int = 120, games: int = 3000) -> pm.Model:
     return model
 
 
-def correlated_effects(groups: int = 300, rows: int = 3000) -> pm.Model:
+def correlated_effects() -> pm.Model:
     """A linear regression with three correlated effects in each group."""
+    groups, rows = 300, 3000
     rng = np.random.default_rng(6)
     group = rng.integers(groups, size=rows)
     x = np.column_stack((np.ones(rows), rng.standard_normal((rows, 2))))

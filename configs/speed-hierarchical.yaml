@@ -13,9 +13,10 @@ problems:
   - {name: centred-volatility, model: "hierarchical_models.py:centred_volatility", variables: [level, step, memory]}
   - {name: latent-gp, model: "hierarchical_models.py:latent_gp", variables: [level, amplitude]}
   - {name: correlated-effects, model: "hierarchical_models.py:correlated_effects", variables: [root, mean, noise]}
+  - {name: football, model: "hierarchical_models.py:football", variables: [base, home, attack_scale, defence_scale, shape]}
 methods:
   - auto
   # One chain and more time, so that tuning is a small part of it.
   - {method: nutpie, mass: diagonal, chains: 1, replicates: 1, budget: {seconds: 6}}
-  # Tuning its low-rank matrix takes about 20 s on each, so it runs where it stands to gain most.
-  - {method: nutpie, mass: low-rank, chains: 1, burn_in: 400, replicates: 1, budget: {seconds: 30}, problems: latent-gp}
+  # Tuning its low-rank matrix takes up to half a minute on each, so it runs where it stands to gain most.
+  - {method: nutpie, mass: low-rank, chains: 1, burn_in: 400, replicates: 1, budget: {seconds: 15}, problems: latent-gp}
