@@ -181,11 +181,11 @@ class Portfolio(Run):
                     return
 
     def _spend_rest(self, methods: list[Method]) -> Steps[None]:
-        """Give what is left to the first of these that answers."""
+        """Give what is left to the first of these that answers. One that declines costs little."""
         for method in methods:
             result = yield from self._run(method, self._within_budget(1.0), self._seed)
             self._answer = result or self._answer
-            if result or self._spent >= 1:
+            if result or (self._spent >= 1 and (self._answer or self.had_no_answer(method))):
                 return
 
     def _run(
