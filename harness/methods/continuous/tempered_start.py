@@ -107,7 +107,6 @@ class _SearchedRun(TemperedRun):
 
     def estimate(self) -> Estimate:
         if self._run is None:  # the time is up, but a late answer is better than none
-            self.share = self.deadline = 0.0
             while self._run is None:
                 self.advance(1.0)
         estimate = super().estimate()

@@ -154,6 +154,15 @@ def test_chains_whose_set_up_takes_all_the_time_answer_with_a_doubt(method, cloc
     assert "too short" in estimate.doubts[0]
 
 
+@pytest.mark.parametrize("components", [1, 3])
+@pytest.mark.parametrize("step", [0.3, 10.0])
+def test_a_search_for_modes_ends_when_the_time_does(components, step, clock):
+    problem = load_problem("random-mixture", parameters={"components": components})
+    clock.step = step
+    estimate = answer(make_method("auto", problem.kind, problem.task), problem, seconds=1)
+    assert np.isfinite(estimate.values).all()
+
+
 @pytest.mark.parametrize("method", ["metropolis-hastings", "gibbs"])
 @pytest.mark.parametrize("chains", [2, 3])
 def test_a_few_chains_make_all_the_moves_that_are_counted(method, chains):

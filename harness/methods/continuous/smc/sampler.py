@@ -89,9 +89,9 @@ class TemperedRun(Run):
 
     @property
     def spent(self) -> float:
-        """The share of the budget that the search has used."""
+        """The share of the budget that the search has used, or all of it once time is up."""
         if self.budget.samples is None:
-            return self._spent - self._started
+            return self._spent - self._started if self._spent < 1 else 1.0
         least = MIN_PASSES * least_evaluations(self.problem.model)
         return self.search.evaluations / max(self.budget.samples, least)
 
@@ -141,7 +141,8 @@ class TemperedRun(Run):
         while True:
             before = self.spent
             is_good = yield from search.refine(count)
-            if 3 * self.spent - 2 * before > until or (is_good and count >= MAX_PARTICLES):
+            is_late = self._spent >= 1 or 3 * self.spent - 2 * before > until
+            if is_late or (is_good and count >= MAX_PARTICLES):
                 break
             count = max(min(2 * count, 2 * MAX_PARTICLES), count)
         assert search.fit is not None
