@@ -82,7 +82,10 @@ class PymcAdvi(ContinuousMethod):
 
         model, rate = target.model, shared(0.0)
         kind = pm.ADVI if self.family == "mean-field" else pm.FullRankADVI
-        inference = kind(model=model.pymc, start=model.as_named(model.start), random_seed=0)
+        # The double-precision copy of a float32 model has no transforms, and holds its own start.
+        has_transforms = any(model.pymc.rvs_to_transforms.values())
+        start = model.as_named(model.start) if has_transforms else None
+        inference = kind(model=model.pymc, start=start, random_seed=0)
         optimiser = pm.adam(learning_rate=rate, beta2=0.99)  # it forgets the first huge gradients
         step = inference.objective.step_function(score=True, obj_optimizer=optimiser)
         fresh = [(each, deepcopy(each.get_value())) for each in step.get_shared()]

@@ -116,3 +116,16 @@ def test_latents_that_cannot_change_alone_are_doubted():
         pm.Potential("total", pm.math.switch(pm.math.eq(counts.sum(), 6), 0, -np.inf))
     answer = harness.query(model, samples=1000, chains=1, method="metropolis-within-gibbs")
     assert "could never change alone" in " ".join(answer.warnings) and not answer.reliable
+
+
+def test_a_start_is_taken_for_latents_and_real_variables_alike():
+    model = case("change_point")[0].model
+
+    def first_draws(**initial):
+        options = {"method": "metropolis-within-gibbs", "chains": 8, "burn_in": 0, "check": False}
+        answer = harness.query(model, samples=16, initial=initial, **options)
+        return answer.to_arviz().posterior["early"].to_numpy()
+
+    assert first_draws(early=500, switch=1901).max() == pytest.approx(500)
+    with pytest.raises(InputError, match="initial"):
+        first_draws(switch=1901.5)

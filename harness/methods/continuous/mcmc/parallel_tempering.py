@@ -17,6 +17,7 @@ from harness.methods.continuous.base import ContinuousMethod, quietly, survey
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.methods.continuous.mcmc.chains import ContinuousChains, MomentRun, require_room
 from harness.methods.continuous.mcmc.far_tails import far_tail_doubts
+from harness.methods.continuous.mcmc.initial import Initial, given_starts
 from harness.methods.continuous.mcmc.starts import possible_starts
 from harness.methods.continuous.smc.sampler import SequentialMonteCarlo
 from harness.methods.continuous.smc.search import Search
@@ -49,6 +50,8 @@ class ContinuousTempering(TemperingOptions, ContinuousMethod):
     traits = (Trait.DRAWS, Trait.TEMPERED)
     functions = (*SequentialMonteCarlo.functions, "gradient")
     default_seconds = 3.0
+
+    initial: Initial | None = None  # of every rung
 
     def declines(self, problem: ContinuousProblem) -> str | None:
         return SequentialMonteCarlo().declines(problem)
@@ -149,6 +152,8 @@ class _Run(TemperingRun):
 
         self._rngs = noise.rng.spawn(len(self.ladders))
         starts = (possible_starts(model, self._fit, noise, len(one.rung)) for one in self.ladders)
+        if initial := given.initial:
+            starts = (given_starts(model, initial, points) for points in starts)
         self._states = [self._evaluated(points) for points in starts]
         self._shape_moves(self._midway([self._fit.parts[0]]))
         self._top = _Top(problem, count, operations * len(self.powers))

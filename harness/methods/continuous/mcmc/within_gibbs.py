@@ -18,6 +18,7 @@ from harness.methods.continuous.mcmc.chains import (
     chain_count,
     require_room,
 )
+from harness.methods.continuous.mcmc.initial import Initial, given_starts
 from harness.methods.continuous.mcmc.latent_moves import LatentMoves
 from harness.methods.continuous.mcmc.paths import Divergences
 from harness.problems.continuous.latents.joint import JointModel, joint_of
@@ -40,6 +41,8 @@ class MetropolisWithinGibbs(ChainOptions, ContinuousMethod):
     traits = (Trait.DRAWS, Trait.GRADIENTS)
     default_seconds = 3.0
 
+    initial: Initial | None = None
+
     def declines(self, problem: ContinuousProblem) -> str | None:
         return None if joint_of(problem.model) else "needs a PyMC model with discrete latents"
 
@@ -60,7 +63,10 @@ class MetropolisWithinGibbs(ChainOptions, ContinuousMethod):
         sweeps = max(SWEEPS_A_CHAIN, 4 * (self.burn_in or 0))
         count = self.chains or max(chain_count(problem, budget, operations, sweeps), MIN_CHAINS)
         require_room(problem, budget, count)
-        chains = _Chains(model, moves, moves.starts(count), rng)
+        starts = moves.starts(count)
+        if self.initial:
+            starts = given_starts(model, self.initial, starts)
+        chains = _Chains(model, moves, starts, rng)
         chains.operations = operations + evaluations * CALL_OPERATIONS / count
         return MomentRun(problem, budget, chains, self.burn_in)
 
