@@ -25,7 +25,7 @@ def rates(trials: pd.DataFrame) -> dict[str, object]:
 
 
 def main(folder: str) -> None:
-    trials = pd.read_csv(Path(folder) / "trials.csv").query("status == 'ok'")
+    trials = pd.read_csv(Path(folder) / "trials.csv", low_memory=False).query("status == 'ok'")
     trials = trials.astype({"reliable": bool, "exact": bool}).query("not exact")
     checks = trials["method"].str.extract(r"check=(\w+)")[0].fillna("false").rename("check")
     is_variational = trials["method"].str.contains("propagation|mean-field")

@@ -9,7 +9,8 @@ from harness.diagnostics.intervals import student_tail
 from harness.estimate import ROUNDING, Estimate, Floats, Quantities, Statistic
 
 FALSE_ALARM = 0.001 / 2  # for each of two looks, over all the quantities at once, by Bonferroni
-SUSPECT_ERRORS, SUSPECT_TOLERANCES = 2.0, 2.0  # less would call for a second look at most answers
+# A gap is suspect when it is unusual, and would make the answer wrong if the other route were right.
+SUSPECT_ERRORS, SUSPECT_TOLERANCES, SUSPECT_OWN_ERRORS = 2.0, 2.0, 4.0
 # Error bars from a handful of chains would excuse almost any gap at that level. So a gap that
 # matters counts from this many standard errors, whatever their degrees of freedom.
 MAX_EXCUSED_ERRORS = 6.0
@@ -51,7 +52,8 @@ def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Ga
     size = float(of_quantities.max() if len(of_quantities) else sizes[-1])
     if not is_off.any():
         is_suspect = (gaps > SUSPECT_TOLERANCES * tolerances)[shared]
-        is_suspect &= (deviations > SUSPECT_ERRORS) & (variances[1] > variances[0])
+        is_suspect &= deviations > SUSPECT_ERRORS
+        is_suspect &= excess > SUSPECT_OWN_ERRORS * np.sqrt(variances[0])
         return Gap(size, is_suspect=bool(is_suspect.any()))
     worst = shared[is_off][np.nan_to_num(gaps / tolerances)[shared[is_off]].argmax()]
     name = quantities.describe(worst) if worst < len(quantities) else "the log evidence"

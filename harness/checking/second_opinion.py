@@ -37,7 +37,7 @@ class Allowance(NamedTuple):
 EXACT = Allowance(1.0, 0.1)  # no user notices a tenth of a second, and it solves most networks
 FIRST_LOOK = Allowance(0.07, 0.02)  # for each approximate route, until one does not doubt itself
 SECOND_LOOK = Allowance(0.2, 0.2)  # at a gap that the first could not tell from its own noise
-MAX_FIRST_LOOKS = 3
+MAX_FIRST_LOOKS, MAX_SECOND_LOOKS = 3, 2
 CHECK_STREAM = 2**31 + 1  # a key that no method or portfolio uses
 
 
@@ -73,13 +73,17 @@ def with_second_opinion(
             doubting.append(f"`{route.name}`")
             continue
         answer = replace(answer, checked_by=route.name, checked_error=gap.size)
-        if not gap.contradiction:
+        if not gap.is_suspect:
             return answer
+        if not gap.contradiction:  # this route is too noisy to tell, and the next may not be
+            continue
         advice = "They cannot both be right. Try a larger budget, or another method."
         if other.exact:
             advice = f"Use `{route.name}`."
         text = f"A second opinion disagrees: `{route.name}` {gap.contradiction}. {advice}"
         return replace(answer, exact=False, doubts=(*answer.doubts, Doubt(Code.DISAGREEMENT, text)))
+    if answer.checked_by:
+        return answer
     why = "no independent method could answer as fully within this budget"
     if doubting:
         why = f"{' and '.join(doubting)} gave no reliable answer in a short run"
@@ -107,19 +111,22 @@ class _Inquiry:
             approximate = (as_on_a_wide_model(route, problem) for route in approximate)
         first_looks = self._ask(filter(self._is_affordable, approximate), FIRST_LOOK)
         allowed = (each for each in first_looks if check is Check.ANY or not each.estimate.exact)
-        has_looked_again = False
+        second_looks = 0
         for first in islice(allowed, MAX_FIRST_LOOKS):
             if self._has_missed_mass(first.estimate):
                 return  # the routes that follow search less widely still
             # Against a grid, a short run is the likelier to have missed something.
             is_trusted = first.estimate.reliable and self._author.name not in routes.exact
-            is_settled = first.gap.contradiction and is_trusted
-            if first.gap.is_suspect and not is_settled and not has_looked_again:
-                has_looked_again, second_looks = True, self._ask([first.route], SECOND_LOOK)
-                for second in second_looks:
-                    if second.estimate.reliable and not self._has_missed_mass(second.estimate):
-                        yield second
-            yield first
+            is_settled = not first.gap.is_suspect or (first.gap.contradiction and is_trusted)
+            # A route that doubts itself may do so again, so only one such gets a second look.
+            if is_settled or second_looks >= (MAX_SECOND_LOOKS if first.estimate.reliable else 1):
+                yield first
+            else:
+                second_looks += 1
+                yield next(filter(self._is_sound, self._ask([first.route], SECOND_LOOK)), first)
+
+    def _is_sound(self, opinion: Opinion) -> bool:
+        return opinion.estimate.reliable and not self._has_missed_mass(opinion.estimate)
 
     def _ask(self, routes: Iterable[Method], allowance: Allowance) -> Iterator[Opinion]:
         for route in routes:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from importlib.metadata import distribution
-from math import isnan
+from math import ceil, isnan
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from harness.scoring.ranking import error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem
 from harness.scoring.tables import Scores
 
+MAX_SHOWN_PROBLEMS = 300  # each adds about 100 kB, and a browser stalls on a much larger page
 _ESTIMATION = (error_charts, calibration_charts, variable_charts)
 CHARTS = {
     Kind.NETWORK: (*_ESTIMATION, draw_charts),
@@ -42,6 +43,7 @@ CHARTS = {
 def write_page(studies: Sequence[Scores], path: Path) -> None:
     comparison = Comparison(studies)
     looks = looks_of(comparison)
+    shown = comparison.problems[:: ceil(len(comparison.problems) / MAX_SHOWN_PROBLEMS) or 1]
     page = _templates().get_template("page.html")
     # Read, not imported: the page needs nothing of Plotly but its script.
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
@@ -51,9 +53,10 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
         trial_count=sum(len(scores.trials) for scores in studies),
         findings=findings(comparison),
         looks=looks,
-        sections=[_section(problem, looks) for problem in comparison.problems],
-        across=list(across_charts(comparison.problems, looks)),
-        all_rows=[row for problem in comparison.problems for row in by_rank(problem.rows)],
+        problem_count=len(comparison.problems),
+        sections=[_section(problem, looks) for problem in shown],
+        across=list(across_charts(shown, looks)),
+        all_rows=[row for problem in shown for row in by_rank(problem.rows)],
         plotly=plotly.read_text(encoding="utf-8"),
     )
     write_whole(path, text)

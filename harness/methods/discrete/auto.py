@@ -21,7 +21,7 @@ from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfol
 
 # Ganak has nothing to show until it ends. So it gets all that the marginals can spare, unless a
 # pilot has ln Z already, to an error that the rest of the budget will bring under 0.05.
-COUNTING_SHARE, BRIEF_SHARE, GOOD_EVIDENCE_ERROR = 0.65, 0.15, 0.12
+COUNTING_SHARE, BRIEF_SHARE, GOOD_EVIDENCE_ERROR = 0.8, 0.15, 0.12
 WANTED_EVIDENCE_ERROR = 0.02  # Z to a few percent is worth half of a chain's time
 MAX_SOFT_SHARE = 0.2  # of the tables that join variables: Ganak needs a Boolean for each weight
 
@@ -106,9 +106,8 @@ class _AutoRun(Portfolio):
         yield Candidate(MiniBucketImportance(max_table=max_table))
         yield Candidate(SummedImportance(max_table=max_table) if max_table else GuidedImportance())
         yield Candidate(enumeration)
-        is_temperable = not is_mostly_constraints(
-            problem.graph
-        )  # few cooled chains miss every zero
+        # Among many constraints, few cooled chains miss every zero.
+        is_temperable = not is_mostly_constraints(problem.graph)
         if not problem.is_directed:
             yield Candidate(AnnealedImportance(), has_pilot=is_temperable)
         yield Candidate(ParallelTempering(), has_pilot=is_temperable)
@@ -119,6 +118,8 @@ class _AutoRun(Portfolio):
     def after_pilots(self) -> Steps[None]:
         """Look after ln Z: improve it if a chain is to get the rest, or else its lower bound."""
         with untimed():
+            from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
+            from harness.methods.discrete.model_counting import is_mostly_constraints
             from harness.methods.discrete.variational.mean_field import MeanField
 
         if not self._pilots or self._spent > 1 - BRIEF_SHARE:
@@ -127,6 +128,9 @@ class _AutoRun(Portfolio):
         best = min(self._pilots, key=lambda pilot: pilot.rank)
         source = min(self._pilots, key=lambda pilot: evidence_error(pilot.estimate))
         if error == inf:
+            if best.estimate.reliable and not is_mostly_constraints(self._problem.graph):
+                # A chain mixes here, so tempering's pilot may only have been too short.
+                yield from self.attempt(ParallelTempering(), (1 - self._spent) / 2)
             yield from self.attempt(MeanField(), MIN_SHARE)
         elif best.estimate.log_evidence is None and error > WANTED_EVIDENCE_ERROR:
             yield from self.attempt(source.method, (1 - self._spent) / 2)
