@@ -3,7 +3,7 @@
 #   POSTERIORDB_FOLDER=path/to/posteriors harness run configs/posteriordb.yaml
 name: posteriordb
 seed: 1
-replicates: 5
+replicates: 3
 budget: {seconds: 2}
 problems:
   - name: eight-schools

@@ -9,7 +9,7 @@ from harness.diagnostics.intervals import student_tail
 from harness.estimate import ROUNDING, Estimate, Floats, Quantities, Statistic
 
 FALSE_ALARM = 0.001 / 2  # for each of two looks, over all the quantities at once, by Bonferroni
-# A gap is suspect when it is unusual, and would make the answer wrong if the other route were right.
+# A suspect gap is unusual, and would make the answer wrong if the other route were right.
 SUSPECT_ERRORS, SUSPECT_TOLERANCES, SUSPECT_OWN_ERRORS = 2.0, 2.0, 4.0
 # Error bars from a handful of chains would excuse almost any gap at that level. So a gap that
 # matters counts from this many standard errors, whatever their degrees of freedom.

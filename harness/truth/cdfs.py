@@ -86,7 +86,7 @@ def at_true_quantiles(estimate: Estimate, quantities: Quantities, truth: Truth |
     claimed = values[is_cdf]
     wanted = true = np.full(len(claimed), np.nan)
     if points is not None and knots is not None and truth and truth.values is not None:
-        wanted = truth.values[is_cdf]
+        wanted = truth.values[is_cdf].clip(0, 1)
         true = cdf_at(knots, np.nan_to_num(points, nan=0.0)).ravel()
         # To say that nothing lies beyond all the mass is no estimate, unless the mass is in atoms.
         is_smooth = np.isclose(wanted.reshape(points.shape), CDF_LEVELS).all(axis=1, keepdims=True)

@@ -248,6 +248,17 @@ def _faint_density() -> Case:
     return replace(case_of(problem, f"a density near {TINY:g}", is_easy=True), role=Role.FAINT)
 
 
+@cache
+def discrete_latent() -> Case:
+    """It is kept out of the battery, since it waits for PyMC to compile."""
+    import pymc as pm
+
+    with pm.Model() as model:
+        source = pm.Categorical("source", [0.5, 0.3, 0.2])
+        pm.Normal("reading", pm.Normal("level", source - 1, 1), 1, observed=0.8)
+    return case_of(load_problem(model), "a discrete latent", is_easy=True)
+
+
 def _gaussian_network() -> Case:
     conditionals = {
         "effect": Conditional(0.5, {"second": -0.4, "first": 0.7}, 2.0),

@@ -17,7 +17,7 @@ from harness.problems.tasks import MARGINALS, Kind, Pair, described
 from harness.running.method import Guarantee, Method, Trait
 from harness.scoring.accuracy import has_error_bars
 from harness.truth.blinding import blinded, why_declined
-from harness.verification.battery import battery, faint
+from harness.verification.battery import battery, discrete_latent, faint
 from harness.verification.cases import Case, Role, case_of
 from harness.verification.inquiry import Evidence, Inquiry
 from harness.verification.invariants import CONVERGENCE, invariant_checks, largest_gap
@@ -82,6 +82,9 @@ def verify(
         method, pair, _ = candidate
         on_progress(f"{method} ({described(*pair)})")
         cases = battery(*pair, is_black_box=Trait.BLACK_BOX in method.traits)
+        declines_all = all(why_declined(method, case.problem) for case in cases)
+        if declines_all and pair == (Kind.DENSITY, MARGINALS):
+            cases = [*cases, discrete_latent()]
         if method.guarantee != Guarantee.CONSISTENT:
             cases = [case for case in cases if case.role is Role.PLAIN]
         cases = [*cases, *(case for own, case in extra if own == pair)]

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 import harness
-from harness.checking.second_opinion import Check
+from harness.checking.second_opinion import Check, with_second_opinion
 from harness.diagnostics.codes import Code
 from harness.errors import InputError
 from harness.methods.registry import make_method
 from harness.problems.load import load_problem
+from harness.running.budget import Budget
+from harness.running.driver import drive, trial_seed
+from tests.methods.discrete.samplers import exact as exact_answer
 from tests.methods.discrete.samplers import hidden_cause, method
 from tests.support import brute_force, checked_answer, random_problem
 
@@ -132,3 +135,15 @@ def test_a_study_checks_only_the_entries_that_ask(tmp_path):
 def test_a_misspelt_check_or_range_is_refused(tmp_path, entry, words):
     with pytest.raises(InputError, match=words):
         harness.run({"problems": ["asia"], "methods": ["gibbs"]} | entry, out=tmp_path)
+
+
+def test_a_gap_that_one_route_leaves_open_is_put_to_the_next():
+    """Mini-buckets of so few entries are too noisy here to tell 0 from 0.036."""
+    glass = {"size": 5, "coupling": 2.5, "field": 1, "seed": 1078}
+    problem = load_problem("spin-glass", parameters=glass)
+    sampler, budget = method("metropolis-hastings"), Budget(samples=20_000)
+    seed = trial_seed(1, problem, sampler, budget)
+    own = drive(sampler, problem, budget, seed)
+    assert own.reliable and np.abs(own.values - exact_answer(problem).values).max() > 0.03
+    checked = with_second_opinion(own, sampler, problem, budget, seed, Check.INEXACT)
+    assert (checked.checked_by, checked.reliable) == ("parallel-tempering", False)

@@ -35,7 +35,10 @@ def sizes_of(entry):
 
 SIZES = [(entry.name, size) for entry in catalog.entries() for size in sizes_of(entry)]
 PAIRS = [
-    (entry.name, *pair) for entry in catalog.entries() for pair in combinations(sizes_of(entry), 2)
+    (entry.name, *pair)
+    for entry in catalog.entries()
+    for pair in combinations(sizes_of(entry), 2)
+    if "causes" not in pair  # they add to a diagnosis network's size, and multiply nothing
 ]
 
 

@@ -174,6 +174,16 @@ def test_a_large_study_makes_a_page_under_15_megabytes(tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 15e6
 
 
+def test_a_page_shows_only_some_of_very_many_problems_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.report.page.MAX_SHOWN_PROBLEMS", 3)
+    rng = np.random.default_rng(0)
+    problems = [discrete(rng, str(index), ["method"], 4, (100,)) for index in range(7)]
+    write_page([scored(*problems)], tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text()
+    assert text.count('<details class="problem"') == 3
+    assert "7 problems" in text and "show 3 evenly spaced problems" in text
+
+
 def test_studies_with_no_truth_or_no_trials_stand_side_by_side(tmp_path):
     problem = discrete(np.random.default_rng(0), "p", ("a", "b"))
     studies = [scored(replace(problem, truth=None)), scored(replace(problem, rows=[], truth=None))]

@@ -16,9 +16,9 @@ def diagnosis(
     causes: Count = 100, findings: Count = 40, parents: Count = 8, seed: Whole = 0
 ) -> DiscreteModel:
     """A Bayesian network of rare causes, and findings that are each a noisy-OR of `parents`."""
+    check_size("the model", causes + findings * parents, "causes and arcs", MAX_GENERATED_STATES)
     if parents > causes:
         raise InputError(f"diagnosis, parameter parents={parents}: there are {causes} causes.")
-    check_size("the model", causes + findings * parents, "causes and arcs", MAX_GENERATED_STATES)
     rng = np.random.default_rng(seed)
     priors = np.exp(rng.uniform(*np.log(PRIORS), size=causes))
     leaks = np.exp(rng.uniform(*np.log(LEAKS), size=findings))

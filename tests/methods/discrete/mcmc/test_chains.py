@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.random import SeedSequence
 
+from harness.checking.second_opinion import Check
 from harness.diagnostics.codes import Code
 from harness.errors import InputError, NoAnswer
 from harness.kernels.search.constraints import find_states
@@ -124,7 +125,8 @@ def test_a_few_trapped_chains_are_doubted(name, model, evidence, budget):
     problem = load_problem(model, evidence=evidence)
     for chains, start, seed in product([1, 2, 3], ["importance", "random"], range(2)):
         sampler = method(name, chains=chains, start=start)
-        assert not checked_answer(sampler, problem, seed, **budget).reliable
+        check = Check.INEXACT if "samples" in budget and not seed else Check.ANY
+        assert not checked_answer(sampler, problem, seed, check, **budget).reliable
 
 
 @pytest.mark.parametrize(
