@@ -79,6 +79,17 @@ class WeightSums:
             return (Doubt(Code.HEAVY_WEIGHTS, text),)
         return ()
 
+    def group_doubts(self, name: str, needed: float, ess: float, advice: str) -> tuple[Doubt, ...]:
+        """For the weights of independent groups of draws, whose own ESS is given."""
+        if self.ess >= needed and ess >= MIN_ESS:
+            return ()
+        text = (
+            f"The {self.count:,} {name} disagree or are too few: their effective number is "
+            f"{self.ess:.0f} and the effective sample size {ess:,.0f}, where error bars need "
+            f"{needed:.0f} and {MIN_ESS}. {advice}"
+        )
+        return (Doubt(Code.LOW_ESS, text),)
+
 
 @dataclass(frozen=True, eq=False)
 class RatioSums:

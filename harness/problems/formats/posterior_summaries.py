@@ -1,5 +1,6 @@
 """Published summaries of a posterior: each variable's mean and deviation, and their errors."""
 
+import csv
 import json
 from collections.abc import Mapping
 from io import StringIO
@@ -30,7 +31,7 @@ def read_summaries(path: Path) -> dict[str, Summary]:
     text, summaries = read_text(path), {}
     try:
         rows = _csv_rows(text) if format_suffix(path) == ".csv" else json.loads(text)
-    except ValueError as error:
+    except (ValueError, csv.Error) as error:
         raise InputError(f"{path} cannot be read as summaries in CSV or JSON: {error}") from None
     if isinstance(rows, Mapping) and "mean" not in (inner := _as_mapping(rows.get("parameters"))):
         rows = inner or rows
@@ -55,5 +56,8 @@ def _as_mapping(given: Any) -> Mapping[str, Any]:
 def _csv_rows(text: str) -> Any:
     import pandas as pd
 
-    table = pd.read_csv(StringIO(text), index_col=0, dtype=str, keep_default_na=False)
-    return table.to_dict("index")
+    table = pd.read_csv(
+        StringIO(text), sep=None, engine="python", index_col=0, dtype=str, keep_default_na=False
+    )
+    table = table[table.any(axis=1)].rename(columns=lambda name: name.strip().casefold())
+    return table.rename(index=lambda name: str(name).strip()).to_dict("index")

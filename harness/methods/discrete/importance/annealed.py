@@ -13,10 +13,9 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field
 
-from harness.diagnostics.codes import Code
 from harness.diagnostics.marginals import uncertain_states, weighted_estimate
-from harness.diagnostics.weights import MIN_ESS, RatioSums, WeightSums
-from harness.estimate import Doubt, Estimate, Floats
+from harness.diagnostics.weights import RatioSums, WeightSums
+from harness.estimate import Estimate, Floats
 from harness.kernels.sampling.lane_step import Lanes, add_terms, make_lanes
 from harness.kernels.sampling.lane_tables import States
 from harness.kernels.sampling.lanes import substream
@@ -166,14 +165,9 @@ class _AnnealedRun(Run):
             raise nothing_drawn(self._problem, self._seed, message)
         means, draws, ratios = self._total
         ess = min(ratios.ess, draws.ess)
-        doubts: tuple[Doubt, ...] = ()
-        if means.ess < MIN_EFFECTIVE_POPULATIONS or ess < MIN_ESS:
-            text = (
-                f"The {means.count:,} annealed populations disagree or are too few: their "
-                f"effective number is {means.ess:.0f} and the effective sample size {ess:,.0f}, "
-                f"where error bars need {MIN_EFFECTIVE_POPULATIONS} and {MIN_ESS}. {ADVICE}"
-            )
-            ess, doubts = min(ess, means.ess), (Doubt(Code.LOW_ESS, text),)
+        doubts = means.group_doubts("annealed populations", MIN_EFFECTIVE_POPULATIONS, ess, ADVICE)
+        if doubts:
+            ess = min(ess, means.ess)
         is_uncertain = uncertain_states(self._problem.quantities, possible_in(self._view))
         ratios = ratios_of_problem(ratios, self._view)
         estimate = weighted_estimate(ratios, means, ess, 1 / draws.sums[0], is_uncertain, doubts)

@@ -15,10 +15,9 @@ from sys import maxsize
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.codes import Code
 from harness.diagnostics.marginals import uncertain_states, weighted_estimate
 from harness.diagnostics.weights import MIN_ESS, RatioSums, WeightSums
-from harness.estimate import Doubt, Estimate, Floats
+from harness.estimate import Estimate, Floats
 from harness.kernels.sampling.enumeration import enumerate_once, plan_enumeration
 from harness.kernels.sampling.lanes import substream
 from harness.methods.discrete.backbone import forbidden_pairs, with_backbone
@@ -162,14 +161,8 @@ class _EnumerationRun(Run):
         ess = min(ratios.ess, means.ess * self._width)
         # Of many passes, a dozen that hold all the weight are a sign of heavier ones to come.
         needed = np.clip(means.count / 3, MIN_EFFECTIVE_PASSES, MIN_ESS)
-        doubts: tuple[Doubt, ...] = ()
-        if means.ess < needed or ess < MIN_ESS:
-            text = (
-                f"The {means.count:,} passes disagree or are too few: their effective number is "
-                f"{means.ess:.0f} and the effective sample size {ess:,.0f}, where error bars need "
-                f"{needed:.0f} and {MIN_ESS}. {ADVICE}"
-            )
-            ess, doubts = min(ess, means.ess), (Doubt(Code.LOW_ESS, text),)
+        if doubts := means.group_doubts("passes", needed, ess, ADVICE):
+            ess = min(ess, means.ess)
         is_uncertain = uncertain_states(self._problem.quantities, possible_in(self._view))
         ratios = ratios_of_problem(ratios, self._view)
         estimate = weighted_estimate(ratios, means, ess, 1 / self.samples, is_uncertain, doubts)
