@@ -43,6 +43,7 @@ class Auto(Method[DiscreteProblem]):
 
 
 class _AutoRun(Portfolio):
+    _problem: DiscreteProblem
     good_pilot_error = 2e-3  # with up to eight rivals, their pilots would cost more than they gain
 
     def __init__(
