@@ -106,7 +106,9 @@ class _Inquiry:
         routes = routes_for(problem)
         approximate = methods_named(routes.approximate, problem)
         if check is Check.ANY:
-            yield from self._ask(methods_named(routes.exact, problem), EXACT)
+            for route, estimate, gap in self._ask(methods_named(routes.exact, problem), EXACT):
+                # No other route could tell more about a gap that this one excuses.
+                yield Opinion(route, estimate, gap._replace(is_suspect=bool(gap.contradiction)))
         else:
             approximate = (as_on_a_wide_model(route, problem) for route in approximate)
         first_looks = self._ask(filter(self._is_affordable, approximate), FIRST_LOOK)
