@@ -1,5 +1,5 @@
 # `auto` beside nutpie on PyMC models of 200 to 1,000 dimensions, on one thread. Needs the `peers` extra.
-# Compare `ess_per_second`, which counts the tuning.
+# Compare `ess_total` over `seconds`, which count the tuning.
 # Each problem asks for its slowest variables only, so that ArviZ sees whole chains. No truth is sought.
 name: speed-hierarchical
 seed: 1

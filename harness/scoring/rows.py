@@ -167,7 +167,7 @@ def _trial_record(trial: Trial, truth: Truth | None) -> dict[str, Any]:
         "ess": trial.ess,
         "r_hat": trial.r_hat,
         "trace_draws": trial.trace_draws,
-        "ess_per_second": _ess_per_second(trial, estimate),
+        "ess_total": _ess_total(trial, estimate),
         "warning": " ".join(estimate.doubts),
     }
     if truth and truth.log_evidence is not None and estimate.log_evidence is not None:
@@ -179,16 +179,16 @@ def _trial_record(trial: Trial, truth: Truth | None) -> dict[str, Any]:
     return record
 
 
-def _ess_per_second(trial: Trial, estimate: Estimate) -> float | None:
+def _ess_total(trial: Trial, estimate: Estimate) -> float | None:
     """A trace holds only some of the chains' draws, so its ESS is scaled up to them all."""
     details = estimate.details
     chains, burn_in = details.get("chains"), details.get("burn_in")
-    if not (trial.ess and trial.trace_draws and estimate.seconds):
+    if not (trial.ess and trial.trace_draws):
         return None
     # A ladder's samples count its hot rungs too.
     if not (isinstance(chains, int) and isinstance(burn_in, int)) or "temperatures" in details:
         return None
-    return trial.ess * (estimate.samples - chains * burn_in) / trial.trace_draws / estimate.seconds
+    return trial.ess * (estimate.samples - chains * burn_in) / trial.trace_draws
 
 
 def _over_trials(answers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -199,7 +199,7 @@ def _over_trials(answers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "reliable": float(np.mean(known("reliable"))),
         "warning": next(filter(None, known("warning")), ""),
     }
-    of_traces = "ess", "ess_per_second", "r_hat", "trace_draws"
+    of_traces = "ess", "ess_total", "r_hat", "trace_draws"
     for column in ("samples", "seconds", *of_traces, *REPORTED_LOGS):
         if values := known(column):
             columns[column] = median(values)

@@ -20,14 +20,14 @@ SUMMARY_COLUMNS = [
     "verdict", "rank", "optimum_reached", "disagreement",
     "log_evidence", "map_log_value", "lower_bound", "upper_bound", "warning",
     "relative_error", "replicates_needed", "verdict_note", "truth_route",
-    "ess_per_second",
+    "ess_total",
 ]  # fmt: skip
 TRIAL_COLUMNS = [
     *KEY, "replicate", "status", "reason", "reliable", "exact", "answered_by", "samples", "seconds",
     "rmse", "hellinger", "max_error", "log_evidence_error", "map_gap",
     "ess", "r_hat", "trace_draws", "coverage", "log_evidence", "log_evidence_standard_error",
     "map_log_value", "lower_bound", "upper_bound", "warning", "processor",
-    "checked_by", "checked_error", "accuracy", "ess_per_second",
+    "checked_by", "checked_error", "accuracy", "ess_total",
 ]  # fmt: skip
 MOMENT_COLUMNS = ["truth", "mean", "bias", "variance", "mse"]
 QUANTITY_COLUMNS = [*KEY, "variable", "state", *MOMENT_COLUMNS]

@@ -162,7 +162,7 @@ def dying(model, evidence, samples, rng):
     assert results.quantities.query("variable == 'Rain' and state == 'false'")["mean"].item() == 1
 
 
-def test_a_chains_ess_a_second_counts_all_its_draws_after_burn_in(tmp_path):
+def test_a_chains_total_ess_counts_all_its_draws_after_burn_in(tmp_path):
     """With no coupling each sweep is an independent draw, and only 8 of the chains are traced."""
     config = {
         "replicates": 1,
@@ -171,4 +171,4 @@ def test_a_chains_ess_a_second_counts_all_its_draws_after_burn_in(tmp_path):
         "methods": [{"method": "gibbs", "chains": 32, "burn_in": 500}],
     }
     (row,) = harness.run(config, out=tmp_path, jobs=1).summary.itertuples()
-    assert row.ess_per_second * row.seconds == pytest.approx(32 * 500, rel=0.2)
+    assert row.ess_total == pytest.approx(32 * 500, rel=0.2)
