@@ -78,6 +78,14 @@ class Series:
     y: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """One of the best few assignments."""
+
+    assignment: Integers  # as an estimate's
+    log_value: float
+
+
 class Doubt(str):
     """A diagnostic that failed: a sentence that says what to try, and a code to group it by."""
 
@@ -102,8 +110,9 @@ class Estimate:
     cdf_points: Floats | None = None  # (V, levels) where it took each CDF: near those quantiles
     log_evidence: float | None = None
     log_evidence_standard_error: float | None = None
-    assignment: Integers | None = None  # a state for each of Quantities.variables
+    assignment: Integers | None = None  # a state for each variable, or -1 if it is summed out
     map_log_value: float | None = None
+    explanations: tuple[Explanation, ...] = ()  # best first, when more than one was asked for
     lower_bound: float | None = None  # proven, on map_log_value or log_evidence as the task is
     upper_bound: float | None = None
     exact: bool = False
@@ -141,4 +150,5 @@ class Truth:
     route: str = ""  # the method whose own code gave it, if nothing else confirmed it
     assignment: Integers | None = None
     map_log_value: float | None = None
+    explanations: tuple[Explanation, ...] = ()
     densities: Mapping[str, Series] = field(default_factory=dict)  # of a few variables, to plot

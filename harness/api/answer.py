@@ -9,12 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness.api.answer_text import Entry, answer_text, assignment_table, quantity_table
+from harness.api.answer_text import (
+    Entry,
+    answer_text,
+    assignment_table,
+    explanation_table,
+    quantity_table,
+)
 from harness.errors import HarnessError
-from harness.estimate import Estimate, Floats, Statistic
+from harness.estimate import Estimate, Floats, Integers, Statistic
 from harness.problems.arrays import ByName
 from harness.problems.problem import Problem
-from harness.problems.tasks import Kind
+from harness.problems.tasks import MAP, Kind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,14 +63,15 @@ class Answer:
     @property
     def map_note(self) -> str | None:
         """Say what `map` is when it holds only some variables: it is easily taken for their own."""
-        if self.problem.quantities.asked.all() or self.map is None:
+        if self.problem.task != MAP or self.problem.quantities.asked.all() or self.map is None:
             return None
         count = len(self.problem.quantities.variables)
         whole = "joint optimum" if self.exact else "best joint assignment found"
         return (
             f"This is not marginal MAP. It is part of the {whole}, over all {count:,} unobserved "
             "variables: the others are maximised, not summed out. "
-            "The log value is that of the whole assignment."
+            "The log value is that of the whole assignment. To sum them out, ask for the task "
+            "marginal-map."
         )
 
     @property
@@ -106,11 +113,25 @@ class Answer:
         """The asked variables' part of the most probable joint assignment, or of the mode."""
         if (assignment := self.estimate.assignment) is None:
             return self._by_variable(self.estimate.values, Statistic.MODE)
+        return self._named(assignment)
+
+    @property
+    def explanations(self) -> list[dict[str, Any]] | None:
+        """The best assignments of a network, best first: as many as `top` asked for, or exist."""
+        found = [(each.assignment, each.log_value) for each in self.estimate.explanations]
+        if not found and self.estimate.assignment is not None:
+            found = [(self.estimate.assignment, self.estimate.map_log_value or 0.0)]
+        return [
+            {"map": self._named(assignment), "map_log_value": _finite(log_value)}
+            for assignment, log_value in found
+        ] or None
+
+    def _named(self, assignment: Integers) -> dict[str, str]:
         quantities = self.problem.quantities
-        places = np.searchsorted(quantities.variable, np.arange(len(assignment))) + assignment
+        firsts = np.searchsorted(quantities.variable, np.arange(len(assignment)))
         return {
             quantities.variables[quantities.variable[place]]: quantities.state[place]
-            for place in places[quantities.asked[places]].tolist()
+            for place in (firsts + assignment)[quantities.asked[firsts]].tolist()
         }
 
     @cached_property
@@ -169,6 +190,7 @@ class Answer:
             "log_evidence_standard_error": self.log_evidence_standard_error,
             "map": self.map,
             "map_log_value": self.map_log_value,
+            **({"explanations": found} if (found := self.explanations) else {}),
             "lower_bound": self.lower_bound,
             "upper_bound": self.upper_bound,
             "samples": self.samples,
@@ -179,7 +201,9 @@ class Answer:
         return {key: dict(of) if isinstance(of, ByName) else of for key, of in fields.items()}
 
     def __repr__(self) -> str:
-        if self.estimate.assignment is not None:
+        if len(self.estimate.explanations) > 1:
+            table = explanation_table(self.explanations or [])
+        elif self.estimate.assignment is not None:
             table = assignment_table(self.map or {})
         else:
             is_network = self.problem.kind is Kind.NETWORK

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite, isnan
 from textwrap import wrap
+from typing import Any
 
 from harness.diagnostics.codes import Code
 from harness.estimate import Estimate
@@ -42,6 +43,20 @@ def answer_text(title: str, estimate: Estimate, table: Table, note: str | None) 
 
 def assignment_table(states: Mapping[str, str]) -> Table:
     return [["variable", "state"], *map(list, states.items())] if states else []
+
+
+def explanation_table(explanations: Sequence[Mapping[str, Any]]) -> Table:
+    """List the best assignment whole, and each of the others by where it differs from that."""
+    best = explanations[0]["map"]
+    rows = [["rank", "log value", "variable", "state"]]
+    for rank, each in enumerate(explanations, 1):
+        shown = [pair for pair in each["map"].items() if rank == 1 or best[pair[0]] != pair[1]]
+        heading = [str(rank), f"{each['map_log_value']:.9g}"]
+        if rank > 1:
+            rows.append([*heading, "as in 1, but for:" if shown else "as in 1", ""])
+            heading = ["", ""]
+        rows += [[*(["", ""] if place else heading), *pair] for place, pair in enumerate(shown)]
+    return rows
 
 
 def quantity_table(entries: Iterable[Entry], titles: Sequence[str], is_exact: bool) -> Table:

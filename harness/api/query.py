@@ -43,6 +43,7 @@ def query(
     seconds: float | None = None,
     task: str = "marginals",
     variables: Iterable[object] | None = None,
+    top: int | None = None,
     seed: int = 0,
     threads: int = 1,
     evidence_file: str | PathLike[str] | None = None,
@@ -69,6 +70,7 @@ def query(
         variables=variables,
         expectations=expectations,
         parameters=parameters,
+        top=top,
     )
     chosen = method_for(problem, method, {**(options or {}), **more_options})
     return answer_with(chosen, problem, effort | {"check": check}, Progress(shown=False))

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from harness.errors import InputError
 
+NAMING = "A name, FILE.py:NAME or package.module:NAME."
+
 
 def option(*flags: str, takes: str, help: str) -> Any:
     return Option(*flags, metavar=takes, help=help, show_default=False)
@@ -22,7 +24,13 @@ Evidence = Annotated[
 EvidenceFile = Annotated[
     str | None, option("--evidence-file", takes="F", help="UAI .evid, or a JSON or YAML mapping.")
 ]
-Task = Annotated[str, option("--task", takes="T", help="marginals (the default), or map.")]
+Task = Annotated[
+    str,
+    option(
+        "--task", takes="T", help="marginals (the default), joint, map, marginal-map or smoothing."
+    ),
+]
+Top = Annotated[str | None, option("--top", takes="K", help="Give the K best explanations.")]
 Samples = Annotated[str | None, option("--samples", takes="N", help="The budget, such as 1e6.")]
 Seconds = Annotated[str | None, option("--seconds", takes="S", help="The budget in time instead.")]
 Variables = Annotated[

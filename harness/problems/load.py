@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from harness.errors import InputError, did_you_mean
 from harness.problems import catalog
 from harness.problems.discrete.model import DiscreteModel
@@ -20,8 +22,9 @@ from harness.problems.discrete.virtual_evidence import plain_evidence
 from harness.problems.formats.evidence import file_beside, read_evidence
 from harness.problems.formats.models import read_model
 from harness.problems.formats.text import format_suffix, read_text, typed_path
+from harness.problems.numbers import Count
 from harness.problems.problem import Problem
-from harness.problems.tasks import LEARNING, TASKS, Kind, Task, task_named
+from harness.problems.tasks import LEARNING, TASKS, Kind, Task, described, task_named
 from harness.problems.user_code.objects import UserObject
 from harness.problems.user_code.recipe import is_reference
 
@@ -41,6 +44,7 @@ def load_problem(
     variables: Iterable[object] | None = None,
     expectations: Any = None,
     parameters: Mapping[str, Any] | None = None,
+    top: object = None,
     folder: Path = Path(),
 ) -> Problem:
     """`model` is a catalog name, a path, FILE.py:NAME or an object. Paths start from `folder`.
@@ -56,6 +60,11 @@ def load_problem(
     if asked not in tasks:
         listed = " or ".join(map(str, tasks))
         raise InputError(f"{loaded.name} cannot take the task {asked}. Ask it for {listed}.")
+    if top is not None and not (kind is Kind.NETWORK and asked.is_optimum):
+        raise InputError(
+            "`top` asks for the best explanations of a network, so it needs a discrete model and "
+            f"the task map or marginal-map. This is {described(kind, asked)}."
+        )
     if kind is not Kind.NETWORK and random_evidence:
         raise InputError(f"random_evidence needs a discrete model, and {loaded.name} is not one.")
     if kind is Kind.NETWORK and expectations:
@@ -85,7 +94,14 @@ def load_problem(
             raise InputError("give evidence or random_evidence: together they may be impossible.")
         spared = [loaded.names.find(variable) for variable in variables]
         seen = draw_evidence(loaded, random_evidence, seed, spared)
-    return pose(loaded, seen, task=asked, variables=variables, name=name)
+    return pose(loaded, seen, task=asked, variables=variables, name=name, top=_as_top(top))
+
+
+def _as_top(given: object) -> int:
+    try:
+        return 1 if given is None else TypeAdapter(Count).validate_python(given)
+    except ValidationError:
+        raise InputError(f"`top` must be a whole number from 1 up, not {given!r}.") from None
 
 
 def as_evidence(given: Any) -> dict[Any, Any] | None:

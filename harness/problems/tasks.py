@@ -24,6 +24,7 @@ class Task(ABC):
     kinds: ClassVar[tuple[Kind, ...]]  # of which it can be asked
     is_expectation: ClassVar[bool] = False  # its quantities are means, which draws estimate
     is_optimum: ClassVar[bool] = False  # an answer is judged by the log value that it reaches
+    needs_variables: ClassVar[bool] = False  # it has no meaning until some are named
 
     @abstractmethod
     def quantities(self, problem: Any) -> Quantities: ...
@@ -63,6 +64,41 @@ class Map(Task):
         )
 
 
+class MarginalMap(Task):
+    """The most probable assignment of the asked variables, with all the others summed out."""
+
+    name = "marginal-map"
+    kinds = (Kind.NETWORK,)
+    is_optimum = True
+    needs_variables = True
+
+    def quantities(self, problem: Any) -> Quantities:
+        return problem.marginals
+
+
+class Joint(Task):
+    """The law of the asked variables together, given the evidence."""
+
+    name = "joint"
+    kinds = (Kind.NETWORK,)
+    is_expectation = True
+    needs_variables = True
+
+    def quantities(self, problem: Any) -> Quantities:
+        return problem.marginals
+
+
+class Smoothing(Task):
+    """The law of the state at each step, given all the observations, later ones too."""
+
+    name = "smoothing"
+    kinds = (Kind.TIME_SERIES,)
+    is_expectation = True
+
+    def quantities(self, problem: Any) -> Quantities:
+        return problem.marginals
+
+
 class Learning(Task):
     """The parameters of a Markov network of known structure."""
 
@@ -76,7 +112,8 @@ class Learning(Task):
 type Pair = tuple[Kind, Task]
 
 MARGINALS, MAP, LEARNING = Marginals(), Map(), Learning()
-TASKS = {task.name: task for task in (MARGINALS, MAP, LEARNING)}
+JOINT, MARGINAL_MAP, SMOOTHING = Joint(), MarginalMap(), Smoothing()
+TASKS = {task.name: task for task in (MARGINALS, JOINT, MAP, MARGINAL_MAP, SMOOTHING, LEARNING)}
 PAIRS = [(kind, task) for kind in Kind for task in TASKS.values() if kind in task.kinds]
 
 

@@ -7,16 +7,16 @@ import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from enum import Enum, StrEnum
+from enum import Enum
 from io import BytesIO
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from harness.estimate import Doubt, Estimate, Floats, Quantities, Series, Trace, Truth
+from harness.estimate import Doubt, Estimate, Explanation, Floats, Quantities, Series, Trace, Truth
 from harness.problems.problem import Outline
-from harness.problems.tasks import LEARNING, MAP, MARGINALS, Kind
+from harness.problems.tasks import TASKS, Kind
 from harness.problems.user_code.objects import FileHashes
 from harness.running.budget import Budget
 from harness.running.method import Guarantee
@@ -50,33 +50,23 @@ class KnownTruth:
 UNREADABLE = (zlib.error, ValueError, KeyError, TypeError, MemoryError)  # from a damaged record
 
 
-class _Job(StrEnum):
-    """Format 1 writes an outline's kind and task as one word."""
-
-    MARGINALS = "marginals"
-    MAP = "map"
-    CONTINUOUS = "continuous"
-    MODE = "mode"
-    SEQUENTIAL = "sequential"
-    LEARNING = "learning"
-
-
+# The first release wrote an outline's kind and task as one word, its "job".
 _JOBS = {
-    _Job.MARGINALS: (Kind.NETWORK, MARGINALS),
-    _Job.MAP: (Kind.NETWORK, MAP),
-    _Job.CONTINUOUS: (Kind.DENSITY, MARGINALS),
-    _Job.MODE: (Kind.DENSITY, MAP),
-    _Job.SEQUENTIAL: (Kind.TIME_SERIES, MARGINALS),
-    _Job.LEARNING: (Kind.DATA, LEARNING),
+    "marginals": (Kind.NETWORK, "marginals"),
+    "map": (Kind.NETWORK, "map"),
+    "continuous": (Kind.DENSITY, "marginals"),
+    "mode": (Kind.DENSITY, "map"),
+    "sequential": (Kind.TIME_SERIES, "marginals"),
+    "learning": (Kind.DATA, "learning"),
 }
-_JOB_OF = {pair: job for job, pair in _JOBS.items()}
 # These tags and the types' field names are format 1. A new field needs a default.
 _TYPES: dict[str, Any] = {
     "budget": Budget,
     "contents": Contents,
     "estimate": Estimate,
+    "explanation": Explanation,
     "guarantee": Guarantee,
-    "job": _Job,
+    "kind": Kind,
     "known": KnownTruth,
     "outline": Outline,
     "problem": StoredProblem,
@@ -101,7 +91,7 @@ def unpacked(content: bytes) -> Any:
 
 def _stored(tag: str, items: dict[str, Any]) -> dict[str, Any]:
     if tag == "outline":
-        items["job"] = _JOB_OF[items.pop("kind"), items.pop("task")]
+        items["task"] = items["task"].name
     if tag == "estimate":
         items["doubt_codes"] = [doubt.code for doubt in items["doubts"]]
     return items
@@ -109,7 +99,8 @@ def _stored(tag: str, items: dict[str, Any]) -> dict[str, Any]:
 
 def _restored(tag: str, items: dict[str, Any]) -> dict[str, Any]:
     if tag == "outline":
-        items["kind"], items["task"] = _JOBS[items["job"]]
+        kind, task = items.get("job") or (items["kind"], items["task"])
+        items["kind"], items["task"] = kind, TASKS[task]
     if tag == "estimate":
         pairs = zip_longest(items.get("doubt_codes", ()), items["doubts"], fillvalue="")
         items["doubts"] = tuple(Doubt(code, text) for code, text in pairs)
@@ -153,6 +144,8 @@ def decode(content: bytes) -> Any:
         if tag == "array":
             arrays.seek(inner)
             return np.lib.format.read_array(arrays, allow_pickle=False)
+        if tag == "job":
+            return _JOBS[inner]
         if tag == "tuple":
             return tuple(rebuilt(inner))
         if not isinstance(inner, dict):

@@ -14,7 +14,7 @@ from harness.problems.digest import digest_of
 from harness.problems.discrete.factors import Factors, log_of, owners_of, pack_factors, starts_of
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.problem import Outline, Problem
-from harness.problems.tasks import MARGINALS, Kind, Task
+from harness.problems.tasks import MAP, MARGINALS, Kind, Task
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +36,7 @@ class DiscreteProblem(Problem):
     graph: Factors  # the evidence sliced out, the likelihoods added, and no empty scope
     log_constant: float  # ln of the factors that the evidence fixes wholly
     child: Integers  # (F,) the graph's variable whose conditional table a factor is, or -1
+    top: int = 1  # how many of the best assignments are asked for
 
     @property
     def is_directed(self) -> bool:
@@ -81,7 +82,9 @@ class DiscreteProblem(Problem):
     def digest(self) -> str:
         soft = sorted((variable, row.tolist()) for variable, row in self.likelihoods.items())
         hard = sorted(self.evidence.items())
-        return digest_of(self.model.digest, hard, soft, self.task.name, self.wanted)
+        # Left out when 1, since stored trials and their seeds go by this.
+        top = [self.top] if self.top > 1 else []
+        return digest_of(self.model.digest, hard, soft, self.task.name, self.wanted, *top)
 
     def named_evidence(self) -> dict[str, str]:
         variables, states = self.model.variables, self.model.states
@@ -132,12 +135,18 @@ def pose(
     task: Task = MARGINALS,
     variables: Iterable[object] | None = None,
     name: str | None = None,
+    top: int = 1,
 ) -> DiscreteProblem:
     """Check the names and apply the evidence: a state, or a likelihood for each state."""
-    if task.is_optimum and (reason := model.lacks_tables(f"the task {task}")):
+    if task == MAP and (reason := model.lacks_tables(f"the task {task}")):
         raise InputError(f"{reason}. Ask for marginals instead.")
     hard, soft = _numbered_evidence(model, evidence or {})
     wanted = tuple(sorted({model.names.find(variable) for variable in variables or ()})) or None
+    if task.needs_variables and not wanted:
+        raise InputError(
+            f"the task {task} needs its variables. Name each with --variable, or list them in "
+            "`variables`."
+        )
     for variable in hard.keys() & set(wanted or ()):
         raise InputError(
             f"variable {model.variables[variable]!r} is observed, so there is nothing to estimate."
@@ -163,6 +172,7 @@ def pose(
         graph=factors.subset(~is_constant),
         log_constant=float(factors.log_table[factors.first_entry[:-1][is_constant]].sum()),
         child=child[~is_constant],
+        top=top,
     )
     if np.isneginf(factors.log_maxima()).any():
         raise problem.impossible()
