@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from harness.errors import InputError
-from harness.estimate import Floats
+from harness.estimate import Floats, Integers
 from harness.problems.discrete.model import DiscreteModel
 
 POOLS = ("leaves", "variables")
@@ -51,7 +51,7 @@ def draw_evidence(
             for sign in counts
             for variable in ends[sign][: counts[sign]]
         }
-    states = _forward_sample(model, uniform)
+    states = forward_samples(model, uniform[:, None])[:, 0]
     return {model.variables[v]: model.states[v][states[v]] for v in candidates[:count].tolist()}
 
 
@@ -71,14 +71,14 @@ def _count(amount: object, available: int, pool: str) -> int:
     )
 
 
-def _forward_sample(model: DiscreteModel, uniform: Floats) -> list[int]:
+def forward_samples(model: DiscreteModel, uniforms: Floats) -> Integers:
+    """Turn uniforms (V, n) into draws (V, n) of a Bayesian network, parents before children."""
     assert model.order is not None
-    factors, states = model.factors, [0] * len(uniform)
-    scope, first_arc = factors.scope.tolist(), factors.first_arc.tolist()
-    strides, table = factors.strides().tolist(), np.exp(factors.log_table)
+    factors, states = model.factors, np.zeros(uniforms.shape, np.int64)
+    strides, table = factors.strides(), np.exp(factors.log_table)
     for child in model.order.tolist():
-        parent_arcs = range(first_arc[child], first_arc[child + 1] - 1)
-        row = factors.first_entry[child] + sum(states[scope[a]] * strides[a] for a in parent_arcs)
-        running = table[row : row + factors.cardinality[child]].cumsum()
-        states[child] = int(running.searchsorted(uniform[child] * running[-1], "right"))
+        arcs = slice(factors.first_arc[child], factors.first_arc[child + 1] - 1)
+        rows = factors.first_entry[child] + strides[arcs] @ states[factors.scope[arcs]]
+        running = table[rows + np.arange(factors.cardinality[child])[:, None]].cumsum(axis=0)
+        states[child] = (running <= uniforms[child] * running[-1]).sum(axis=0)
     return states

@@ -1,0 +1,47 @@
+"""Cases simulated from a model. Each comes with one exact posterior draw, at any size."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count as count_from
+
+from harness.errors import InputError
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.problem import Problem
+from harness.truth.simulation import networks
+from harness.truth.simulation.case import SimulatedCase, Simulator
+
+__all__ = ["SimulatedCase", "Simulator", "simulated_cases", "simulator", "why_not_simulated"]
+
+
+def why_not_simulated(problem: Problem) -> str | None:
+    """Return a clause that can follow "No cases can be simulated from it, as", or None."""
+    if isinstance(problem, DiscreteProblem):
+        return networks.why_not_simulated(problem)
+    return "it is no Bayesian network"
+
+
+def simulator(
+    problem: Problem,
+    seed: int = 0,
+    *,
+    observe: Iterable[object] | None = None,
+    leaves: float | None = None,
+) -> Simulator:
+    """Its cases observe what the problem does. In a network they may instead observe the
+    variables named in `observe`, or a share of the leaves, which the seed picks once for all."""
+    if reason := why_not_simulated(problem):
+        raise InputError(f"no cases can be simulated from {problem.name}, as {reason}.")
+    assert isinstance(problem, DiscreteProblem)
+    return networks.NetworkSimulator(problem, seed, observe, leaves)
+
+
+def simulated_cases(
+    problem: Problem,
+    seed: int = 0,
+    count: int | None = None,
+    *,
+    observe: Iterable[object] | None = None,
+    leaves: float | None = None,
+) -> Iterator[SimulatedCase]:
+    """Yield the first `count` cases of `simulator`, or go on for ever."""
+    source = simulator(problem, seed, observe=observe, leaves=leaves)
+    return map(source.case, count_from() if count is None else range(count))
