@@ -1,31 +1,32 @@
 """Rows of data, from a CSV file or a DataFrame. Every cell is text, and none may be missing."""
 
-import csv
-import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
 from harness.errors import InputError
-from harness.problems.formats.text import read_text, shown
+from harness.problems.formats.tables import (
+    MISSING_MARK,
+    counted,
+    listed,
+    misfit,
+    number_or_text,
+    read_sheet,
+)
+from harness.problems.formats.text import shown
 from harness.problems.learning.problem import Columns
 from harness.problems.limits import MAX_DATA_CELLS, MAX_DATA_ROWS
 from harness.problems.names import Names
 
-DELIMITERS = ",;\t|"
-MAX_TITLE_ROWS = 100
 MAX_FOUND_STATES = 1000
 MAX_SPARSE_STATES = 100  # with more, a column needs two rows a value
 MAX_NUMERIC_STATES = 20  # with more, a column of numbers looks measured
 MIN_ROWS_TO_JUDGE = 20
-# With a spreadsheet's errors, such as #N/A and #DIV/0!.
-MISSING_MARK = re.compile(r"#?n/a|na|<na>|nan|null|\?|#[a-z/0]+[!?]", re.IGNORECASE)
 BINNING = "Each value is a state, so bin measurements into a few ranges, and leave out identifiers."
 
 type States = Sequence[Sequence[str]]
@@ -39,21 +40,13 @@ class Table(NamedTuple):
 
 
 def read_data(path: Path, variables: Sequence[str], states: States | None) -> Table:
-    """The header is the first row that names all the variables, which settles the delimiter too.
-
-    With no `states`, each variable has those that occur, in sorted order.
-    """
-    text = read_text(path)
-    delimiter, skipped = _find_header(path, text, variables)
-    rows = _csv_rows(path, text, delimiter)
-    above = [row for row in islice(rows, skipped) if any(map(str.strip, row[1]))]
-    table = _coded(str(path), next(rows), rows, variables, states)
+    """With no `states`, each variable has those that occur, in sorted order."""
+    sheet = read_sheet(path, variables)
+    rows = ((sheet.where(row), row.cells) for row in sheet.rows)
+    header = sheet.where(sheet.header), sheet.header.cells
+    table = _coded(sheet.origin, header, rows, variables, states)
     known = {state for names in table.states for state in names}
-    for where, cells in above:
-        if sum(cell.strip() in known for cell in cells) >= max(len(variables), 2):
-            raise InputError(f"{where}: this looks like data, but stands above the header.")
-    if above:
-        table.notes.append(f"{path}: skipped {_count(len(above), 'row')} above the header.")
+    table.notes.extend(sheet.title_notes(known, max(len(variables), 2)))
     return table
 
 
@@ -68,42 +61,6 @@ def frame_data(frame: Any, variables: Sequence[str], states: States | None) -> T
     labelled = frame.itertuples(name=None)
     rows = ((f"{origin}, row {label}", list(map(str, cells))) for label, *cells in labelled)
     return _coded(origin, (origin, header), rows, variables, states)
-
-
-def _csv_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    # A StringIO would copy the text, at four bytes a character.
-    lines = map(re.Match.group, re.finditer(r"[^\n]*\n|[^\n]+", text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line, is_unbalanced = 1, text.count('"') % 2
-    try:
-        for cells in reader:
-            if reader.line_num > line and is_unbalanced:
-                raise csv.Error("a quotation mark is never closed")
-            yield f"{path}, row {line}", cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, row {line}: {error}.") from None
-
-
-def _find_header(path: Path, text: str, variables: Sequence[str]) -> tuple[str, int]:
-    """Return the delimiter and the row that match the most variables."""
-    wanted, best = set(map(_folded, variables)), (-1, "", 0)
-    for delimiter in DELIMITERS:
-        for number, (_, cells) in enumerate(
-            islice(_csv_rows(path, text, delimiter), MAX_TITLE_ROWS)
-        ):
-            matched = len(wanted.intersection(map(_folded, cells)))
-            if matched == len(wanted):
-                return delimiter, number
-            if matched > best[0] and any(cells):
-                best = matched, delimiter, number
-    if best[0] < 0:
-        raise InputError(f"{path}: the file is empty.")
-    return best[1:]
-
-
-def _folded(name: str) -> str:
-    return normalize("NFKC", name).strip().casefold()
 
 
 def _places(where: str, header: list[str], variables: Sequence[str]) -> list[int]:
@@ -154,10 +111,8 @@ def _coded(
         if not any(map(str.strip, cells)):
             empty += 1
             continue
-        if len(cells) < width or any(map(str.strip, cells[len(header[1]) :])):
-            raise InputError(f"{where} has {_count(len(cells), 'cell')}, and the header {width}.")
-        if cells == header[1] and not all(name.strip().isdigit() for name in cells):
-            raise InputError(f"{where}: the header is repeated. Remove this row.")
+        if fault := misfit(cells, header[1], width):
+            raise InputError(f"{where} {fault}")
         try:
             numbers.extend(map(getitem, coders, map(cells.__getitem__, places)))
         except InputError as error:
@@ -169,11 +124,10 @@ def _coded(
     if not numbers:
         raise InputError(f"{origin} has a header, but no rows.")
     columns = np.frombuffer(numbers, np.uint16).reshape(-1, len(variables)).T.copy()
-    notes = [f"{origin}: skipped {_count(empty, 'empty row')}."] if empty else []
+    notes = [f"{origin}: skipped {counted(empty, 'empty row')}."] if empty else []
     used = set(places)
     if unused := [name for at, name in enumerate(header[1]) if at not in used and name.strip()]:
-        listed = ", ".join(map(shown, unused[:10])) + (", ..." if len(unused) > 10 else "")
-        notes.append(f"{origin}: left out the columns that the structure lacks: {listed}.")
+        notes.append(f"{origin}: left out the columns that the structure lacks: {listed(unused)}.")
     if states is None:
         _refuse_measurements(origin, coders, columns.shape[1])
         _refuse_captions(columns, ends)
@@ -207,32 +161,20 @@ def _refuse_captions(columns: Columns, ends: list[str]) -> None:
 
 def _sort_states(coder: _Coder, column: Columns) -> list[str]:
     """Renumber the column, so that the order of the rows changes nothing."""
-    states = sorted(coder.found, key=lambda state: (_number_or_text(state), state))
+    states = sorted(coder.found, key=lambda state: (number_or_text(state), state))
     column[:] = np.argsort([coder.found[state] for state in states])[column]
     return states
 
 
-def _number_or_text(state: str) -> tuple[bool, float, str]:
-    """Spellings that look alike, or stand for one number, have one key."""
-    seen = "".join(filter(str.isprintable, " ".join(_folded(state).split())))
-    if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", seen):
-        return False, float(seen), ""
-    return True, 0.0, seen
-
-
 def _odd_states(variables: Sequence[str], states: States) -> Iterator[str]:
     for variable, names in zip(variables, states, strict=True):
-        words = [state for state in names if _number_or_text(state)[0]]
+        words = [state for state in names if number_or_text(state)[0]]
         if (numbers := len(names) - len(words)) > MAX_NUMERIC_STATES:
             yield f"{variable!r} holds {numbers:,} different numbers. {BINNING}"
         if numbers > len(words) == 1 and not MISSING_MARK.fullmatch(words[0]):
             yield f"{words[0]!r} is taken as a state of {variable!r}, whose others are numbers."
         for before, state in zip([None, *names], names, strict=False):
-            if before and _number_or_text(before) == _number_or_text(state):
+            if before and number_or_text(before) == number_or_text(state):
                 yield f"{variable!r} has both {before!r} and {state!r}, taken as different states."
             if MISSING_MARK.fullmatch(state):
                 yield f"{state!r} is taken as a state of {variable!r}, not as a missing value."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -46,7 +46,7 @@ def test_files_as_people_save_them(tmp_path, text, note, states):
         ("a,b,a\nNA,1,NA\n", "two columns are named 'a'"),
         (CLEAN + "NA\n", "row 5 has 1 cell, and the header 2"),
         (CLEAN + "NA,1,1\n", "row 5 has 3 cells"),
-        (CLEAN + CLEAN, "row 5: the header is repeated"),
+        (CLEAN + CLEAN, "row 5 repeats the header"),
         ("NA,1\n" + CLEAN, "row 1: this looks like data"),
         ('a,b,c\nNA,1,"x\nNA,1,y\n', "row 2: a quotation mark is never closed"),
         ("a,b\n", "no rows"),
