@@ -5,9 +5,8 @@ from math import isnan
 
 import numpy as np
 
-from harness.report.columns import by_rank
 from harness.report.text import duration, figure, listed, percent
-from harness.scoring.ranking import MAX_TIED_ERROR, error_column, largest_budgets
+from harness.scoring.ranking import MAX_TIED_ERROR, best_first, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
 
 NOISE_DEVIATIONS = 2.0
@@ -22,7 +21,7 @@ class Advice:
 def advise(problem: ScoredProblem) -> Advice:
     """Recommend only a method that always answered and was not shown to be wrong."""
     name, error = problem.outline.name, error_column(problem)
-    ranked = by_rank(row for row in problem.rows if "rank" in row.summary)
+    ranked = best_first(problem, (row for row in problem.rows if "rank" in row.summary))
     if not ranked:
         return Advice(None, _without_ranks(problem))
     refuted = {

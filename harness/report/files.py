@@ -1,7 +1,10 @@
 """The CSV files, which are safe to open in a spreadsheet."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
@@ -18,16 +21,22 @@ def as_text(cell: str) -> str:
 
 
 def write_tables(scores: Scores, folder: Path) -> None:
-    tables = {"summary": scores.summary, "trials": scores.trials, "quantities": scores.quantities}
-    for name, table in tables.items():
-        write_whole(folder / f"{name}.csv", _csv(table))
+    for name in ("summary", "trials", "quantities", "ranking"):
+        write_whole(folder / f"{name}.csv", _csv(getattr(scores, name)))
 
 
 def write_whole(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
     """Replace the file in one step, so that an interruption leaves the old one."""
     draft = path.with_name(f".{path.name}.part")
     try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            yield file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

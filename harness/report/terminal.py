@@ -10,11 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.problems.tasks import Kind
-from harness.report.columns import by_rank, cell, filled, outcome
+from harness.report.columns import cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.findings import findings
 from harness.report.text import printable
-from harness.scoring.ranking import error_column, largest_budgets
+from harness.scoring.ranking import best_first, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem
 from harness.scoring.tables import Scores
 
@@ -44,7 +44,7 @@ def summary_table(scores: Scores) -> RenderableType:
 
 def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
     outline = problem.outline
-    rows = by_rank(largest_budgets(problem.rows))
+    rows = best_first(problem, largest_budgets(problem.rows))
     truth = f"truth: {problem.truth.origin}" if problem.truth else "no truth"
     heading = Text.assemble(
         (printable(outline.name), "bold"), printable(f": {outline.description}; {truth}")

@@ -1,6 +1,7 @@
 """What sets one problem's rows against each other: their rank and, with no truth, agreement."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,39 +12,71 @@ from harness.scoring.rows import ScoredProblem, ScoredRow, root_mean_square
 # A sampled truth's precision is that of its worst quantity. Its noise adds alike to every row's
 # error, so errors below that precision still show which row is nearer.
 MAX_TIED_ERROR = 1e-3
+MIN_TIED_ERROR = 1e-12  # rounding, even where the truth is a closed form
 
 
 def error_column(problem: ScoredProblem) -> str | None:
-    """Return the summary's column that measures error on this problem, if it has a truth."""
-    if (truth := problem.truth) is None:
-        return None
-    if problem.outline.task.is_optimum and truth.map_log_value is not None:
-        return "map_gap"
-    if (
-        truth.values is not None
-        and np.isfinite(truth.values[problem.outline.quantities.asked]).any()
-    ):
-        return "rmse"
-    return None if truth.log_evidence is None else "log_evidence_error"
+    """Return the summary's column that measures error on this problem, if any does."""
+    if (truth := problem.truth) is not None:
+        if problem.outline.task.is_optimum and truth.map_log_value is not None:
+            return "map_gap"
+        asked = problem.outline.quantities.asked
+        if truth.values is not None and np.isfinite(truth.values[asked]).any():
+            return "rmse"
+    if any(np.isfinite(row.number("excess_mse")) for row in problem.rows):
+        return "excess_mse"
+    return None if truth is None or truth.log_evidence is None else "log_evidence_error"
 
 
-def ranks(problem: ScoredProblem) -> dict[ScoredRow, int]:
-    """Whole rows come first, then lower error, then a proof of being exact, then less time.
+def losses(problem: ScoredProblem) -> dict[ScoredRow, float]:
+    """Return what the rows are ranked by, lower being better, for those that have it.
 
     Errors that the truth is too coarse to tell apart are equal. With none, only optimisers rank.
     """
-    rows = problem.rows
-    if problem.truth is not None and (column := error_column(problem)):
-        floor = min(problem.truth.precision, MAX_TIED_ERROR)
-        losses = [np.maximum(row.number(column), floor) for row in rows]
-    else:
-        losses = [-round(row.number("map_log_value"), 7) for row in rows]
-    keys = {
-        row: (not row.is_whole, loss, row.summary.get("verdict") != "exact", row.number("seconds"))
-        for row, loss in zip(rows, losses, strict=True)
-        if not np.isnan(loss)
+    column, floor = error_column(problem), -np.inf
+    if problem.truth and column != "excess_mse":
+        floor = float(np.clip(problem.truth.precision, MIN_TIED_ERROR, MAX_TIED_ERROR))
+    found = {
+        row: float(np.maximum(row.number(column), floor))
+        if column
+        else -round(row.number("map_log_value"), 7)
+        for row in problem.rows
     }
-    return {row: place for place, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
+    return {row: loss for row, loss in found.items() if not np.isnan(loss)}
+
+
+def _order(row: ScoredRow | None, known: Mapping[ScoredRow, float]) -> tuple[int, float]:
+    """Rows that always answered come first, then those that sometimes did, then the rest."""
+    return (not row.is_whole, known[row]) if row and row in known else (2, 0.0)
+
+
+def ranks(problem: ScoredProblem) -> dict[ScoredRow, int]:
+    """Rank each row among those of its budget. Equal rows share a rank, whatever their times."""
+    known, places = losses(problem), {}
+    for rows in by_budget(list(known)).values():
+        keys = sorted(_order(row, known) for row in rows)
+        places |= {row: 1 + bisect_left(keys, _order(row, known)) for row in rows}
+    return places
+
+
+def mean_ranks(rows: Sequence[ScoredRow | None], known: Mapping[ScoredRow, float]) -> list[float]:
+    """Rank as rank tests do: equal rows share the mean of their places, and no answer is last."""
+    keys = [_order(row, known) for row in rows]
+    ordered = sorted(keys)
+    return [(1 + bisect_left(ordered, key) + bisect_right(ordered, key)) / 2 for key in keys]
+
+
+def best_first(problem: ScoredProblem, rows: Iterable[ScoredRow]) -> list[ScoredRow]:
+    """Sort some of a problem's rows by error, whatever their budgets. A proof breaks a tie."""
+    known = losses(problem)
+    return sorted(rows, key=lambda r: (_order(r, known), r.summary.get("verdict") != "exact"))
+
+
+def by_budget(rows: Sequence[ScoredRow]) -> dict[str, list[ScoredRow]]:
+    groups: dict[str, list[ScoredRow]] = {}
+    for row in rows:
+        groups.setdefault(str(row.budget), []).append(row)
+    return groups
 
 
 def by_method(rows: Sequence[ScoredRow]) -> dict[str, list[ScoredRow]]:

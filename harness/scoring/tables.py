@@ -1,4 +1,4 @@
-"""A study's three tables. docs/metrics.md defines the columns."""
+"""A study's tables. docs/metrics.md defines the columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import pandas as pd
 
 from harness.scoring.ranking import disagreements, error_column, ranks
 from harness.scoring.rows import ScoredProblem, score_row
+from harness.scoring.standings import Ranking, rankings
 from harness.scoring.study import StoredProblem, Study
 from harness.scoring.verdict import Tolerance
 
@@ -31,9 +32,12 @@ TRIAL_COLUMNS = [
 ]  # fmt: skip
 MOMENT_COLUMNS = ["truth", "mean", "bias", "variance", "mse"]
 QUANTITY_COLUMNS = [*KEY, "variable", "state", *MOMENT_COLUMNS]
+RANKING_COLUMNS = [
+    "method", "budget", "mean_rank", "wins", "beats", "problems", "answered", "friedman_p",
+]  # fmt: skip
 TEXT_COLUMNS = {
     *KEY, "status", "reason", "verdict", "warning", "answered_by", "processor", "variable", "state",
-    "truth_route", "verdict_note", "checked_by", "accuracy",
+    "truth_route", "verdict_note", "checked_by", "accuracy", "beats",
 }  # fmt: skip
 
 
@@ -52,6 +56,16 @@ class Scores:
         rows = [row for problem in self.problems for row in problem.rows]
         types = {"replicate": "int64", "reliable": "boolean", "exact": "boolean"}
         return _frame([record for row in rows for record in row.trials], TRIAL_COLUMNS, types)
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        return rankings(self.problems)
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        records = [record for ranking in self.rankings for record in ranking.records()]
+        types = dict.fromkeys(["wins", "problems", "answered"], "int64")
+        return _frame(records, RANKING_COLUMNS, types)
 
     @cached_property
     def quantities(self) -> pd.DataFrame:

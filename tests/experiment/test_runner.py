@@ -12,7 +12,7 @@ from harness.experiment.storage.folder import claimed, default_folder
 from tests.clock import BACKSTOP_SECONDS
 from tests.experiment.studies import COIN, assert_same_numbers, config_with, saved, stored_count
 
-FILES = {"report.html", "summary.csv", "trials.csv", "quantities.csv", "config.yaml"}
+FILES = {"report.html", "summary.csv", "trials.csv", "quantities.csv", "config.yaml", "ranking.csv"}
 
 
 def test_a_study_is_scored_against_the_truth_and_its_config_repeats_it(run, tmp_path):

@@ -26,6 +26,7 @@ def test_formulas_become_text_and_ordinary_names_stay(tmp_path):
     for path in tmp_path.iterdir():
         with path.open(newline="", encoding="utf-8") as file:
             tables[path.name] = list(csv.DictReader(file))
+    assert [row["method"] for row in tables.pop("ranking.csv")] == ["'@m"]
     assert set(tables) == {"summary.csv", "trials.csv", "quantities.csv"}
     assert {(r["problem"], r["method"]) for t in tables.values() for r in t} == {("'=p", "'@m")}
     rows = tables["quantities.csv"]
