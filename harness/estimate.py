@@ -121,6 +121,7 @@ class Estimate:
     ess: float | None = None  # Kish's over all the draws, for weights
     trace: Trace | None = None
     series: Mapping[str, Series] = field(default_factory=dict)
+    checkpoints: tuple["Estimate", ...] = ()  # its earlier answers, bare, in the order of time
     details: Mapping[str, object] = field(default_factory=dict)  # a method's own findings, as JSON
     answered_by: str | None = None  # the method that `auto` chose
     checked_by: str | None = None  # the independent route that gave a second opinion

@@ -37,6 +37,7 @@ def drive(
     budget: Budget,
     seed: SeedSequence,
     on_progress: Callable[[float], None] | None = None,
+    on_stretch: Callable[[Run, float], None] | None = None,
 ) -> Estimate:
     """Run the method to the end of its budget. Raises Declined, NoAnswer or an InputError."""
     with problem.scope, using_threads(budget.threads, map_threaded):
@@ -56,6 +57,8 @@ def drive(
                     levels[name].append((elapsed, level))
             if on_progress:
                 on_progress(spent)
+            if on_stretch:
+                on_stretch(run, elapsed)
         estimate = run.estimate()
     seconds = working_seconds() - started if run.recorded_seconds is None else run.recorded_seconds
     if isinstance(problem, ContinuousProblem):

@@ -52,6 +52,9 @@ class IterativeRun(Run):
         self.samples, self.change = self.update(min(self.samples + self._stretch, self._limit))
         self.finished = self.change < self.tolerance or self.samples >= self._limit
 
+    def so_far(self) -> Estimate:
+        return self.answer()
+
     def estimate(self) -> Estimate:
         found = self.answer()
         converged = bool(self.has_converged or found.exact)

@@ -60,6 +60,10 @@ class Run(ABC):
     def estimate(self) -> Estimate:
         """Return the answer so far, or raise NoAnswer."""
 
+    def so_far(self) -> Estimate | None:
+        """Return the values so far, for a curve, if that leaves the run as it is."""
+        return None
+
     def levels(self) -> Mapping[str, float]:
         """Return numbers to be plotted against time, such as "value" and "bound"."""
         return {}

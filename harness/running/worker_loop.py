@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -68,6 +68,11 @@ class _Reporter(event.Listener):
                 self._send((Signal.RESUMED.value, self._process.memory_info().rss))
 
 
+def unlimited() -> AbstractContextManager[None]:
+    """Stop a worker's time limit but not the clock, for timed work that is no part of a trial."""
+    return event.trigger_event("harness:unlimited")
+
+
 def _set_backstop(seconds: float) -> None:
     """Have the system end this process then, in case the parent is no longer there to."""
     if hasattr(signal, "setitimer"):
@@ -105,7 +110,7 @@ def _answer(request: Request) -> tuple[Signal, bytes]:
 def serve(receive: Callable[[], Any], send: Callable[[object], None]) -> None:
     reporter = _Reporter(send)
     # The lock is also held while a kernel is loaded from the cache.
-    for name in ("numba:compile", "numba:compiler_lock", "harness:untimed"):
+    for name in ("numba:compile", "numba:compiler_lock", "harness:untimed", "harness:unlimited"):
         event.register(name, reporter)
     while True:
         request = Request(*receive())

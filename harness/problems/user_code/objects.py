@@ -147,6 +147,7 @@ class ProbedModel:
     name: str
     source: UserObject | None = None
     origin: str | None = None  # a hash of its name and parameters, for a model of the catalog
+    _made_from: tuple["ProbedModel", dict[str, Any]] | None = None
 
     def probe(self) -> Behaviour:
         raise NotImplementedError
@@ -157,7 +158,17 @@ class ProbedModel:
             self.source.behaviour if self.source else self.probe()
         )
 
+    def replaced(self, fields: dict[str, Any]) -> Self:
+        """Return a copy with other arrays of data, which shares all else and travels as both."""
+        twin, data = object.__new__(type(self)), list(fields.values())
+        vars(twin).update(vars(self), **fields, _made_from=(self, fields))
+        twin.origin = digest_of(self.origin or self.name, *data)
+        vars(twin)["digest"] = digest_of(self.digest, *data)
+        return twin
+
     def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._made_from:
+            return type(self).replaced, self._made_from
         return (getattr, (self.source, "value")) if self.source else super().__reduce_ex__(protocol)
 
 

@@ -117,6 +117,11 @@ class ImportanceRun(Run):
         self._total, self.samples = chunk, chunk.weights.count
         self.finished = self.samples == self._most or self._is_exact
 
+    def so_far(self) -> Estimate | None:
+        if self._total is None or self._total.weights.ess == 0:
+            return None
+        return Estimate(values=ratios_of_problem(self._total.ratios, self._proposal.view).values)
+
     def estimate(self) -> Estimate:
         self._chunks.close()
         if self._total is None or self._total.weights.ess == 0:
