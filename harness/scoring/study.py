@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.estimate import Truth
+from harness.estimate import Estimate, Flags, Floats, Truth
 from harness.problems.problem import Outline
 from harness.running.budget import Budget
 from harness.running.method import Guarantee
@@ -21,9 +21,26 @@ class StoredRow:
     guarantee: Guarantee
     budget: Budget
     key: str  # of its trials in the store
-    replicates: int
+    replicates: int  # with C cases, of its trials: trial i is replicate i // C of case i % C
     skip_reason: str | None
     built_in: str = ""  # the method's name, unless it is a user's
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredCases:
+    """What the answers to a problem's C cases are judged by. Methods see none of it."""
+
+    asked: Flags  # (C, Q) those of the outline's quantities that each case asks
+    truth: Truth | None = None  # of all C * Q quantities, one case after another
+    log_evidences: Floats | None = None  # (C,) the true ones
+    # The rest is for simulated cases. An outcome's mean, given the evidence, is the true value.
+    outcomes: Floats | None = None  # (C, Q)
+    # A quick method's answers to the first cases, which show which way their evidence points.
+    rough_answers: tuple[Estimate, ...] = ()
+    own_log_evidence: float | None = None  # by that method, of the evidence that the user gave
+
+    def __len__(self) -> int:
+        return len(self.asked)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +49,7 @@ class StoredProblem:
     truth: Truth | None
     no_truth_reason: str
     rows: tuple[StoredRow, ...]
+    cases: StoredCases | None = None  # `truth` then holds the means of the cases' true values
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
