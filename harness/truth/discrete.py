@@ -25,12 +25,11 @@ from harness.running.driver import drive
 from harness.running.method import Method
 from harness.running.pilots import evidence_error
 from harness.running.workers import LimitExceeded, WorkerDied
-from harness.truth.finding import Finding, LimitedCall, TruthsDisagree
+from harness.truth.finding import GRACE, Finding, LimitedCall, TruthsDisagree, probability_truth
 from harness.truth.pgmpy_route import pgmpy_answer, pgmpy_declines
 
 AGREEMENT = 1e-9
 LOG_ROUNDING = 1e-13  # relative: a large log cannot be held to within AGREEMENT
-GRACE = 1.5  # the hard limit, beside the time that a route plans for
 CROSS_CHECK_SECONDS = 3.0  # for the integer program, which can spend any time without a proof
 PUBLISHED_PRECISION = 10.0**-DIGITS
 PUBLISHED_AGREES = "the published solution agrees"
@@ -79,10 +78,7 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
         return Finding(None, failures)
     if any(remarks):
         truth = replace(truth, origin=f"{truth.origin} ({'; '.join(filter(None, remarks))})")
-    if truth.values is not None:
-        variances = truth.values * (1 - truth.values)
-        truth = replace(truth, draw_variances=variances, scales=np.ones(len(variances)))
-    return Finding(truth)
+    return Finding(probability_truth(truth))
 
 
 def _proven_answer(

@@ -1,0 +1,1 @@
+"""Truths for networks that are too wide for a junction tree."""

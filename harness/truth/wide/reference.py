@@ -1,0 +1,225 @@
+"""A reference for a network with no exact answer: long runs of two families that agree.
+
+Its precision holds if either of the two is right within its error bars. Where no reference can be
+earned, the runs still prove bounds on ln Z.
+"""
+
+from dataclasses import replace
+from itertools import combinations
+from math import inf, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.diagnostics.intervals import student_quantile
+from harness.errors import Declined, NoAnswer
+from harness.estimate import ROUNDING, Estimate, Floats, Truth
+from harness.kernels.compiler import untimed, working_seconds
+from harness.methods.discrete.bounds import crude_bounds
+from harness.methods.registry import make_method
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.problem import Problem
+from harness.problems.tasks import MARGINALS, Kind
+from harness.running.budget import Budget
+from harness.running.costs import OPERATIONS_PER_SECOND
+from harness.running.driver import drive
+from harness.running.method import Method, Trait
+from harness.running.workers import LimitExceeded, WorkerDied
+from harness.truth.finding import GRACE, Finding, LimitedCall, probability_truth
+
+# Each family looks for the mass in its own way, and each gives ln Z, which shows what it missed.
+# Plain chains are no family: they start from importance draws and move as tempering does, so they
+# share the blind spots of both.
+FAMILIES = {
+    "tempering": ("noisy-or-annealing", "parallel-tempering"),
+    "importance sampling": ("guided-importance", "mini-bucket-importance"),
+    "compression": ("compressed-elimination",),
+}
+BOUNDERS = ("mean-field", "mini-bucket-importance", "tree-reweighted")
+# Of the time. A method that needs more than the longest pilot to start would gain too little after.
+BOUND_SHARE, PILOT_SHARE, MAX_PILOT_SHARE, LONG_SHARE = 0.02, 0.05, 0.15, 0.4
+MAX_PRECISION = 0.03  # three times the usual tolerance: a coarser truth would tell little
+DEVIATIONS = 3
+MAX_ERROR = MAX_PRECISION / (2 * DEVIATIONS)  # the gap between two runs adds about as many again
+AMPLE_ERROR = 2e-4  # for a precision near a tenth of the usual tolerance
+CHANCE = 1e-3  # of finding that two sound runs disagree, over all the quantities at once
+
+
+class Witness(NamedTuple):
+    method: Method
+    estimate: Estimate
+    values: Floats  # the marginals, and then ln Z; NaN where it gives none
+    errors: Floats
+
+    @classmethod
+    def of(cls, method: Method, estimate: Estimate, problem: DiscreteProblem) -> "Witness":
+        def joined(marginals: Floats | None, last: float | None) -> Floats:
+            shown = np.where(problem.quantities.asked, np.array(marginals, float), np.nan)
+            return np.append(shown, np.array(last, float))
+
+        values = joined(estimate.values, estimate.log_evidence)
+        errors = joined(estimate.standard_errors, estimate.log_evidence_standard_error)
+        errors = np.maximum(np.nan_to_num(errors) if estimate.exact else errors, ROUNDING)
+        return cls(method, estimate, values, errors)
+
+    @property
+    def error(self) -> float:
+        """The largest of a marginal, or infinity if the run doubts itself or lacks ln Z."""
+        is_sound = self.estimate.reliable and np.isfinite(self.values[-1] + self.errors[-1])
+        return float(np.fmax.reduce(self.errors[:-1], initial=0) or inf) if is_sound else inf
+
+
+def with_reference(
+    failure: Finding, problem: Problem, *, seconds: float, memory: int, call: LimitedCall
+) -> Finding:
+    """Go on from a search for the exact answer. Only a network's marginals can gain by this."""
+    if failure.truth or not isinstance(problem, DiscreteProblem) or problem.task != MARGINALS:
+        return failure
+    try:
+        found = call(_seek, problem, seconds, memory, seconds=GRACE * seconds, memory=memory)
+    except (LimitExceeded, WorkerDied) as error:
+        found = Finding(None, str(error).rstrip("."))
+    if found.truth:
+        return found
+    return found._replace(reason=f"{failure.reason}; a reference: {found.reason}")
+
+
+def _seek(problem: DiscreteProblem, seconds: float, memory: int) -> Finding:
+    runs = _Runs(problem, seconds, memory)
+    try:
+        pair = runs.lengthened(runs.best_pilots())
+        runs.prove_bounds(BOUNDERS[:1])
+        return Finding(agreed_truth(problem, pair, runs.witnesses, runs.bounds()))
+    except NoAnswer as reason:
+        runs.prove_bounds(BOUNDERS)
+        return Finding(None, str(reason), runs.bounds())
+
+
+class _Runs:
+    def __init__(self, problem: DiscreteProblem, seconds: float, memory: int) -> None:
+        self._problem, self._seconds, self._memory = problem, seconds, memory
+        self._started = working_seconds()
+        self._crude = crude_bounds(problem, BOUND_SHARE * seconds * OPERATIONS_PER_SECOND)
+        self.witnesses: list[Witness] = []
+
+    def _left(self) -> float:
+        return 1 - (working_seconds() - self._started) / self._seconds
+
+    def _run(self, method: Method, share: float) -> Witness:
+        estimate, seconds = Estimate(), min(share, self._left()) * self._seconds
+        if seconds > 0:
+            budget = Budget(seconds=seconds, memory=self._memory)
+            try:
+                estimate = drive(method, self._problem, budget, SeedSequence(len(self.witnesses)))
+            except (Declined, NoAnswer):
+                estimate = Estimate()
+        self.witnesses.append(Witness.of(method, estimate, self._problem))
+        return self.witnesses[-1]
+
+    def _affordable(self, names: tuple[str, ...]) -> list[tuple[Method, float]]:
+        """Return those that apply, each with the share of the time that its pilot needs."""
+        methods = (method for method in map(_named, names) if not method.declines(self._problem))
+        operations = self._seconds * OPERATIONS_PER_SECOND
+        shares = ((each, each.cost(self._problem).operations / operations) for each in methods)
+        return [
+            (each, max(share, PILOT_SHARE)) for each, share in shares if share < MAX_PILOT_SHARE
+        ]
+
+    def best_pilots(self) -> list[Witness]:
+        """Return those of two families. Give up as soon as there can be no two that will do."""
+        hopes = {family: self._affordable(names) for family, names in FAMILIES.items()}
+        best: dict[str, Witness] = {}
+        for family in FAMILIES:
+            if sum(map(bool, hopes.values())) < 2:
+                break
+            for method, share in hopes[family]:
+                pilot = self._run(method, share)
+                if pilot.error * sqrt(share / LONG_SHARE) <= MAX_ERROR:
+                    best[family] = min(pilot, best.get(family, pilot), key=lambda each: each.error)
+            if family not in best:
+                hopes[family] = []
+        if len(best) < 2:
+            failed = " and by ".join(family for family in FAMILIES if not hopes[family])
+            raise NoAnswer(
+                f"it takes two families of methods, and {self._seconds:g} s are too few for a "
+                f"reliable and precise answer by {failed}"
+            )
+        _require_agreement(self._problem, self.witnesses)
+        return sorted(best.values(), key=lambda each: each.error)[:2]
+
+    def lengthened(self, pilots: list[Witness]) -> list[Witness]:
+        """The more precise comes first, and leaves to the other any time that it does not need."""
+        found = []
+        for runs_left, pilot in zip((2, 1), pilots, strict=True):
+            spent = pilot.estimate.seconds / self._seconds
+            wanted = spent * (pilot.error / AMPLE_ERROR) ** 2
+            share = min(wanted, (self._left() - 2 * BOUND_SHARE) / runs_left)
+            found.append(self._run(pilot.method, share) if share > spent else pilot)
+        return found
+
+    def prove_bounds(self, names: tuple[str, ...]) -> None:
+        done = {each.method.name for each in self.witnesses}
+        for name in (name for name in names if name not in done):
+            self._run(_named(name), BOUND_SHARE)
+
+    def bounds(self) -> tuple[float, float]:
+        pairs = [(each.estimate.lower_bound, each.estimate.upper_bound) for each in self.witnesses]
+        lower, upper = np.array([self._crude, *pairs], float).T
+        return float(np.fmax.reduce(lower, initial=-inf)), float(np.nanmin(upper))
+
+
+def _named(name: str) -> Method:
+    with untimed():
+        return make_method(name, Kind.NETWORK, MARGINALS)
+
+
+def agreed_truth(
+    problem: DiscreteProblem, pair: list[Witness], every: list[Witness], bounds: tuple[float, float]
+) -> Truth:
+    """Pool the pair, or raise NoAnswer if anything that any of the runs found speaks against it."""
+    names = [each.estimate.answered_by or each.method.name for each in pair]
+    for name in (name for name, each in zip(names, pair, strict=True) if each.error == inf):
+        raise NoAnswer(f"the long run of {name} failed its own checks")
+    _require_agreement(problem, every)
+    runs, errors = np.array([(each.values, each.errors) for each in pair]).swapaxes(0, 1)
+    # One weight for all of a run's marginals, so that each variable's still sum to 1.
+    values = np.average(runs, axis=0, weights=[each.error**-2 for each in pair])
+    values[-1] = np.average(runs[:, -1], weights=errors[:, -1] ** -2)
+    reach = (np.abs(runs - values) + DEVIATIONS * errors).max(axis=0)
+    if not (precision := float(np.nanmax(reach[:-1]))) <= MAX_PRECISION:
+        raise NoAnswer(f"{' and '.join(names)} confirm each other only to {precision:.2g}")
+    # By Markov's inequality, even a run whose weights collapsed seldom overstates Z by much.
+    weighted = [
+        each.values[-1] + log(CHANCE) for each in every if Trait.WEIGHTS in each.method.traits
+    ]
+    lower, upper = np.nanmax([bounds[0], *weighted]), bounds[1]
+    if not lower - reach[-1] <= values[-1] <= upper + reach[-1]:
+        raise NoAnswer(
+            f"{' and '.join(names)} agree on ln Z = {values[-1]:.6g}, but other runs show that it "
+            f"lies between {lower:.6g} and {upper:.6g}"
+        )
+    truth = Truth(
+        origin=f"reference: long runs of {' and '.join(names)}, which agree",
+        route=", ".join(names),
+        values=values[:-1],
+        precision=precision,
+        log_evidence=float(values[-1]),
+    )
+    return probability_truth(replace(truth))
+
+
+def _require_agreement(problem: DiscreteProblem, witnesses: list[Witness]) -> None:
+    """Every run that trusts itself has a say, a pilot too."""
+    for one, other in combinations([each for each in witnesses if each.error < inf], 2):
+        variances = np.square([one.errors, other.errors])
+        freedoms = [[each.estimate.degrees_of_freedom or 1e6] for each in (one, other)]
+        freedom = variances.sum(0) ** 2 / (variances**2 / freedoms).sum(0)  # Welch's
+        quantiles = student_quantile(freedom, CHANCE / 2 / len(freedom))
+        excess = np.abs(one.values - other.values) / (quantiles * np.sqrt(variances.sum(0)))
+        if excess[worst := int(np.nanargmax(excess))] > 1:
+            what = problem.quantities.describe(worst) if worst < len(excess) - 1 else "ln Z"
+            raise NoAnswer(
+                f"{one.method.name} and {other.method.name} disagree on {what}: "
+                f"{one.values[worst]:.6g} against {other.values[worst]:.6g}"
+            )
