@@ -57,8 +57,8 @@ def _judgement(row: ScoredRow, lower: float, upper: float) -> dict[str, str]:
         ("upper", uppers, uppers < lower - MARGIN),
     ):
         if is_false.any():
-            note = f"Its {side} bound of {claims[is_false][0]:.6g} is false, since {proven(lower, upper)}."
-            return wrong | {"verdict_note": note}
+            claim = f"Its {side} bound of {claims[is_false][0]:.6g}"
+            return wrong | {"verdict_note": f"{claim} is false, since {proven(lower, upper)}."}
     # An approximation claims no error bar. A sampler that gives none has its replicates' spread.
     known = logs[np.isfinite(logs)]
     spread = known.std(ddof=1) if row.is_sampler and len(known) > 2 else np.nan
