@@ -1,17 +1,20 @@
 """Models with exact filters: linear Gaussian ones, and hidden Markov models."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import distribution
+from os import PathLike
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from harness.errors import InputError
 from harness.estimate import Floats
 from harness.problems.continuous.gaussians import covariance_root
 from harness.problems.continuous.laws import checked_probabilities
 from harness.problems.continuous.model import (
+    LOG_TWO_PI,
     Finite,
     Positive,
     finite_array,
@@ -26,8 +29,15 @@ from harness.problems.sequential.model import (
     with_gaps,
 )
 
+
+def _no_path(given: object) -> object:
+    if isinstance(given, str | PathLike):
+        raise ValueError("this is a list of numbers; give a file as the evidence file")
+    return given
+
+
 type Matrix = tuple[tuple[Finite, ...], ...]
-type Readings = tuple[float | None, ...]
+type Readings = Annotated[tuple[float | None, ...], BeforeValidator(_no_path)]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -50,6 +60,8 @@ class LinearGaussian(StateSpaceModel):
         self.is_seen_directly = self.sensor[0] == 1 and not self.sensor[1:].any()
         self.operations = 10.0 * len(self.components)
         self.has_densities = len(self.components) == 1 and bool(self.motion_root.any())
+        if self.motion_root.shape[1] < len(self.components) or not self.motion_root.any():
+            self.lacks_move_density = "noise in every direction of the state. Use kalman-smoother"
 
     def first(self, noise: Noise, count: int) -> Floats:
         shocks = noise.normal(self.first_root.shape[1], count)
@@ -72,6 +84,21 @@ class LinearGaussian(StateSpaceModel):
         reading = self.sensor @ moved + self.sensor_variance**0.5 * noise.normal(1, count)[0]
         moved += np.outer(covariance / variance, seen - reading)
         return moved, log_normal(self.sensor @ self.motion @ states, seen, variance)
+
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        misses = self.sensor_variance**0.5 * noise.normal(1, states.shape[1])[0]
+        return self.sensor @ states + misses
+
+    @cached_property
+    def _whitening(self) -> tuple[Floats, float]:
+        """The matrix that makes the motion's noise standard, and the log of its density's peak."""
+        inverse = np.linalg.inv(self.motion_root)
+        return inverse, np.linalg.slogdet(inverse)[1] - len(inverse) * LOG_TWO_PI / 2
+
+    def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
+        inverse, log_peak = self._whitening
+        shocks = _times(inverse, states - _times(self.motion, previous))
+        return log_peak - 0.5 * np.einsum("kn,kn->n", shocks, shocks)
 
     def log_first(self, values: Floats) -> Floats:
         return log_normal(values, self.first_mean, np.square(self.first_root).sum())
@@ -120,6 +147,13 @@ class HiddenMarkov(StateSpaceModel):
         totals = np.logaddexp.reduce(joint, axis=1)
         moved = _draw_rows(noise, np.exp(joint - totals[:, None]), states)
         return moved, totals[states[0].astype(int)]
+
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        return noise.rng.normal(self.means[states[0].astype(int)], self.variance**0.5)
+
+    def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.transitions)[previous[0].astype(int), states[0].astype(int)]
 
 
 def _draw_rows(noise: Noise, table: Floats, states: Floats) -> Floats:

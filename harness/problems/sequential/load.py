@@ -41,9 +41,17 @@ def pose(
     expectations: Any = None,
     folder: Path = Path(),
 ) -> SequentialProblem:
-    """`expectations` are functions of the state, whose filtered means are taken at each step."""
+    """`expectations` are functions of the state, whose means are taken at each step."""
     if evidence:
-        raise InputError(f"{model.name} takes no evidence: its observations are part of the model.")
+        raise InputError(
+            f"{model.name} takes no evidence by name: its observations are part of the model. "
+            "To give others, name a CSV file with a row for each step as the evidence file."
+        )
+    if not model.has_observations:
+        raise InputError(
+            f"{model.name} has no `observations`. Add them to the model, or name a CSV file with "
+            "a row for each step as the evidence file."
+        )
     return SequentialProblem(
         name=name or model.name,
         model=model,

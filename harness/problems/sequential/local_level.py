@@ -12,7 +12,12 @@ from harness.problems.continuous.model import Finite, Positive
 from harness.problems.limits import MAX_STEP_CELLS, check_size
 from harness.problems.numbers import Count, Whole
 from harness.problems.sequential.linear import LinearGaussian, Readings
-from harness.problems.sequential.model import StateSpaceModel, checked_observations, with_gaps
+from harness.problems.sequential.model import (
+    Noise,
+    StateSpaceModel,
+    checked_observations,
+    with_gaps,
+)
 from harness.problems.sequential.nonlinear import DriftModel
 
 NAME, COMPONENTS = "local-level", ("level",)
@@ -33,6 +38,10 @@ class StudentLevel(DriftModel):
         peak = lgamma((freedom + 1) / 2) - lgamma(freedom / 2) - log(pi * spread) / 2
         squares = (states[0] - self.observations[step]) ** 2
         return peak - (freedom + 1) / 2 * np.log1p(squares / spread)
+
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        misses = noise.rng.standard_t(self.degrees_of_freedom, states.shape[1])
+        return states[0] + self.sensor_deviation * misses
 
     def slope_and_curvature(self, states: Floats, step: int) -> tuple[Floats, Floats]:
         misses = self.observations[step] - states

@@ -1,15 +1,18 @@
 """What a state-space model offers to filters. States are (K, n): components by particles."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from harness.errors import InputError
 from harness.estimate import Flags, Floats
+from harness.problems.digest import digest_of
 from harness.problems.tasks import Kind
 from harness.problems.user_code.objects import ProbedModel
+from harness.problems.user_code.probes import behaviour_digest, seeded_globals
 
 PROBED_PARTICLES = 16
 
@@ -37,9 +40,36 @@ class StateSpaceModel(ProbedModel, ABC):
     observations: Floats  # (steps,) or (steps, M); NaN where missing
     has_guide = False  # `guided` works
     has_densities = False  # `log_first` and `log_transition` work
+    has_readings = True  # `draw_observation` works
+    has_observations = True  # else they are still to come from a file
+    lacks_move_density: str | None = None  # why `log_moves` does not work
     is_seen_directly = False  # an observation is the first component plus noise
     cdf_points: Floats | None = None  # for a few discrete states, where to report their CDF
     operations = 10.0  # the rough cost of a step of one particle
+    _template: "StateSpaceModel | None" = None  # the model that `seeing` made this one from
+
+    def seeing(self, observations: Floats) -> Self:
+        """Return the same model with other observations."""
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), observations=observations, has_observations=True)
+        vars(model).pop("digest", None)
+        model._template = self._template or self
+        return model
+
+    @cached_property
+    def digest(self) -> str:
+        if self._template is None:
+            return super().digest
+        behaviour = ""
+        if self.source:  # the template's own probe saw other observations, or none
+            with self.source.scope, np.errstate(all="ignore"), seeded_globals():
+                behaviour = behaviour_digest(self.probe())
+        return digest_of(self._template.digest, self.observations, behaviour)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._template is None:
+            return super().__reduce_ex__(protocol)
+        return StateSpaceModel.seeing, (self._template, self.observations)
 
     @property
     def steps(self) -> int:
@@ -103,6 +133,14 @@ class StateSpaceModel(ProbedModel, ABC):
 
         transition density times observation density, over the proposal's density.
         """
+        raise NotImplementedError
+
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        """Draw an observation (n,) or (n, M) for each of the states."""
+        raise NotImplementedError
+
+    def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
+        """Return the log density (n,) of moving to each of the states from its own previous one."""
         raise NotImplementedError
 
     def log_first(self, values: Floats) -> Floats:

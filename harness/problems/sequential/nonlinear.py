@@ -61,6 +61,13 @@ class DriftModel(StateSpaceModel):
         log_mixture = log(BLIND_SHARE) + softplus(log_ratio[0] + log(1 / BLIND_SHARE - 1))
         return moved, self.log_observation(moved, step) - log_mixture
 
+    def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
+        logs = states[0] - self.drift(previous[0], step)
+        logs *= logs
+        logs *= -0.5 / self.variance
+        logs -= 0.5 * (LOG_TWO_PI + log(self.variance))
+        return logs
+
     def log_first(self, values: Floats) -> Floats:
         return log_normal(values, self.first_mean, self.first_variance)
 
@@ -98,6 +105,9 @@ class StochasticVolatility(DriftModel):
         total *= -0.5
         return total
 
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        return noise.rng.normal(0, np.exp(states[0] / 2))
+
     def slope_and_curvature(self, states: Floats, step: int) -> tuple[Floats, Floats]:
         curvature = 0.5 * self.observations[step] ** 2 * np.exp(-states)
         return curvature - 0.5, curvature
@@ -115,6 +125,9 @@ class Growth(DriftModel):
 
     def log_observation(self, states: Floats, step: int) -> Floats:
         return log_normal(0.05 * states[0] ** 2, self.observations[step], self.sensor_variance)
+
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        return noise.rng.normal(0.05 * states[0] ** 2, self.sensor_variance**0.5)
 
     def slope_and_curvature(self, states: Floats, step: int) -> tuple[Floats, Floats]:
         """Linearise where the observation puts the state, on the side of zero that it is on."""

@@ -1,4 +1,4 @@
-"""A state-space model, of which the filtered law at each step and the likelihood are asked."""
+"""A state-space model, of which the law of the state at each step and the likelihood are asked."""
 
 from dataclasses import dataclass
 from functools import cached_property

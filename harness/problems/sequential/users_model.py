@@ -25,6 +25,7 @@ OPTIONAL = {
     "first_log_density": "(states)",
     "transition_log_density": "(states, previous, step)",
     "proposal": "(rng, previous, observation, step)",
+    "observation": "(rng, states, step)",
 }
 SIGNATURES = REQUIRED | OPTIONAL
 PROBED_PARTICLES, PROBES = 101, 8
@@ -43,7 +44,18 @@ class UserModel(StateSpaceModel):
         for key in REQUIRED:
             if not callable(self.functions.get(key)):
                 raise InputError(f"{name}: a state-space model needs a function {self._what(key)}.")
-        self.observations = checked_observations(member(given, "observations"), name)
+        observations = member(given, "observations")
+        self.has_observations = observations is not None
+        stand_in = [None, None]  # two steps, so that the transition is checked too
+        self.observations = checked_observations(
+            observations if self.has_observations else stand_in, name
+        )
+        self.has_readings = "observation" in self.functions
+        if "transition_log_density" not in self.functions:
+            self.lacks_move_density = (
+                f"the model's {self._what('transition_log_density')}: add a function that gives "
+                "the log density of each of the states, given its own previous one"
+            )
         self.has_densities = {"first_log_density", "transition_log_density"} <= {*self.functions}
         self.has_guide = {"proposal", "transition_log_density"} <= {*self.functions}
         probe = self._call("first_state", np.random.default_rng(0), PROBED_PARTICLES)
@@ -77,6 +89,11 @@ class UserModel(StateSpaceModel):
                 raise InputError(
                     f"{self.name}: {self._what(key)} gives all particles the same noise in "
                     f"{self.components[component]}. Draw a number for each, with `size=`."
+                )
+            if step and not self.lacks_move_density and _is_flat(np.hstack(list(draws))):
+                self.lacks_move_density = (
+                    "a transition that has a density, and this one leaves some direction of the "
+                    "state without noise. Give every real component noise of its own"
                 )
 
     @staticmethod
@@ -126,10 +143,21 @@ class UserModel(StateSpaceModel):
         if not isinstance(result, tuple) or len(result) != 2:
             raise InputError(f"{what} must return the new states and their log densities.")
         moved = self._ours("proposal", result[0], count, step)
-        log_ratio = self._log_moves(moved, states, step) - one_each(what, result[1], count)
+        log_ratio = self.log_moves(moved, states, step) - one_each(what, result[1], count)
         return moved, log_ratio + self.log_observation(moved, step)
 
-    def _log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
+    def draw_observation(self, noise: Noise, states: Floats, step: int) -> Floats:
+        what = f"{self.name}: {self._what('observation')}"
+        drawn = as_numbers(what, self._call("observation", noise.rng, self._theirs(states), step))
+        wanted = (states.shape[1], *self.observations.shape[1:])
+        if drawn.shape != wanted or not np.isfinite(drawn).all():
+            raise InputError(
+                f"{what} must return finite numbers of shape {wanted}. At step {step} it gave "
+                f"{'NaN or infinity' if drawn.shape == wanted else f'the shape {drawn.shape}'}."
+            )
+        return drawn
+
+    def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
         arguments = self._theirs(states), self._theirs(previous), step
         return self._densities("transition_log_density", states.shape[1], *arguments)
 
@@ -138,4 +166,12 @@ class UserModel(StateSpaceModel):
 
     def log_transition(self, values: Floats, previous: Floats, step: int) -> Floats:
         pairs = values.repeat(len(previous))[None], np.tile(previous, len(values))[None]
-        return self._log_moves(*pairs, step).reshape(len(values), len(previous))
+        return self.log_moves(*pairs, step).reshape(len(values), len(previous))
+
+
+def _is_flat(draws: Floats) -> bool:
+    """Do draws (K, n) from one state lie in a plane? Whole numbers may just have stayed put."""
+    real = draws[(draws % 1 != 0).any(axis=1)]
+    if not np.ptp(real, axis=1).all():
+        return True
+    return 1 < len(real) < real.shape[1] and np.linalg.eigvalsh(np.corrcoef(real))[0] < 1e-12
