@@ -79,6 +79,11 @@ def claim_verdict(replicates: Replicates, truth: Truth | None, tolerance: Tolera
         return Verdict.EXACT
     pairs = [(estimate.log_evidence, truth.log_evidence) for estimate in estimates]
     pairs += [(estimate.map_log_value, truth.map_log_value) for estimate in estimates]
+    pairs += [
+        (own.log_value, true.log_value)
+        for estimate in estimates
+        for own, true in zip(estimate.explanations, truth.explanations, strict=False)
+    ]
     slack = 10 * max(truth.precision, ROUNDING)  # published logs have their digits in base 10
     allowed = np.minimum(slack, tolerance.allowed_by_share(replicates) + replicates.blur)
     is_off = (np.abs(replicates.errors) > allowed).any() or any(

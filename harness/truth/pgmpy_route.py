@@ -58,7 +58,7 @@ def pgmpy_answer(problem: DiscreteProblem, seconds: float, memory: int) -> Estim
     """Return exact marginals, or the best assignment. Raises Declined; run it in a worker."""
     with untimed(), catch_warnings(action="ignore"):  # it warns of its own old names
         import_module("pgmpy.inference")
-    queries = _Queries(problem, seconds, memory)
+    queries = Queries(problem, seconds, memory)
     if problem.task == MAP:
         joint, log_evidence = queries.ask(problem.free.tolist(), 1)
         best = np.unravel_index(joint.argmax(), joint.shape)
@@ -73,7 +73,7 @@ def pgmpy_answer(problem: DiscreteProblem, seconds: float, memory: int) -> Estim
     return Estimate(values=values, log_evidence=log_evidence, exact=True)
 
 
-class _Queries:
+class Queries:
     def __init__(self, problem: DiscreteProblem, seconds: float, memory: int) -> None:
         self._problem, self._seconds, self._memory = problem, seconds, memory
         self._started, self._asked = working_seconds(), 0
