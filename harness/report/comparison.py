@@ -16,8 +16,8 @@ class Comparison:
 
     @cached_property
     def study_names(self) -> list[str]:
-        """A study that was run twice is told apart by its place in the order given."""
-        names = [scores.study.name for scores in self.studies]
+        """Several studies go by their folders or, with none, by their names and their order."""
+        names = [scores.label or scores.study.name for scores in self.studies]
         counts = Counter(names)
         return [f"{n} #{place}" if counts[n] > 1 else n for place, n in enumerate(names, 1)]
 

@@ -21,7 +21,7 @@ def as_text(cell: str) -> str:
 
 
 def write_tables(scores: Scores, folder: Path) -> None:
-    for name in ("summary", "trials", "quantities", "ranking"):
+    for name in ("summary", "trials", "quantities", "ranking", "curves"):
         write_whole(folder / f"{name}.csv", _csv(getattr(scores, name)))
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from math import isinf, isnan
 
+from harness.estimate import DEVIATION_TOLERANCE, PROBABILITY_TOLERANCE
 from harness.running.budget import Budget
+from harness.scoring.study import Study
 
 
 def printable(text: str) -> str:
@@ -39,6 +41,21 @@ def duration(seconds: float) -> str:
 
 def budget_text(budget: Budget) -> str:
     return str(budget) if budget.samples is None else f"{budget.samples:,} samples"
+
+
+def tolerance_text(study: Study) -> str:
+    absolute = (
+        f"{study.tolerance or PROBABILITY_TOLERANCE:g} for a probability, and "
+        f"{study.tolerance or DEVIATION_TOLERANCE:g} posterior standard deviations for a mean or "
+        "a variance"
+    )
+    if study.relative_tolerance is None:
+        return absolute
+    return f"{absolute}, and at most {study.relative_tolerance:g} of each state's own probability"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from harness.scoring.bounds import judged_by_bounds
+from harness.scoring.curves import CURVE_COLUMNS
 from harness.scoring.ranking import disagreements, error_column, ranks
 from harness.scoring.rows import ScoredProblem, score_row
 from harness.scoring.standings import Ranking, rankings
@@ -21,7 +23,8 @@ SUMMARY_COLUMNS = [
     "verdict", "rank", "optimum_reached", "disagreement",
     "log_evidence", "map_log_value", "lower_bound", "upper_bound", "warning",
     "relative_error", "replicates_needed", "verdict_note", "truth_route",
-    "ess_total",
+    "ess_total", "cases", "cases_answered", "excess_mse", "excess_mse_standard_error",
+    "excess_mse_low", "excess_mse_high", "excess_over", "shown_to_beat",
 ]  # fmt: skip
 TRIAL_COLUMNS = [
     *KEY, "replicate", "status", "reason", "reliable", "exact", "answered_by", "samples", "seconds",
@@ -37,7 +40,8 @@ RANKING_COLUMNS = [
 ]  # fmt: skip
 TEXT_COLUMNS = {
     *KEY, "status", "reason", "verdict", "warning", "answered_by", "processor", "variable", "state",
-    "truth_route", "verdict_note", "checked_by", "accuracy", "beats",
+    "truth_route", "verdict_note", "checked_by", "accuracy", "beats", "excess_over",
+    "shown_to_beat",
 }  # fmt: skip
 
 
@@ -45,6 +49,7 @@ TEXT_COLUMNS = {
 class Scores:
     study: Study
     problems: Sequence[ScoredProblem]
+    label: str = ""  # its folder, where it stands beside other studies
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -56,6 +61,17 @@ class Scores:
         rows = [row for problem in self.problems for row in problem.rows]
         types = {"replicate": "int64", "reliable": "boolean", "exact": "boolean"}
         return _frame([record for row in rows for record in row.trials], TRIAL_COLUMNS, types)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        records = [
+            {column: row.summary[column] for column in KEY} | dict(point)
+            for problem in self.problems
+            for row in problem.rows
+            for point in getattr(row, "curve", ())
+        ]
+        types = {"checkpoint": "int64", "replicates": "int64"}
+        return _frame(records, [*KEY, *CURVE_COLUMNS], types)
 
     @cached_property
     def rankings(self) -> list[Ranking]:
@@ -105,6 +121,7 @@ def _score_problem(study: Study, stored: StoredProblem) -> ScoredProblem:
         no_truth_reason=stored.no_truth_reason,
         rows=rows,
     )
+    problem = judged_by_bounds(stored, problem)
     for row, place in ranks(problem).items():
         row.summary["rank"] = place
     if error_column(problem) != "rmse":

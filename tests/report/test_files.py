@@ -27,6 +27,7 @@ def test_formulas_become_text_and_ordinary_names_stay(tmp_path):
         with path.open(newline="", encoding="utf-8") as file:
             tables[path.name] = list(csv.DictReader(file))
     assert [row["method"] for row in tables.pop("ranking.csv")] == ["'@m"]
+    del tables["curves.csv"]
     assert set(tables) == {"summary.csv", "trials.csv", "quantities.csv"}
     assert {(r["problem"], r["method"]) for t in tables.values() for r in t} == {("'=p", "'@m")}
     rows = tables["quantities.csv"]

@@ -2,8 +2,10 @@
 
 import json
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,24 +69,52 @@ def publish(study: Study, folder: Path) -> "Scores":
 
 def rebuild(folders: Sequence[Path], page: Path | None) -> Path:
     """Rebuild one study's files in place, or write one page for several, and return the page."""
-    from harness.report.page import write_page
+    if page is None and len(folders) == 1:
+        stored_in(folders[0])
+        with claimed(folders[0]) as store:
+            publish(_started(store, folders[0]), folders[0])
+        return folders[0] / REPORT_NAME
+    with opened(folders) as studies:
+        return write_comparison(studies, folders[0], page)
+
+
+@contextmanager
+def opened(folders: Sequence[Path]) -> Iterator[list["Scores"]]:
+    """Score the folders' studies. Their trials can be loaded until the block ends."""
     from harness.scoring.tables import score
 
     paths = [stored_in(folder) for folder in folders]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("the same folder is named twice.")
-    if page is None and len(folders) == 1:
-        with claimed(folders[0]) as store:
-            publish(_started(store, folders[0]), folders[0])
-        return folders[0] / REPORT_NAME
-    if page is not None and page.exists():
-        raise InputError(f"{page} exists, and was left as it is. Remove it, or name another file.")
-    page = page or _comparison_page(folders[0])
     with ExitStack() as held:
         stores = [held.enter_context(open_store(path, writing=False)) for path in paths]
-        studies = [_started(store, folder) for store, folder in zip(stores, folders, strict=True)]
-        page.parent.mkdir(parents=True, exist_ok=True)
-        write_page([score(study) for study in studies], page)
+        yield [
+            replace(score(_started(store, folder)), label=label)
+            for store, folder, label in zip(stores, folders, _labels(folders), strict=True)
+        ]
+
+
+def _labels(folders: Sequence[Path]) -> list[str]:
+    """Return the shortest ends of the folders' paths that tell them apart."""
+    if len(folders) == 1:
+        return [""]
+    paths = [Path(os.path.normpath(folder.absolute())).parts for folder in folders]
+    for depth in range(1, max(map(len, paths)) + 1):
+        labels = [str(Path(*parts[-depth:])) for parts in paths]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
+def write_comparison(studies: Sequence["Scores"], folder: Path, page: Path | None) -> Path:
+    """Write the page to a new file or, with none named, into the folder."""
+    from harness.report.page import write_page
+
+    if page is not None and page.exists():
+        raise InputError(f"{page} exists, and was left as it is. Remove it, or name another file.")
+    page = page or _comparison_page(folder)
+    page.parent.mkdir(parents=True, exist_ok=True)
+    write_page(studies, page)
     with page.open("ab") as file:
         file.write(_seal(page.read_bytes()))
     return page

@@ -1,0 +1,58 @@
+"""What can be amiss with a row. The findings, the page and `--fail-on` all go by these."""
+
+from collections.abc import Callable
+from math import isnan
+
+from scipy.special import chdtri
+
+from harness.scoring.rows import ScoredRow
+
+FAR_TOLERANCES = 5.0  # 0.05 in a probability, by default: enough to change a decision
+FAR_NATS = 1.0  # in a log value or ln Z: a factor of e
+OVERCONFIDENCE = 2.0  # claimed over true ESS
+CHANCE = 1e-3  # of calling honest error bars too narrow
+
+
+def is_far_off(row: ScoredRow) -> bool:
+    """Whatever its guarantee and verdict, a typical run misses some quantity by a long way."""
+    if "map_gap" in row.summary:
+        return row.number("map_gap") > FAR_NATS
+    worst = getattr(row, "worst_in_tolerances", float("nan"))
+    return worst > FAR_TOLERANCES or row.number("log_evidence_error") > FAR_NATS
+
+
+def is_unreliable(row: ScoredRow) -> bool:
+    return row.number("reliable") < 0.5
+
+
+def overconfidence(row: ScoredRow) -> float:
+    """Return how many times its true ESS a sampler claimed."""
+    return row.number("ess_claimed") / row.number("ess_true")
+
+
+def is_overconfident(row: ScoredRow) -> bool:
+    if not (row.is_sampler and row.claims_accuracy) or is_unreliable(row):
+        return False
+    if isnan(ratio := overconfidence(row)):
+        return row.summary.get("verdict") == "disagrees" and "rmse" in row.summary
+    # At worst all of a replicate's errors move together, which leaves one degree of freedom each.
+    count = row.summary["answered"] or 1
+    return bool(ratio > max(OVERCONFIDENCE, chdtri(count, CHANCE) / count))
+
+
+def _has_verdict(word: str) -> Callable[[ScoredRow], bool]:
+    return lambda row: row.summary.get("verdict") == word
+
+
+def _has_trial(column: str, word: str) -> Callable[[ScoredRow], bool]:
+    return lambda row: any(trial.get(column) == word for trial in row.trials)
+
+
+CONCERNS: dict[str, Callable[[ScoredRow], bool]] = {
+    **{word: _has_verdict(word) for word in ("disagrees", "inconclusive", "approximate")},
+    "far-off": is_far_off,
+    "wrong": _has_trial("accuracy", "wrong"),
+    "overconfident": is_overconfident,
+    "unreliable": is_unreliable,
+    **{word: _has_trial("status", word) for word in ("failed", "timeout", "no-answer", "skipped")},
+}
