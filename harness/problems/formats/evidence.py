@@ -1,6 +1,7 @@
-"""Evidence files: the UAI competitions' `.evid`, or a mapping in JSON or YAML."""
+"""Evidence, as the UAI competitions' `.evid` or a mapping in JSON or YAML, and their `.query`."""
 
 import json
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -73,3 +74,27 @@ def _read_json(path: Path) -> Any:
         raise fault_at(path, error.lineno, f"this is not JSON: {error.msg}.") from None
     except RecursionError:
         raise InputError(f"{path}: its values are nested too deeply.") from None
+
+
+def read_query(path: Path, model: DiscreteModel) -> list[int]:
+    """Read a count, and then the variables that marginal MAP maximises over."""
+    file, size = NumberFile(path), model.own_count
+    asked: dict[int, None] = {}
+    for _ in range(file.whole("the number of query variables", 1, size)):
+        if (variable := file.whole("a query variable", 0, size - 1)) in asked:
+            raise file.fault(file.taken - 1, f"variable {variable} is listed twice.")
+        asked[variable] = None
+    file.finish()
+    return list(asked)
+
+
+def query_beside(model: DiscreteModel) -> list[str]:
+    """Return the variables of the `.query` file beside a UAI model, or none."""
+    source = model.source
+    if not source or format_suffix(source) != ".uai" or not (path := file_beside(source, ".query")):
+        return []
+    asked = [model.variables[variable] for variable in read_query(path, model)]
+    logging.getLogger(__name__).warning(
+        "Asking for the %d variables in %s, which lies beside the model.", len(asked), path.name
+    )
+    return asked
