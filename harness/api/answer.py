@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +14,17 @@ from harness.api.answer_text import (
     Entry,
     answer_text,
     assignment_table,
+    expectation_table,
     explanation_table,
+    joint_table,
     quantity_table,
 )
 from harness.errors import HarnessError
 from harness.estimate import Estimate, Floats, Integers, Statistic
 from harness.problems.arrays import ByName
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
-from harness.problems.tasks import MAP, Kind
+from harness.problems.tasks import JOINT, MAP, Kind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,7 +141,35 @@ class Answer:
     @cached_property
     def marginals(self) -> "pd.DataFrame | None":
         """`probability` and `standard_error`, by variable and state."""
-        return self._frame("probability", Statistic.PROBABILITY)
+        return None if self._joined else self._frame("probability", Statistic.PROBABILITY)
+
+    @cached_property
+    def joint(self) -> "pd.DataFrame | None":
+        """`probability` and `standard_error` of each cell, with a level for each variable."""
+        import pandas as pd
+
+        if not self._joined or (cells := self._frame("probability", Statistic.PROBABILITY)) is None:
+            return None
+        levels = list(self._joined.values())
+        return cells.set_axis(pd.MultiIndex.from_product(levels, names=list(self._joined)))
+
+    @cached_property
+    def _joined(self) -> dict[str, tuple[str, ...]]:
+        """The states of each variable of a joint."""
+        if not isinstance(problem := self.problem, DiscreteProblem) or problem.task != JOINT:
+            return {}
+        return {problem.model.variables[v]: problem.model.states[v] for v in problem.wanted or ()}
+
+    def _cells(self) -> Iterator[tuple[tuple[str, ...], float, float | None]]:
+        entries = self.entries(Statistic.PROBABILITY)
+        for states, (*_, value, error) in zip(
+            product(*self._joined.values()), entries, strict=False
+        ):
+            yield states, value, error
+
+    @property
+    def expectations(self) -> dict[str, float | None] | None:
+        return self._by_variable(self.estimate.values, Statistic.EXPECTATION)
 
     @cached_property
     def quantities(self) -> "pd.DataFrame | None":
@@ -155,7 +187,7 @@ class Answer:
     @property
     def standard_errors(self) -> dict[str, Any] | None:
         """Those of the means, or else of the marginals or parameters, as in `to_dict`."""
-        errors = self.estimate.standard_errors
+        errors = None if self._joined else self.estimate.standard_errors
         return self._by_variable(errors, Statistic.MEAN) or self._by_state(
             errors, Statistic.PROBABILITY, Statistic.PARAMETER
         )
@@ -205,12 +237,18 @@ class Answer:
             table = explanation_table(self.explanations or [])
         elif self.estimate.assignment is not None:
             table = assignment_table(self.map or {})
+        elif self._joined:
+            table = joint_table(self._joined, self._cells(), self.exact)
         else:
             is_network = self.problem.kind is Kind.NETWORK
+            shown = [Statistic.PROBABILITY] if is_network else list(Statistic)
             titles = ("state", "probability") if is_network else ("quantity", "value")
-            table = quantity_table(self.entries(*Statistic), titles, self.exact)
+            table = quantity_table(self.entries(*shown), titles, self.exact)
+        tables = [table]
+        if self.problem.kind is Kind.NETWORK:
+            tables.append(expectation_table(self.entries(Statistic.EXPECTATION), self.exact))
         title = f"{self.problem.name} by {self.method}"
-        return answer_text(title, self.estimate, table, self.map_note)
+        return answer_text(title, self.estimate, tables, self.map_note)
 
     def entries(self, *statistics: Statistic) -> Iterator[Entry]:
         """Yield the variable, state, value and standard error of each estimated quantity."""
@@ -226,23 +264,30 @@ class Answer:
             )
 
     def _values(self) -> dict[str, Any]:
-        values = self.estimate.values
-        if self.problem.kind is Kind.NETWORK:
-            # With every variable observed there is an answer, and it is empty.
-            empty: Any = {} if values is not None and not len(values) else None
-            return {"marginals": self._by_state(values, Statistic.PROBABILITY) or empty}
+        values, errors = self.estimate.values, self.estimate.standard_errors
         if self.problem.kind is Kind.DATA:
             return {"parameters": self._by_state(values, Statistic.PARAMETER)}
+        marginals = None if self._joined else self._by_state(values, Statistic.PROBABILITY)
         extras = {
-            "marginals": self._by_state(values, Statistic.PROBABILITY),
+            "marginals": marginals,
+            "joint": self._joined
+            and [
+                {
+                    "states": dict(zip(self._joined, states, strict=True)),
+                    "probability": value,
+                    "standard_error": error,
+                }
+                for states, value, error in self._cells()
+            ],
             "cdfs": self._by_state(values, Statistic.CDF),
-            "expectations": self._by_variable(values, Statistic.EXPECTATION),
-            "expectation_standard_errors": self._by_variable(
-                self.estimate.standard_errors, Statistic.EXPECTATION
-            ),
+            "expectations": self.expectations,
+            "expectation_standard_errors": self._by_variable(errors, Statistic.EXPECTATION),
         }
         present = {name: found for name, found in extras.items() if found}
-        return {"means": self.means, "variances": self.variances} | present
+        if self.problem.kind is not Kind.NETWORK:
+            return {"means": self.means, "variances": self.variances} | present
+        # With every variable observed there is an answer, and it is empty.
+        return {"marginals": {} if values is not None and not len(values) else None} | present
 
     def _estimated(self, *statistics: Statistic) -> list[int]:
         """Return the asked quantities of these statistics, unless the method gave none of them."""

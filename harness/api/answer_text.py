@@ -10,6 +10,7 @@ from harness.estimate import Estimate
 from harness.report.text import duration, printable
 
 type Entry = tuple[str, str, float, float | None]  # variable, state, value and standard error
+type Row = tuple[Sequence[str], float, float | None]  # names, value and standard error
 type Table = list[list[str]]
 
 NOTE_WIDTH = 100
@@ -22,7 +23,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def answer_text(title: str, estimate: Estimate, table: Table, note: str | None) -> str:
+def answer_text(title: str, estimate: Estimate, tables: Sequence[Table], note: str | None) -> str:
     standing = "exact" if estimate.exact else "approximate"
     standing += "" if estimate.exact or estimate.checked_by else ", not checked"
     standing += "" if estimate.reliable else ", NOT RELIABLE"
@@ -34,7 +35,7 @@ def answer_text(title: str, estimate: Estimate, table: Table, note: str | None) 
         heading.append(f"Checked by {estimate.checked_by}, which {stance} it. {gap}")
     parts = [
         heading,
-        aligned(table),
+        *map(aligned, tables),
         aligned(_totals(estimate)),
         wrap(note or "", NOTE_WIDTH),
     ]
@@ -63,11 +64,27 @@ def quantity_table(entries: Iterable[Entry], titles: Sequence[str], is_exact: bo
     rows, previous = [], None
     for variable, state, value, error in entries:
         if not isnan(value):
-            shown_error = "" if error is None or is_exact else f"± {error:.2g}"
-            rows.append([variable * (variable != previous), state, f"{value:.6g}", shown_error])
+            rows.append(((variable * (variable != previous), state), value, error))
             previous = variable
-    error_title = "standard error" if any(row[3] for row in rows) else ""
-    return [["variable", *titles, error_title], *rows] if rows else []
+    return _numbers(["variable", *titles], rows, is_exact)
+
+
+def joint_table(variables: Iterable[str], cells: Iterable[Row], is_exact: bool) -> Table:
+    return _numbers([*variables, "probability"], cells, is_exact)
+
+
+def expectation_table(entries: Iterable[Entry], is_exact: bool) -> Table:
+    rows = (((name,), value, error) for name, _, value, error in entries)
+    return _numbers(["expectation", "value"], rows, is_exact)
+
+
+def _numbers(titles: Sequence[str], rows: Iterable[Row], is_exact: bool) -> Table:
+    lines = [
+        [*names, f"{value:.6g}", "" if error is None or is_exact else f"± {error:.2g}"]
+        for names, value, error in rows
+    ]
+    error_title = "standard error" if any(line[-1] for line in lines) else ""
+    return [[*titles, error_title], *lines] if lines else []
 
 
 def _totals(estimate: Estimate) -> Table:

@@ -11,7 +11,7 @@ from harness.methods.registry import find_class
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
-from harness.problems.tasks import MAP, MARGINALS, Kind, Pair
+from harness.problems.tasks import JOINT, MAP, MARGINALS, Kind, Pair
 from harness.running.method import Guarantee, Method, Trait
 
 
@@ -20,11 +20,13 @@ class Routes(NamedTuple):
     approximate: tuple[str, ...]  # of different families, the one that misses least first
 
 
+_OF_NETWORKS = Routes(
+    ("exact",),
+    ("mini-bucket-importance", "compressed-elimination", "parallel-tempering", "block-gibbs"),
+)
 ROUTES: dict[Pair, Routes] = {
-    (Kind.NETWORK, MARGINALS): Routes(
-        ("exact",),
-        ("mini-bucket-importance", "compressed-elimination", "parallel-tempering", "block-gibbs"),
-    ),
+    (Kind.NETWORK, MARGINALS): _OF_NETWORKS,
+    (Kind.NETWORK, JOINT): _OF_NETWORKS,
     (Kind.NETWORK, MAP): Routes(("exact",), ("neighbourhood-search",)),
     (Kind.DENSITY, MARGINALS): Routes(
         ("closed-form", "quadrature"),

@@ -43,7 +43,7 @@ Parameters = Annotated[
 ]
 Expectations = Annotated[
     str | None,
-    option("--expectations", takes="FILE.py:NAME", help="Functions of a continuous model's draws."),
+    option("--expectations", takes="FILE.py:NAME", help="Functions whose means are wanted."),
 ]
 Options = Annotated[
     list[str] | None, option("--set", takes="OPTION=VALUE", help="An option of the method.")

@@ -37,7 +37,7 @@ def weighted_estimate(
     """
     values = np.clip(ratios.values, 0, 1)
     errors = np.hypot(ratios.standard_errors, largest_share)
-    estimate = _with_errors(
+    estimate = with_errors(
         values, errors, ratios.degrees_of_freedom, effective_draws, is_uncertain, doubts
     )
     return replace(
@@ -76,7 +76,7 @@ def chain_estimate(
         # They tell no more than their starts, and a trapped chain's batches share one.
         ess = summary.chains if trap else summary.count
     errors = np.hypot(errors, 1 / (restarts + summary.chains))
-    return _with_errors(summary.values, errors, summary.count - 1, ess, is_uncertain, doubts)
+    return with_errors(summary.values, errors, summary.count - 1, ess, is_uncertain, doubts)
 
 
 def as_exact(estimate: Estimate) -> Estimate:
@@ -87,7 +87,7 @@ def as_exact(estimate: Estimate) -> Estimate:
     return replace(estimate, exact=True, doubts=(), standard_errors=errors, intervals=intervals)
 
 
-def _with_errors(
+def with_errors(
     values: Floats,
     errors: Floats,
     degrees_of_freedom: float,

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError, did_you_mean
 from harness.problems import catalog
+from harness.problems.discrete.expectations import StateFunctions
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import pose
 from harness.problems.discrete.random_evidence import draw_evidence
@@ -67,11 +68,11 @@ def load_problem(
         )
     if kind is not Kind.NETWORK and random_evidence:
         raise InputError(f"random_evidence needs a discrete model, and {loaded.name} is not one.")
-    if kind is Kind.NETWORK and expectations:
-        raise InputError(f"expectations need a continuous model, and {loaded.name} is discrete.")
     if asked == LEARNING:
-        if evidence or evidence_file or random_evidence or variables:
-            raise InputError("learning draws whole rows, so it takes no evidence or variables.")
+        if evidence or evidence_file or random_evidence or variables or expectations:
+            raise InputError(
+                "learning draws whole rows, so it takes no evidence, variables or expectations."
+            )
         return _kind_module(Kind.DATA).pose(loaded, rows, name=name)
     if evidence is None and evidence_file is None and not random_evidence:
         seen = _evidence_beside(loaded)
@@ -94,7 +95,15 @@ def load_problem(
             raise InputError("give evidence or random_evidence: together they may be impossible.")
         spared = [loaded.names.find(variable) for variable in variables]
         seen = draw_evidence(loaded, random_evidence, seed, spared)
-    return pose(loaded, seen, task=asked, variables=variables, name=name, top=_as_top(top))
+    return pose(
+        loaded,
+        seen,
+        task=asked,
+        variables=variables,
+        name=name,
+        top=_as_top(top),
+        expectations=StateFunctions.of(expectations, loaded, folder) if expectations else None,
+    )
 
 
 def _as_top(given: object) -> int:

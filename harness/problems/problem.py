@@ -44,6 +44,11 @@ class Problem(ABC):
         """A hash, the same in every process, of its tables or of how its code behaves."""
 
     @property
+    def asks_joints(self) -> bool:
+        """Whether it asks of a network what needs several variables at once."""
+        return False
+
+    @property
     def stream_key(self) -> str:
         """What its trials' seeds come from. No edit to users' code changes it."""
         return self.digest

@@ -1,6 +1,7 @@
 """What a model is, and what is asked of it. Methods declare the kinds and tasks that they serve."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -28,6 +29,10 @@ class Task(ABC):
 
     @abstractmethod
     def quantities(self, problem: Any) -> Quantities: ...
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Tell whether a method that declares these tasks can answer this one."""
+        return self.name in names
 
     def __str__(self) -> str:
         return self.name
@@ -85,7 +90,11 @@ class Joint(Task):
     needs_variables = True
 
     def quantities(self, problem: Any) -> Quantities:
-        return problem.marginals
+        return problem.cells
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """It can be built on any method for marginals."""
+        return self.name in names or Marginals.name in names
 
 
 class Smoothing(Task):

@@ -69,6 +69,10 @@ class ChainRun(Run):
     def pool(self, segments: Integers, draws: int) -> Estimate:
         """Answer from batches of that many draws, whose halves are these segments (2, batches)."""
 
+    def groups_of(self, first: int, chains: int, segment: int) -> Integers:
+        """Number some chains as independent groups. Where they are few, batches stand in."""
+        return np.arange(first, first + chains) + self.count * (segment // 2)
+
     def stretch(self) -> int:
         """Return how many steps may pass between two looks at the clock."""
         return 1

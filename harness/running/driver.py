@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -44,12 +45,12 @@ def drive(
         if reason := method.declines(problem):
             raise Declined(reason)
         with untimed():
-            method.prepare(problem)
+            prepare(method, problem)
             if budget.seconds and budget.threads > 1:
                 # Each thread gets a stretch of work, so those without a core would overrun.
                 budget = replace(budget, threads=min(budget.threads, cores()))
         started = working_seconds()
-        run = method.start(problem, budget, seed)
+        run = start(method, problem, budget, seed)
         levels: dict[str, list[tuple[float, float]]] = defaultdict(list)
         for spent, elapsed in paced(run, budget, started):
             for name, level in run.levels().items():
@@ -65,6 +66,23 @@ def drive(
         estimate = with_advice(estimate, problem.model)
     series = {name: _thinned(points) for name, points in levels.items()} | dict(estimate.series)
     return replace(estimate, samples=run.samples, seconds=seconds, series=series)
+
+
+def prepare(method: Method, problem: Any) -> None:
+    if problem.asks_joints and not method.delegates:
+        from harness.running.joints.routes import marginals_for
+
+        problem = marginals_for(method, problem)
+    method.prepare(problem)
+
+
+def start(method: Method, problem: Any, budget: Budget, seed: SeedSequence) -> Run:
+    """Start a method. What a network's joints need beyond its marginals is added here, once."""
+    if problem.asks_joints and not method.delegates:
+        from harness.running.joints.routes import start_joints
+
+        return start_joints(method, problem, budget, seed)
+    return method.start(problem, budget, seed)
 
 
 def paced(run: Run, budget: Budget, started: float) -> Iterator[tuple[float, float]]:

@@ -2,16 +2,16 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.random import SeedSequence
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harness.errors import InputError, did_you_mean
-from harness.estimate import Estimate
+from harness.estimate import Estimate, Floats, Integers
 from harness.problems.digest import digest_of
 from harness.problems.problem import Problem
 from harness.problems.tasks import Kind, Task
@@ -44,6 +44,14 @@ class Trait(StrEnum):
     BLACK_BOX = "black-box"
 
 
+class NewDraws(NamedTuple):
+    """A stretch of a sampler's draws of `problem.streamed`, after any burn-in."""
+
+    states: NDArray[Any]  # (n, variables)
+    groups: Integers  # (n,) draws in different groups are independent, as different chains are
+    log_weights: Floats | None = None  # (n,) all finite
+
+
 class Run(ABC):
     """Work in progress. The driver calls `advance` until the run is finished or time is up."""
 
@@ -63,6 +71,10 @@ class Run(ABC):
     def so_far(self) -> Estimate | None:
         """Return the values so far, for a curve, if that leaves the run as it is."""
         return None
+
+    def new_draws(self) -> Sequence[NewDraws]:
+        """Hand over the draws since the last call. With none, joints rest on the trace alone."""
+        return ()
 
     def levels(self) -> Mapping[str, float]:
         """Return numbers to be plotted against time, such as "value" and "bound"."""
@@ -97,10 +109,11 @@ class Method[P: Problem](BaseModel, ABC):
     traits: ClassVar[tuple[Trait, ...]] = ()
     default_seconds: ClassVar[float] = 1.0  # for a query that names no budget
     is_foreign: ClassVar[bool] = False  # code that we cannot interrupt, so it needs a worker
+    delegates: ClassVar[bool] = False  # it only runs other methods, each on the whole problem
 
     @classmethod
     def serves(cls, kind: Kind, task: Task) -> bool:
-        return kind in cls.kinds and task.name in cls.tasks
+        return kind in cls.kinds and task.is_among(cls.tasks)
 
     @classmethod
     def option_names(cls) -> list[str]:

@@ -22,7 +22,7 @@ from harness.kernels.sampling.lanes import substream
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
 from harness.running.costs import UNNOTICED_OPERATIONS
-from harness.running.driver import paced
+from harness.running.driver import paced, prepare, start
 from harness.running.method import Method, Run
 from harness.running.pilots import with_evidence
 
@@ -91,7 +91,7 @@ class Portfolio(Run):
 
     def begin(self, method: Method, budget: Budget, seed: SeedSequence) -> Run:
         """Start a candidate. Override this and `end` to let candidates share what they find."""
-        return method.start(self._problem, budget, seed)
+        return start(method, self._problem, budget, seed)
 
     def end(self, method: Method, run: Run) -> Estimate:
         return run.estimate()
@@ -196,7 +196,7 @@ class Portfolio(Run):
         charge, before = method.cost(self._problem).sweeps_per_sample, self.samples
         budget = self._budget.part(share / (charge or 1) if self._budget.samples else share)
         with untimed():
-            method.prepare(self._problem)
+            prepare(method, self._problem)
         started, result = working_seconds(), None
         try:
             run = self.begin(method, budget, seed)

@@ -28,5 +28,7 @@ def find_truth(
 
     Raises ImpossibleEvidence on a proof of that, and TruthsDisagree when two routes differ.
     """
-    solver = import_module(f"harness.truth.{SOLVERS[problem.kind]}")
+    has_expectations = problem.kind is Kind.NETWORK and getattr(problem, "expectations", None)
+    name = "expectations" if has_expectations else SOLVERS[problem.kind]
+    solver = import_module(f"harness.truth.{name}")
     return solver.solve(problem, seconds=seconds, memory=memory, call=call)

@@ -32,6 +32,7 @@ class Auto(Method[DiscreteProblem]):
     name = "auto"
     guarantee = Guarantee.CONSISTENT
     default_seconds = Exact.default_seconds
+    delegates = True
 
     max_table: Count | None = None
 

@@ -7,6 +7,7 @@ from harness.kernels.sampling.lane_tables import States
 from harness.kernels.search.simplify import Simplified
 from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.method import NewDraws
 
 MAX_COLUMNS, MAX_CELLS = 1000, 1_000_000  # a stored trial stays near a megabyte
 
@@ -17,12 +18,37 @@ class KeptDraws:
     def __init__(self, problem: DiscreteProblem, view: Simplified) -> None:
         self._view = view
         self._columns = np.flatnonzero(problem.is_own)
-        if len(self._columns) > MAX_COLUMNS:
+        self.streams, self._new = bool(problem.streamed), list[NewDraws]()
+        if self.streams:
+            self._columns = np.array(problem.streamed)
+        elif len(self._columns) > MAX_COLUMNS:
             asked = np.flatnonzero(problem.quantities.asked[problem.first_state[:-1]])
             self._columns = asked[:: -(-len(asked) // MAX_COLUMNS)]
         self._is_sampled = np.isin(self._columns, view.variables)
         self.variables = np.searchsorted(view.variables, self._columns[self._is_sampled])
         self.max_draws = MAX_CELLS // max(len(self._columns), 1)
+
+    def stream(self, draws: States, groups: Integers, log_weights: Floats | None = None) -> None:
+        """If the problem wants every draw, take some (chains, draws, self.variables), in groups."""
+        if self.streams and (count := draws.shape[0] * draws.shape[1]):
+            states = self.trace(draws).draws.reshape(count, -1)
+            groups = np.broadcast_to(groups, draws.shape[:2]).ravel()
+            self._new.append(NewDraws(states, groups, log_weights))
+
+    def space(self, room: States, chains: int, steps: int) -> States:
+        """Return an array for chains' next draws: all, or as many as a trace has `room` for."""
+        return np.empty((chains, steps, room.shape[2]) if self.streams else room.shape, room.dtype)
+
+    def keep(self, draws: States, room: States, groups: Integers) -> None:
+        """Take that array once it is filled, and a group for each of its chains."""
+        if room.size:
+            room[:] = draws[: room.shape[0], : room.shape[1]]
+        self.stream(draws, groups[:, None])
+
+    def new_draws(self) -> list[NewDraws]:
+        """Threads may have brought them in any order, and sums over them must repeat."""
+        taken, self._new = self._new, []
+        return sorted(taken, key=lambda draws: draws.groups[0])
 
     def trace(self, draws: States, log_weights: Floats | None = None) -> Trace:
         """Take draws (chains, draws, self.variables) of the view's graph."""

@@ -1,7 +1,7 @@
 """A question put to a discrete model: the evidence, the task, and the variables of interest."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -11,10 +11,13 @@ import numpy as np
 from harness.errors import ImpossibleEvidence, InputError
 from harness.estimate import Flags, Floats, Integers, Quantities, Statistic
 from harness.problems.digest import digest_of
+from harness.problems.discrete.expectations import StateFunctions
 from harness.problems.discrete.factors import Factors, log_of, owners_of, pack_factors, starts_of
+from harness.problems.discrete.joint import cells_of, require_small_joint, with_expectations
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.problem import Outline, Problem
-from harness.problems.tasks import MAP, MARGINALS, Kind, Task
+from harness.problems.tasks import JOINT, MAP, MARGINALS, Kind, Task
+from harness.problems.user_code.objects import UserObject
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +40,8 @@ class DiscreteProblem(Problem):
     log_constant: float  # ln of the factors that the evidence fixes wholly
     child: Integers  # (F,) the graph's variable whose conditional table a factor is, or -1
     top: int = 1  # how many of the best assignments are asked for
+    expectations: StateFunctions | None = None
+    streamed: tuple[int, ...] = ()  # the graph's variables of which a sampler hands over every draw
 
     @property
     def is_directed(self) -> bool:
@@ -79,7 +84,90 @@ class DiscreteProblem(Problem):
         )
 
     @cached_property
+    def cells(self) -> Quantities:
+        return cells_of(self.model, self.wanted or ())
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        own = self.task.quantities(self)
+        return with_expectations(own, self.expectations.names) if self.expectations else own
+
+    @property
+    def asks_joints(self) -> bool:
+        return self.task == JOINT or self.expectations is not None
+
+    @property
+    def function_scopes(self) -> list[tuple[int, ...]]:
+        """The model's unobserved variables that each expectation reads."""
+        scopes = self.expectations.scopes if self.expectations else []
+        return [tuple(v for v in scope if v not in self.evidence) for scope in scopes]
+
+    @cached_property
+    def without_joints(self) -> "DiscreteProblem":
+        return replace(self, task=MARGINALS, expectations=None)
+
+    @cached_property
+    def for_draws(self) -> "DiscreteProblem":
+        """The question of marginals whose draws answer this one."""
+        wanted = self.wanted and tuple(sorted({*self.wanted, *chain(*self.function_scopes)}))
+        plain = replace(self.without_joints, wanted=wanted)
+        return replace(plain, streamed=tuple(np.flatnonzero(plain.is_asked).tolist()))
+
+    def asking(
+        self, task: Task, variables: Iterable[int], given: Mapping[int, int] | None = None
+    ) -> "DiscreteProblem":
+        """Return another question about the model's variables, given these further states."""
+        plain = replace(self.without_joints, task=task, wanted=tuple(variables))
+        if not given:
+            return plain
+        soft = {v: row for v, row in self.likelihoods.items() if v not in given}
+        return _sliced(plain.model, {**self.evidence, **given}, soft, task, plain.wanted, self.name)
+
+    def cells_at(self, columns: Sequence[int], states: Integers) -> Integers:
+        """Return the joint's cell for each draw (..., columns) of the graph's variables."""
+        asked, cells = np.flatnonzero(self.is_asked), np.zeros(states.shape[:-1], np.int64)
+        for variable, column in zip(asked, np.searchsorted(columns, asked), strict=True):
+            cells = cells * self.graph.cardinality[variable] + states[..., column]
+        return cells
+
+    def functions_at(self, columns: Sequence[int], states: Integers) -> Iterator[Floats]:
+        """Yield each expectation's function at the draws (n, columns) of the graph's variables."""
+        for index, scope in enumerate(self.function_scopes):
+            assert self.expectations
+            own = states[:, np.searchsorted(columns, np.searchsorted(self.free, scope))]
+            yield self.expectations.evaluate(index, scope, own, self.evidence)
+
+    def function_on_table(self, index: int, table: Floats) -> tuple[Integers, Floats]:
+        """Return the possible cells of the joint of a function's scope, and its values there."""
+        assert self.expectations
+        scope, cells = self.function_scopes[index], np.flatnonzero(table > 0)
+        states = np.empty((len(cells), 0), np.int64)
+        if scope:
+            shape = self.model.factors.cardinality[list(scope)]
+            states = np.column_stack(np.unravel_index(cells, shape))
+        return cells, self.expectations.evaluate(index, scope, states, self.evidence)
+
+    def outcomes(self, assignment: Integers) -> Floats:
+        """Return (Q,) what each quantity comes to at one assignment of the graph's variables."""
+        every, values = range(len(self.free)), np.zeros(len(self.task.quantities(self)))
+        is_joint = self.task == JOINT
+        values[
+            self.cells_at(every, assignment) if is_joint else self.first_state[:-1] + assignment
+        ] = 1
+        return np.concatenate([values, *self.functions_at(every, assignment[None])])
+
+    @property
+    def sources(self) -> tuple[UserObject, ...]:
+        return (self.expectations.source,) if self.expectations else ()
+
+    @cached_property
     def digest(self) -> str:
+        if self.expectations:
+            return digest_of(self.stream_key, self.expectations.digest)
+        return self.stream_key
+
+    @cached_property
+    def stream_key(self) -> str:
         soft = sorted((variable, row.tolist()) for variable, row in self.likelihoods.items())
         hard = sorted(self.evidence.items())
         # Left out when 1, since stored trials and their seeds go by this.
@@ -123,8 +211,8 @@ class DiscreteProblem(Problem):
             f"{len(self.evidence):,} observed{soft}",
             digest=self.digest,
             quantities=self.quantities,
-            edges=np.unique(edges, axis=0),
-            picture=None if self.evidence else self.model.picture,
+            edges=None if self.task == JOINT else np.unique(edges, axis=0),
+            picture=None if self.evidence or self.asks_joints else self.model.picture,
         )
 
 
@@ -136,6 +224,7 @@ def pose(
     variables: Iterable[object] | None = None,
     name: str | None = None,
     top: int = 1,
+    expectations: StateFunctions | None = None,
 ) -> DiscreteProblem:
     """Check the names and apply the evidence: a state, or a likelihood for each state."""
     if task == MAP and (reason := model.lacks_tables(f"the task {task}")):
@@ -151,6 +240,22 @@ def pose(
         raise InputError(
             f"variable {model.variables[variable]!r} is observed, so there is nothing to estimate."
         )
+    if task == JOINT:
+        require_small_joint(model, wanted or ())
+    if expectations and not task.is_expectation:
+        raise InputError(f"expectations are means, so they cannot go with the task {task}.")
+    problem = _sliced(model, hard, soft, task, wanted, name or model.name)
+    return replace(problem, top=top, expectations=expectations)
+
+
+def _sliced(
+    model: DiscreteModel,
+    hard: Mapping[int, int],
+    soft: Mapping[int, Floats],
+    task: Task,
+    wanted: tuple[int, ...] | None,
+    name: str,
+) -> DiscreteProblem:
     states = np.full(len(model.variables), -1)
     states[list(hard)] = list(hard.values())
     factors = model.factors.joined(
@@ -162,7 +267,7 @@ def pose(
     if model.is_directed:
         child[free] = np.arange(len(free))
     problem = DiscreteProblem(
-        name=name or model.name,
+        name=name,
         model=model,
         evidence=hard,
         likelihoods=soft,
@@ -172,7 +277,6 @@ def pose(
         graph=factors.subset(~is_constant),
         log_constant=float(factors.log_table[factors.first_entry[:-1][is_constant]].sum()),
         child=child[~is_constant],
-        top=top,
     )
     if np.isneginf(factors.log_maxima()).any():
         raise problem.impossible()

@@ -30,7 +30,7 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
 from harness.running.costs import VECTOR_LANES, Cost, lanes_for, sweep_operations
-from harness.running.method import Guarantee, Method, Run, Trait
+from harness.running.method import Guarantee, Method, NewDraws, Run, Trait
 from harness.running.threads import map_threaded
 
 ADVICE = "Try a larger budget, `mini-bucket-importance` or `block-gibbs`."
@@ -154,10 +154,14 @@ class _AnnealedRun(Run):
             self._populate, numbers, self._budget.threads
         ):
             self._total = _Populations(*map(add, self._total, found)) if self._total else found
+            self._kept.stream(states[None], np.array(self._total.means.count), log_weights)
             if (len(self._draws) + 1) * self._lanes <= min(KEPT_DRAWS, self._kept.max_draws):
                 self._draws.append((states, log_weights))
         self.samples += len(numbers) * self._each
         self.finished = numbers.stop == self._most
+
+    def new_draws(self) -> list[NewDraws]:
+        return self._kept.new_draws()
 
     def estimate(self) -> Estimate:
         if self._total is None or self._total.draws.ess == 0:

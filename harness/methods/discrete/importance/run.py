@@ -28,7 +28,7 @@ from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.costs import lanes_for
-from harness.running.method import Run
+from harness.running.method import NewDraws, Run
 from harness.running.threads import stream_threaded
 
 # Standard errors come from the spread between blocks. Under seconds, the samples are a guess.
@@ -66,7 +66,8 @@ class ImportanceRun(Run):
         self._kept = KeptDraws(problem, proposal.view)
         self._first_state = starts_of(proposal.view.graph.cardinality)
         self._summed = proposal.summed or nothing_summed(self._first_state[-1])
-        self._is_exact = len(self._summed.keys) > 0 and len(self._summed.cutset) == 0
+        is_all_summed = len(self._summed.keys) > 0 and len(self._summed.cutset) == 0
+        self._is_exact = is_all_summed and not self._kept.streams  # a joint still needs the draws
         self._lanes, self._chunk_size = _block_and_chunk(budget, step_operations(proposal.steps))
         self._room = min(KEPT_DRAWS, self._kept.max_draws)
         self._total: Chunk | None = None
@@ -82,8 +83,9 @@ class ImportanceRun(Run):
             self._check.missed_mass(chunk.weights)  # so that its draws fall within the time
 
     def _draw(self, first: int) -> Chunk:
-        proposal, columns, room = self._proposal, self._kept.variables, self._room
+        proposal, columns = self._proposal, self._kept.variables
         count = min(self._chunk_size, self._most - first)
+        room = count if self._kept.streams else self._room
         seed = substream(self._seed, CHUNKS, first)
         lanes = make_lanes(proposal.view.graph.cardinality, self._lanes, seed)
         sums = np.zeros((3, 4))
@@ -104,7 +106,9 @@ class ImportanceRun(Run):
         )
 
     def _add(self, chunk: Chunk) -> None:
+        self._kept.stream(chunk.draws[None], np.arange(len(chunk.draws)), chunk.log_weights)
         draws, log_weights = chunk.draws[: self._room], chunk.log_weights[: self._room]
+        chunk = chunk._replace(draws=draws, log_weights=log_weights)
         self._room -= len(draws)
         if total := self._total:
             chunk = Chunk(
@@ -116,6 +120,9 @@ class ImportanceRun(Run):
             )
         self._total, self.samples = chunk, chunk.weights.count
         self.finished = self.samples == self._most or self._is_exact
+
+    def new_draws(self) -> list[NewDraws]:
+        return self._kept.new_draws()
 
     def so_far(self) -> Estimate | None:
         if self._total is None or self._total.weights.ess == 0:

@@ -86,7 +86,7 @@ class DiscreteChain(ChainOptions, ChainMethod[DiscreteProblem], ABC):
         start = self.start_from if self.initial is None else given_start(problem, self.initial)
         transition = self.transition(problem, view, budget)
         count, burn_in = self.chains, self.burn_in
-        if transition.is_exact:
+        if transition.is_exact and not problem.streamed:
             sweeps = np.clip(
                 budget.expected_samples(transition.operations), MIN_EXACT_SWEEPS, EXACT_SWEEPS
             )

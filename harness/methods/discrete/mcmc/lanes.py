@@ -28,6 +28,7 @@ from harness.running.budget import Budget
 from harness.running.chains import MIN_CHAINS, ChainRun
 from harness.running.costs import VECTOR_LANES
 from harness.running.driver import MAX_SUMMARY_SHARE
+from harness.running.method import NewDraws
 from harness.running.threads import map_threaded
 
 GROUP_LANES, CACHE_BYTES = 128, 2**20  # of one thread; half as many if their tables would not fit
@@ -130,13 +131,17 @@ class LaneRun(ChainRun):
 
         def sweep(group: Group) -> None:
             room = self._trace[:, self._recorded :][:, : 0 if group.first else kept]
-            draws, sums = np.empty(room.shape, room.dtype), group.sums[segment or 0]
+            sums = group.sums[segment or 0]
             lanes = min(width - group.first, sums.shape[1])
+            draws = self._kept.space(room, lanes, kept)
             group.sweeps(lanes, sweeps, tallied, sums, self._kept.variables, draws)
-            room[:] = draws
+            self._kept.keep(draws, room, self.groups_of(group.first, lanes, segment or 0))
 
         map_threaded(sweep, [g for g in self._groups if g.first < width], self.budget.threads)
         self._recorded += kept
+
+    def new_draws(self) -> list[NewDraws]:
+        return self._kept.new_draws()
 
     def pool(self, segments: Integers, draws: int) -> Estimate:
         transition, halves = self._transition, self._shares()[segments]

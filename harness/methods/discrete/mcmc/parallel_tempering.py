@@ -27,7 +27,7 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.chains import MIN_CHAINS, require_chains
 from harness.running.costs import UNNOTICED_OPERATIONS, Cost, sweep_operations
-from harness.running.method import Guarantee, Method, Run, Trait
+from harness.running.method import Guarantee, Method, NewDraws, Run, Trait
 from harness.running.phases import SET_UP_SHARE
 from harness.running.tempering import (
     ADVICE,
@@ -147,13 +147,17 @@ class _Run(TemperingRun):
     def scan(self, group: int, scans: int, segment: int | None, stones: Floats) -> None:
         lanes, ladders, path = self._lanes[group], self.ladders[group], self._path.at(self.powers)
         tally = Tally(self._chances[group][-1 if segment is None else segment], stones)
-        kept = scans if group == 0 and segment is not None else 0
-        room = self._trace[:, self._recorded :][:, :kept]
-        draws, scratch = np.empty(room.shape, room.dtype), np.empty((4, len(lanes.rows)))
+        kept, sizes = scans * (segment is not None), [len(x.round_trips) for x in self.ladders]
+        room = self._trace[:, self._recorded :][:, : 0 if group else kept]
+        draws, scratch = self._kept.space(room, sizes[group], kept), np.empty((4, len(lanes.rows)))
         columns = self._kept.variables
         scan_ladders(*self._steps, path, lanes, ladders, scratch, scans, tally, columns, draws)
-        if kept:
-            room[:], self._recorded = draws, self._recorded + kept
+        self._kept.keep(draws, room, self.groups_of(sum(sizes[:group]), sizes[group], segment or 0))
+        if group == 0:
+            self._recorded += kept
+
+    def new_draws(self) -> list[NewDraws]:
+        return self._kept.new_draws()
 
     def pool_top(self, segments: Integers, draws: int, round_trips: int) -> Estimate:
         view, lengths = self._view, np.take(self.phases.draws, segments)

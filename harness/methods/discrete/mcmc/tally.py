@@ -14,6 +14,7 @@ from harness.methods.discrete.kept import KeptDraws, unsimplified
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.chains import ADVICE, MIN_CHAINS, ChainRun, require_chains
+from harness.running.method import NewDraws
 
 KEPT_CHAINS, KEPT_DRAWS = 8, 1000  # enough for ArviZ's ESS, and quick to copy and to store
 BYTES_PER_CELL = 64  # of one chain's tally of one state, with the copies that a summary takes
@@ -48,8 +49,13 @@ class CountRun(ChainRun):
             if segment is not None:
                 drawn = self._problem.first_state[:-1] + self._states
                 self._counts[segment, np.arange(self.count)[:, None], drawn] += 1
+                groups = self.groups_of(0, self.count, segment)[:, None]
+                self._kept.stream(self._states[:, None, self._kept.variables], groups)
                 if len(self._draws) < min(KEPT_DRAWS, self._kept.max_draws // KEPT_CHAINS):
                     self._draws.append(self._states[:KEPT_CHAINS, self._kept.variables])
+
+    def new_draws(self) -> list[NewDraws]:
+        return self._kept.new_draws()
 
     def pool(self, segments: Integers, draws: int) -> Estimate:
         problem, lengths = self._problem, np.take(self.phases.draws, segments)
