@@ -146,9 +146,12 @@ class Truth:
     cdf_knots: Floats | None = None  # (3, K) each variable's whole CDF; see truth/cdfs.py
     precision: float = 1e-9  # how far the values may be off, in those units
     log_evidence: float | None = None
+    log_evidence_precision: float = 0.0  # of a sampled log evidence, in nats
     # The density's integral over what a search found, or a bound on it. None if it needed none.
     log_mass: float | None = None
-    route: str = ""  # the method whose own code gave it, if nothing else confirmed it
+    route: str = (
+        ""  # the methods whose own code gave it, joined by ", ", if none exact confirmed it
+    )
     assignment: Integers | None = None
     map_log_value: float | None = None
     explanations: tuple[Explanation, ...] = ()

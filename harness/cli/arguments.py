@@ -22,7 +22,8 @@ Evidence = Annotated[
     option("-e", "--evidence", takes="VAR=STATE", help="An observation. Repeat it for more."),
 ]
 EvidenceFile = Annotated[
-    str | None, option("--evidence-file", takes="F", help="UAI .evid, or a JSON or YAML mapping.")
+    str | None,
+    option("--evidence-file", takes="F", help="UAI .evid, JSON or YAML, or a CSV of steps."),
 ]
 Task = Annotated[
     str,
@@ -39,7 +40,7 @@ Variables = Annotated[
 ]
 Parameters = Annotated[
     list[str] | None,
-    option("--param", takes="NAME=VALUE", help="A parameter of a model in the catalog."),
+    option("--param", takes="NAME=VALUE", help="Of a catalog's model, or a network's steps."),
 ]
 Expectations = Annotated[
     str | None,

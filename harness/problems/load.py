@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError, did_you_mean
 from harness.problems import catalog
+from harness.problems.discrete.dynamic import DynamicNetwork, UnrolledNetwork
 from harness.problems.discrete.expectations import StateFunctions
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import pose
@@ -24,6 +25,7 @@ from harness.problems.formats.evidence import file_beside, read_evidence
 from harness.problems.formats.models import read_model
 from harness.problems.formats.text import format_suffix, read_text, typed_path
 from harness.problems.numbers import Count
+from harness.problems.over_time import evidence_by_step, with_series
 from harness.problems.problem import Problem
 from harness.problems.tasks import LEARNING, TASKS, Kind, Task, described, task_named
 from harness.problems.user_code.objects import UserObject
@@ -54,8 +56,14 @@ def load_problem(
     """
     asked, parameters = task_named(task), dict(parameters or {})
     rows = parameters.pop("rows", None) if asked == LEARNING else None
+    column = parameters.pop("column", None)  # of a series file
     kind, loaded = load_model(model, parameters, folder)
     evidence, variables = as_evidence(evidence), as_variables(variables)
+    has_file = evidence_file is not None and str(evidence_file) != NO_EVIDENCE_FILE
+    path = folder / typed_path(evidence_file or "") if has_file else None
+    loaded, is_series_file = with_series(loaded, path, column, parameters)
+    if isinstance(loaded, UnrolledNetwork):
+        variables = loaded.with_all_steps(variables)
     # Learning is asked of the data that a network gives.
     tasks = [t for t in TASKS.values() if kind in t.kinds or (kind, t) == (Kind.NETWORK, LEARNING)]
     if asked not in tasks:
@@ -76,10 +84,10 @@ def load_problem(
         return _kind_module(Kind.DATA).pose(loaded, rows, name=name)
     if evidence is None and evidence_file is None and not random_evidence:
         seen = _evidence_beside(loaded)
-    elif evidence_file is None or str(evidence_file) == NO_EVIDENCE_FILE:
+    elif path is None or is_series_file:
         seen = dict(evidence or {})
     else:
-        seen = _joined(evidence or {}, folder / typed_path(evidence_file), loaded)
+        seen = _joined(evidence or {}, path, loaded)
     if kind is not Kind.NETWORK:
         return _kind_module(kind).pose(
             loaded,
@@ -144,10 +152,12 @@ def load_model(
         found = _from_python(str(model), str(model).rpartition(":")[2], folder)
     else:
         found = _from_file(str(model), folder)
+    if isinstance(found, DynamicNetwork):
+        return Kind.NETWORK, found.unrolled_by(parameters or {})
     for parameter in parameters or ():
         raise InputError(
             f"{parameter!r} is no setting of a problem, and only the catalog's generators "
-            "take parameters."
+            "and dynamic networks take parameters."
         )
     return Kind.NETWORK if isinstance(found, DiscreteModel) else found.kind, found
 
@@ -189,7 +199,8 @@ def _adopted(value: object, name: str | None) -> Any:
 def _joined(typed: Mapping[Any, Any], path: Path, model: object) -> dict[Any, Any]:
     if not read_text(path).strip():
         raise InputError(f"{path} is empty. To observe nothing, give no evidence file.")
-    from_file = read_evidence(path, model)
+    if (from_file := evidence_by_step(model, path)) is None:
+        from_file = read_evidence(path, model)
     for variable in from_file.keys() & set(map(str, typed)):
         raise InputError(f"{path} and the other evidence both name variable {variable!r}.")
     return from_file | dict(typed)

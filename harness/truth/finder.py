@@ -23,12 +23,19 @@ def find_truth(
     seconds: float = DEFAULT_SECONDS,
     memory: int = DEFAULT_MEMORY,
     call: LimitedCall = call_limited,
+    reference: bool = True,
 ) -> Finding:
     """Return the truth, or the reason why there is none. The limits hold for each route to it.
 
+    Without `reference`, a network's truth is exact or missing.
     Raises ImpossibleEvidence on a proof of that, and TruthsDisagree when two routes differ.
     """
     has_expectations = problem.kind is Kind.NETWORK and getattr(problem, "expectations", None)
     name = "expectations" if has_expectations else SOLVERS[problem.kind]
     solver = import_module(f"harness.truth.{name}")
-    return solver.solve(problem, seconds=seconds, memory=memory, call=call)
+    finding = solver.solve(problem, seconds=seconds, memory=memory, call=call)
+    if finding.truth or not reference or problem.kind is not Kind.NETWORK or problem.asks_joints:
+        return finding
+    from harness.truth.wide.reference import with_reference
+
+    return with_reference(finding, problem, seconds=seconds, memory=memory, call=call)

@@ -21,7 +21,7 @@ from harness.problems.user_code.objects import FileHashes
 from harness.running.budget import Budget
 from harness.running.method import Guarantee
 from harness.running.trial import Status, Trial
-from harness.scoring.study import StoredProblem, StoredRow
+from harness.scoring.study import StoredCases, StoredProblem, StoredRow
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,6 +62,7 @@ _JOBS = {
 # These tags and the types' field names are format 1. A new field needs a default.
 _TYPES: dict[str, Any] = {
     "budget": Budget,
+    "cases": StoredCases,
     "contents": Contents,
     "estimate": Estimate,
     "explanation": Explanation,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
+from harness.problems.discrete.dynamic import umbrella
 from harness.problems.discrete.model import DiscreteModel, bayesian_network
 from harness.problems.formats.bif import read_bif
 
@@ -46,4 +47,6 @@ def _bnlearn_maker(name: str) -> Callable[[], DiscreteModel]:
     return make
 
 
-EXAMPLES = {"sprinkler": sprinkler} | {name: _bnlearn_maker(name) for name in BNLEARN_SIZES}
+EXAMPLES = {"sprinkler": sprinkler, "umbrella": umbrella} | {
+    name: _bnlearn_maker(name) for name in BNLEARN_SIZES
+}
