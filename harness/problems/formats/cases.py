@@ -55,9 +55,9 @@ class CaseTable:
     origin: str
     model: DiscreteModel
     variables: Integers  # (columns,) the model's number for each
-    cells: NDArray[np.int32]  # (cases, columns) a state, or UNOBSERVED
+    cells: NDArray[np.signedinteger]  # (cases, columns) a state, or UNOBSERVED
     rows: Sequence[Any]  # (cases,) as in Fault
-    faults: tuple[Fault, ...]
+    causes: dict[int, str]  # of the faults, by case
     notes: tuple[str, ...]  # what was left out, or may have been meant otherwise
 
     def __len__(self) -> int:
@@ -79,8 +79,16 @@ class CaseTable:
         names, states = self.model.variables, self.model.states
         return {names[index]: states[index][state] for index, state in seen if state >= 0}
 
+    @cached_property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(self.fault(case, self.causes[case]) for case in sorted(self.causes))
+
     def fault(self, case: int, cause: str) -> Fault:
-        return _fault(case, self.rows, cause)
+        return Fault(case, self.row_of(case), cause)
+
+    def row_of(self, case: int) -> int | str:
+        row = self.rows[case]
+        return int(row) if isinstance(row, int | np.integer) else str(row)
 
 
 class _Column(NamedTuple):
@@ -111,7 +119,8 @@ def read_cases(given: Any, model: DiscreteModel) -> CaseTable:
     _refuse_lost_states(origin, used, model)
     if not len(rows):
         raise InputError(f"{origin} has a header, but no rows.")
-    cells, marks = np.empty((len(rows), len(used)), np.int32), dict[str, None]()
+    narrowest = np.min_scalar_type(UNKNOWN - max(len(model.states[variable]) for variable in used))
+    cells, marks = np.empty((len(rows), len(used)), narrowest), dict[str, None]()
     for place, (variable, column) in enumerate(used.items()):
         states, refusals, own_marks = _states_of(column.values, model, variable)
         cells[:, place] = states[column.codes]
@@ -120,14 +129,8 @@ def read_cases(given: Any, model: DiscreteModel) -> CaseTable:
             causes.setdefault(case, refusals[column.codes[case]])
     cells[list(causes)] = UNOBSERVED
     notes += _mark_notes(origin, list(marks), used, model)
-    faults = tuple(_fault(case, rows, causes[case]) for case in sorted(causes))
     variables = np.array(list(used), np.int64)
-    return CaseTable(origin, model, variables, cells, rows, faults, tuple(notes))
-
-
-def _fault(case: int, rows: Sequence[Any], cause: str) -> Fault:
-    row = rows[case]
-    return Fault(case, int(row) if isinstance(row, int | np.integer) else str(row), cause)
+    return CaseTable(origin, model, variables, cells, rows, causes, tuple(notes))
 
 
 class _Numbering(dict[str, int]):
