@@ -55,7 +55,7 @@ def finish[R](work: Work[R]) -> R:
 
 def marginals(graph: Factors, plan: Plan, *, of_factors: bool = False) -> Work[Marginals]:
     """The plan may have been made for other tables over the same scopes."""
-    tree, first_state = _Tree(graph, plan, maximise=False), starts_of(graph.cardinality)
+    tree, first_state = Tree(graph, plan, maximise=False), starts_of(graph.cardinality)
     entries = len(graph.log_table) if of_factors else 0
     cells = np.empty(entries + plan.scratch_cells)
     log_partition, variables, factors = -inf, np.zeros(first_state[-1]), np.zeros(entries)
@@ -80,21 +80,21 @@ def marginals(graph: Factors, plan: Plan, *, of_factors: bool = False) -> Work[M
 
 
 def log_partition(graph: Factors, plan: Plan) -> Work[float]:
-    tree, total = _Tree(graph, plan, maximise=False), -inf
+    tree, total = Tree(graph, plan, maximise=False), -inf
     for _ in tree.cases():
         total = float(np.logaddexp(total, (yield from tree.upward())))
     return total
 
 
 def best_assignment(graph: Factors, plan: Plan) -> Work[Assignments]:
-    return _assignments(_Tree(graph, plan, maximise=True), 1, SeedSequence(0))
+    return _assignments(Tree(graph, plan, maximise=True), 1, SeedSequence(0))
 
 
 def draws(graph: Factors, plan: Plan, count: int, seed: SeedSequence) -> Work[Assignments]:
-    return _assignments(_Tree(graph, plan, maximise=False), count, seed)
+    return _assignments(Tree(graph, plan, maximise=False), count, seed)
 
 
-def _assignments(tree: "_Tree", rows: int, seed: SeedSequence) -> Work[Assignments]:
+def _assignments(tree: "Tree", rows: int, seed: SeedSequence) -> Work[Assignments]:
     plan, rng = tree.plan, np.random.default_rng(seed)
     assigned, states = np.zeros((2, len(plan.variable), rows), np.int64)
     generator = lane_generator(substream(seed, 0), rows)
@@ -117,7 +117,7 @@ def _assignments(tree: "_Tree", rows: int, seed: SeedSequence) -> Work[Assignmen
     return Assignments(log_value, np.ascontiguousarray(states[np.argsort(plan.variable)].T))
 
 
-class _Tree:
+class Tree:
     """A plan with its memory, and the graph's tables in it."""
 
     def __init__(self, graph: Factors, plan: Plan, *, maximise: bool) -> None:
