@@ -24,8 +24,9 @@ from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import pose
 from harness.problems.load import load_model
 
-PILOT_SHARE = 0.02
-ROUTES = list(product(("setEvidence", "updateEvidence"), (None, 0)))
+PILOT_SHARE = 0.004
+# How evidence is entered, how relevant tensors are found, and whether barren nodes are.
+ROUTES = list(product(("setEvidence", "updateEvidence"), range(4), range(2)))
 
 
 def drawn_cases(model: DiscreteModel, count: int, observed: float) -> pd.DataFrame:
@@ -47,11 +48,11 @@ def peer_network(model: DiscreteModel) -> Any:
     return network
 
 
-def peer_loop(network: Any, cases: pd.DataFrame, entry: str, finder: int | None) -> list[Any]:
+def peer_loop(network: Any, cases: pd.DataFrame, entry: str, finder: int, barren: int) -> list[Any]:
     engine, answers, before = pyagrum.LazyPropagation(network), [], dict[int, str]()
     engine.setNumberOfThreads(1)
-    if finder is not None:
-        engine.setRelevantTensorsFinderType(finder)
+    engine.setRelevantTensorsFinderType(finder)
+    engine.setFindBarrenNodesType(barren)
     for row in cases.to_numpy().tolist():
         seen = {variable: state for variable, state in enumerate(row) if state}
         if entry == "updateEvidence":

@@ -59,7 +59,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CaseAnswers:
-    """Cases count from 0, in the table's order. `answers[case]` has the fields of `query --json`."""
+    """Cases count from 0, in the table's order. `answers[case]` is as `query --json` prints it."""
 
     problem: DiscreteProblem  # with the evidence that the cases share
     table: CaseTable
@@ -200,7 +200,8 @@ class CaseAnswers:
             methods |= {} if block.cause else {block.fields["method"]: None}
         by = f" by {listed(list(methods))}" if methods else ""
         parts = ", ".join(f"{count:,} {standing}" for standing, count in counts.items())
-        return f"{self.problem.name}{by}, {counted(len(self), 'case')}: {parts}, {duration(self.seconds)}"
+        title = f"{self.problem.name}{by}, {counted(len(self), 'case')}"
+        return f"{title}: {parts}, {duration(self.seconds)}"
 
     def __repr__(self) -> str:
         said = self.warnings
