@@ -44,6 +44,14 @@ class Results:
         return self.scores.quantities
 
     @property
+    def ranking(self) -> "pd.DataFrame":
+        return self.scores.ranking
+
+    @property
+    def curves(self) -> "pd.DataFrame":
+        return self.scores.curves
+
+    @property
     def manifest(self) -> Mapping[str, Any]:
         return self.scores.study.manifest
 
@@ -86,6 +94,7 @@ def compare(
     evidence_file: Location | None = None,
     parameters: Mapping[str, Any] | None = None,
     expectations: Any = None,
+    top: int | str | None = None,
     reference: Location | None = None,
     truth_seconds: float | str | None = None,
     out: Location | None = None,
@@ -107,6 +116,7 @@ def compare(
         "task": task,
         "variables": [str(variable) for variable in as_variables(variables)] or None,
         "expectations": expectations,
+        "top": top,
         "reference": reference,
     }
     listed = methods if isinstance(methods, list | tuple) else [methods]

@@ -127,6 +127,12 @@ class Replicates:
             shares = self.values[:, states] / self.truth[states] - 1
             return float(np.sqrt(np.square(shares).mean(0)).max()) if states.any() else np.nan
 
+    def worst_in_tolerances(self, absolute: float | None) -> float:
+        """Return the largest of the quantities' root mean squared errors, over its tolerance."""
+        allowed = absolute or self.quantities.tolerances[self.judged]
+        sizes = np.sqrt(np.square(self.errors).mean(0)) / allowed
+        return float(sizes.max()) if len(sizes) else np.nan
+
     def never_drawn(self) -> dict[str, float]:
         """Return the possible states that every replicate gave 0, the likeliest first."""
         found = np.flatnonzero(self.is_possible_state & (self.values == 0).all(0))

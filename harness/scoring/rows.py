@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from harness.diagnostics.codes import Code
-from harness.estimate import Estimate, Series, Truth
+from harness.estimate import Estimate, Floats, Series, Truth
 from harness.problems.problem import Outline
 from harness.running.budget import Budget
 from harness.running.method import Guarantee
 from harness.running.trial import Status, Trial
 from harness.scoring.accuracy import Moments, Replicates, has_error_bars
-from harness.scoring.study import StoredProblem, StoredRow
+from harness.scoring.curves import curve_of, optimum_slack
+from harness.scoring.study import StoredCases, StoredProblem, StoredRow
 from harness.scoring.verdict import Tolerance, claim_verdict, sampler_verdict
 from harness.truth.cdfs import at_true_quantiles
 
 REPORTED_LOGS = ("log_evidence", "map_log_value", "lower_bound", "upper_bound")
 MAX_CURVES = 9  # replicates whose curves are kept for the report
-OPTIMUM_SLACK = 1e-9  # relative: sums of the same logs in another order differ by rounding
+MAX_KEPT_ERRORS = 64  # quantities, evenly spaced, whose errors the gate looks into
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +40,12 @@ class ScoredRow:
     example: Estimate | None = None  # one replicate, to be drawn
     doubt_codes: Sequence[str] = ()  # of its replicates, the commonest first
     curves: Sequence[Mapping[str, Series]] = field(default_factory=list)
+    curve: Sequence[Mapping[str, float]] = ()  # its error against time
+    warned: Estimate | None = None  # the replicate whose doubts are the row's `warning`
+    errors: Floats | None = None  # (answers, K) of evenly spaced quantities, in pooled units
+    worst_in_tolerances: float = np.nan  # the largest of the quantities' errors, over its tolerance
+    # (C,) each case's mean squared error. With no truth, plus a term that all methods share.
+    case_losses: Floats | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -55,6 +62,7 @@ class ScoredProblem:
     truth: Truth | None
     no_truth_reason: str
     rows: Sequence[ScoredRow]
+    cases: StoredCases | None = None
 
 
 def score_row(
@@ -64,11 +72,8 @@ def score_row(
     key = {"problem": outline.name, "method": row.method, "budget": str(row.budget)}
     records = [key | _trial_record(trial, truth) for trial in trials]
     answers = [record for record in records if record["status"] == Status.OK]
-    estimates = [
-        at_true_quantiles(trial.estimate, outline.quantities, truth)
-        for trial in trials
-        if trial.estimate and trial.status == Status.OK
-    ]
+    stored = [trial.estimate for trial in trials if trial.estimate and trial.status == Status.OK]
+    estimates = [at_true_quantiles(estimate, outline.quantities, truth) for estimate in stored]
     summary: dict[str, Any] = {**key, "replicates": len(trials), "answered": len(answers)}
     summary |= _outcome(trials)
     scored = ScoredRow(
@@ -115,6 +120,7 @@ def score_row(
             summary["ess_true_per_second"] = summary["ess_true"] / (summary["seconds"] or np.nan)
     example = next((estimate for estimate in estimates if estimate.trace), estimates[0])
     codes = Counter(doubt.code for estimate in estimates for doubt in estimate.doubts if doubt.code)
+    errors = replicates.errors[:, :: len(replicates.judged) // MAX_KEPT_ERRORS + 1]
     return replace(
         scored,
         doubt_codes=[code for code, _ in codes.most_common()],
@@ -123,7 +129,11 @@ def score_row(
         never_drawn=replicates.never_drawn() if is_sampler else {},
         rare_below=tolerance.rare_below(replicates) if is_sampler else None,
         moments=replicates.moments,
-        example=replace(example, intervals=None, standard_errors=None),
+        example=replace(example, intervals=None, standard_errors=None, checkpoints=()),
+        warned=next((replace(each, checkpoints=()) for each in estimates if each.doubts), None),
+        curve=curve_of(stored, outline, truth),
+        errors=errors.copy() if errors.size else None,
+        worst_in_tolerances=replicates.worst_in_tolerances(tolerance.absolute),
         curves=[estimate.series for estimate in estimates[:MAX_CURVES]],
     )
 
@@ -174,8 +184,7 @@ def _trial_record(trial: Trial, truth: Truth | None) -> dict[str, Any]:
         record["log_evidence_error"] = abs(estimate.log_evidence - truth.log_evidence)
     if truth and truth.map_log_value is not None and estimate.map_log_value is not None:
         gap = truth.map_log_value - estimate.map_log_value
-        slack = max(OPTIMUM_SLACK * abs(truth.map_log_value), truth.precision)
-        record["map_gap"] = 0.0 if abs(gap) <= slack else gap
+        record["map_gap"] = 0.0 if abs(gap) <= optimum_slack(truth) else gap
     return record
 
 

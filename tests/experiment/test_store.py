@@ -66,7 +66,7 @@ def test_studies_side_by_side_leave_their_own_files_alone(tmp_path):
 
 @pytest.mark.parametrize(
     ("damage", "words"),
-    [("PRAGMA user_version = 2", "Upgrade"), ("UPDATE trials SET record = x'00'", "damaged")],
+    [("PRAGMA user_version = 3", "Upgrade"), ("UPDATE trials SET record = x'00'", "damaged")],
 )
 def test_a_store_that_cannot_be_read_is_refused(damage, words, tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "old")

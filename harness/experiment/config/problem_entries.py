@@ -89,6 +89,7 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
             "task": entry.task,
             "variables": entry.variables,
             "expectations": entry.expectations,
+            "top": entry.top,
             "seed": point["seed"],
         }
         varied = {name: point[name] for name in axes if name != "model" and len(axes[name]) > 1}

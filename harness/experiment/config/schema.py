@@ -161,6 +161,7 @@ class ProblemEntry(Section):
     task: Text = "marginals"
     variables: Some[str] | None = None
     expectations: Any = None
+    top: Count | None = None
     reference: Text | Path | None = None
     seed: Annotated[Some[Whole], BeforeValidator(_counted)] | None = None
 

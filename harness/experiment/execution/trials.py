@@ -3,6 +3,7 @@
 import pickle
 import sys
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,13 +14,15 @@ from numpy.random import SeedSequence
 from threadpoolctl import threadpool_limits
 
 from harness.checking.second_opinion import Check, with_second_opinion
-from harness.diagnostics.traces import diagnose, shortened
+from harness.diagnostics.traces import diagnose
+from harness.diagnostics.warned_traces import stored_trace
 from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.environment import processor
 from harness.kernels.compiler import untimed, working_seconds
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
+from harness.running.checkpoints import drive_with_checkpoints
 from harness.running.driver import drive, trial_seed
 from harness.running.method import Method
 from harness.running.trial import Status, Trial
@@ -105,7 +108,9 @@ def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
     seed = trial_seed(order.seed, problem, method, order.budget, order.replicate)
     handed = blinded(problem, order.seed, order.replicate)
     modules, loading = _coldness()
-    estimate = prepared_drive(method, handed, order.budget, seed, order.check)
+    estimate = prepared_drive(
+        method, handed, order.budget, seed, order.check, drive_with_checkpoints
+    )
     modules_after, loading_after = _coldness()
     was_cold = modules_after > modules or loading_after > loading + 1e-3
     pair = hash((order.problem, order.method))
@@ -117,13 +122,18 @@ def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
 
 
 def prepared_drive(
-    method: Method, problem: Problem, budget: Budget, seed: SeedSequence, check: Check = Check.NONE
+    method: Method,
+    problem: Problem,
+    budget: Budget,
+    seed: SeedSequence,
+    check: Check = Check.NONE,
+    driver: Callable[[Method, Problem, Budget, SeedSequence], Estimate] = drive,
 ) -> Estimate:
     """Run a method in a worker. Preparing comes first, since it may load another BLAS."""
     with untimed(), problem.scope:
         method.prepare(problem)
     with _blas_threads(budget.threads):
-        estimate = drive(method, problem, budget, seed)
+        estimate = driver(method, problem, budget, seed)
         return with_second_opinion(estimate, method, problem, budget, seed, check)
 
 
@@ -134,12 +144,10 @@ def _blas_threads(threads: int) -> AbstractContextManager[Any]:
 
 def _recorded(estimate: Estimate, problem: Problem, replicate: int) -> Trial:
     found = diagnose(estimate, problem.quantities)
-    # The report draws the traces of the first replicate only.
-    trace = estimate.trace if replicate == 0 else None
     return Trial(
         replicate=replicate,
         status=Status.OK,
-        estimate=replace(estimate, trace=trace and shortened(trace, problem.quantities)),
+        estimate=replace(estimate, trace=stored_trace(estimate, problem.quantities, replicate)),
         ess=found.ess,
         r_hat=found.r_hat,
         trace_draws=found.trace_draws,

@@ -20,11 +20,12 @@ from harness.experiment.config.problem_entries import PlannedProblem
 from harness.experiment.config.schema import Config
 from harness.experiment.environment import processor, software
 from harness.experiment.storage.records import Contents
-from harness.experiment.storage.store import FORMAT
 from harness.problems.digest import digest_of
 from harness.running.threads import cores
 from harness.scoring.study import StoredProblem, StoredRow
 from harness.truth.finding import Finding
+
+MANIFEST_FORMAT = 1
 
 
 def describe(plan: Plan, findings: Sequence[Finding], folder: Path, config_file: str) -> Contents:
@@ -64,7 +65,7 @@ def describe(plan: Plan, findings: Sequence[Finding], folder: Path, config_file:
 
 def _manifest(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
     return {
-        "format": FORMAT,
+        "format": MANIFEST_FORMAT,
         "name": plan.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": software(with_peers=True) | {"python": platform.python_version()},

@@ -14,7 +14,7 @@ from harness.experiment.storage.records import UNREADABLE, Contents, KnownTruth,
 from harness.running.trial import Status, Trial
 from harness.scoring.study import StoredRow, Study
 
-FORMAT = 1
+FORMAT = 2  # it has every record of format 1, and some that the first release cannot read
 LOCK_SECONDS = 0.5
 APPLICATION_ID = int.from_bytes(b"pgmh")
 _SCHEMA = f"""
@@ -188,6 +188,7 @@ def open_store(path: Path, *, writing: bool) -> Iterator[Store]:
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute(_TRUTHS)
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
             try:
                 yield Store(connection, path)
             finally:
