@@ -24,9 +24,10 @@ from harness.methods.discrete.exact_planning import (
     Planner,
     planning_operations,
 )
+from harness.methods.discrete.joint_table import joint_work
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
-from harness.problems.tasks import MAP
+from harness.problems.tasks import JOINT, MAP
 from harness.running.budget import Budget
 from harness.running.costs import STRETCH_OPERATIONS, Cost
 from harness.running.method import Guarantee, Method, Run
@@ -49,7 +50,7 @@ class Exact(Method[DiscreteProblem]):
 
     name = "exact"
     guarantee = Guarantee.EXACT
-    tasks = ("marginals", "map")
+    tasks = ("marginals", "joint", "map")
     default_seconds = DEFAULT_SECONDS
 
     max_table: Count | None = None  # decline if the tree's largest table has more entries
@@ -60,6 +61,8 @@ class Exact(Method[DiscreteProblem]):
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         planner, survey, route = Planner(budget, seed, self.max_table), None, None
+        if problem.task == JOINT:
+            return _ExactRun(*joint_work(problem, planner), budget)
         if problem.task != MAP and (np.diff(problem.model.factors.first_arc) > 2).any():
             survey = planner.survey(problem)
             route = _route_by_gates(problem, planner, survey.operations)
