@@ -3,9 +3,11 @@
 pgmpy is the truth wherever it answers, and `exact` must then agree with it. Elsewhere `exact`
 stands in, then `model-counting`, which may give ln Z alone, and failing that a published solution.
 For `map`, the integer program takes pgmpy's place on all but small models. The origin says which.
+A wide model whose tables have a solvable structure needs none of those.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,10 +29,12 @@ from harness.running.pilots import evidence_error
 from harness.running.workers import LimitExceeded, WorkerDied
 from harness.truth.finding import GRACE, Finding, LimitedCall, TruthsDisagree, probability_truth
 from harness.truth.pgmpy_route import pgmpy_answer, pgmpy_declines
+from harness.truth.wide.noisy_or import noisy_or_answer
+from harness.truth.wide.structure import by_structure, may_have_structure
 
 AGREEMENT = 1e-9
 LOG_ROUNDING = 1e-13  # relative: a large log cannot be held to within AGREEMENT
-CROSS_CHECK_SECONDS = 3.0  # for the integer program, which can spend any time without a proof
+CROSS_CHECK_SECONDS = 3.0  # for a route that only confirms, and could spend any time on it
 PUBLISHED_PRECISION = 10.0**-DIGITS
 PUBLISHED_AGREES = "the published solution agrees"
 
@@ -51,7 +55,19 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
         except (Declined, NoAnswer, LimitExceeded, WorkerDied) as error:
             return _Route(name, None, str(error).rstrip("."))
 
+    structural = Finding(None)
+    if may_have_structure(problem):
+        with suppress(LimitExceeded, WorkerDied):
+            limits = {"seconds": GRACE * seconds, "memory": memory}
+            structural = call(by_structure, problem, seconds, memory, **limits)
+    if structural.truth:
+        return structural
     exact = attempt("exact", _proven_answer, Exact())
+    if exact.answer and exact.answer.details.get("route") == "noisy-or":
+        name, planned = "a sum over the explained findings", min(seconds, CROSS_CHECK_SECONDS)
+        if second := attempt(name, noisy_or_answer, planned=planned).answer:
+            truth = _agreed(problem, [(exact.name, exact.answer), (name, second)])
+            return Finding(probability_truth(truth))
     reason = pgmpy_declines(problem, seconds)
     if not exact.answer and not problem.is_directed:
         reason = reason or "the model is too wide"
@@ -75,7 +91,7 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
     elif published:
         truth, remarks = _published_truth(published), [failures]
     else:
-        return Finding(None, failures)
+        return Finding(None, "; ".join(filter(None, (structural.reason, failures))))
     if any(remarks):
         truth = replace(truth, origin=f"{truth.origin} ({'; '.join(filter(None, remarks))})")
     return Finding(probability_truth(truth))

@@ -15,7 +15,7 @@ WRITTEN_OUT_ENTRIES = 2**20  # larger tables would take a noticeable time to mak
 def diagnosis(
     causes: Count = 100, findings: Count = 40, parents: Count = 8, seed: Whole = 0
 ) -> DiscreteModel:
-    """A Bayesian network of rare causes, and findings that are each a noisy-OR of `parents`."""
+    """Rare causes under noisy-OR findings, which is wide when many of those are `present`."""
     check_size("the model", causes + findings * parents, "causes and arcs", MAX_GENERATED_STATES)
     if parents > causes:
         raise InputError(f"diagnosis, parameter parents={parents}: there are {causes} causes.")

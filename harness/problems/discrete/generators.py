@@ -19,6 +19,9 @@ Strength = Annotated[float, Field(ge=-1e6, le=1e6)]
 Chance = Annotated[float, Field(gt=0, le=0.5)]
 Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
 Width = Annotated[Count, Field(le=40)]
+Attraction = Annotated[float, Field(ge=0, le=100)]
+Rank = Annotated[Count, Field(le=3)]  # its truth is an integral over that many dimensions
+MAX_PLANAR_COUPLING = 3.0  # at 4, double precision fails on some grids of 40 × 40
 SPINS = np.array([-1.0, 1.0])
 CHECKS_PER_BIT, BITS_PER_CHECK = 3, 6
 
@@ -29,7 +32,7 @@ def ising(
     """A size × size grid of spins with one coupling, and normal fields of deviation `field`."""
     edges, rng = _grid_edges(size, 2), np.random.default_rng(seed)
     fields = field * rng.standard_normal(size**2)
-    return _spin_grid("ising", size, fields, edges, np.full(len(edges), coupling))
+    return _spins("ising", _grid_names(size), fields, edges, np.full(len(edges), coupling))
 
 
 def spin_glass(
@@ -38,7 +41,56 @@ def spin_glass(
     """A size × size grid of spins whose couplings are ± `coupling` at random."""
     edges, rng = _grid_edges(size, 2), np.random.default_rng(seed)
     couplings = coupling * rng.choice(SPINS, len(edges))
-    return _spin_grid("spin-glass", size, field * rng.standard_normal(size**2), edges, couplings)
+    fields = field * rng.standard_normal(size**2)
+    return _spins("spin-glass", _grid_names(size), fields, edges, couplings)
+
+
+def planar_glass(
+    size: Count = 40, coupling: Strength = 1.0, field: Strength = 1.0, seed: Whole = 0
+) -> DiscreteModel:
+    """A size × size spin glass with fields only on its border, whose truth is a Pfaffian."""
+    if abs(coupling) > MAX_PLANAR_COUPLING:
+        raise InputError(
+            f"planar-glass, parameter coupling={coupling:g}: beyond ±{MAX_PLANAR_COUPLING:g}, "
+            "rounding spoils its truth. Use a weaker coupling, or else `spin-glass`."
+        )
+    edges, rng = _grid_edges(size, 2), np.random.default_rng(seed)
+    couplings = coupling * rng.choice(SPINS, len(edges))
+    fields = field * rng.standard_normal((size, size))
+    fields[1:-1, 1:-1] = 0
+    return _spins("planar-glass", _grid_names(size), fields.ravel(), edges, couplings)
+
+
+def dense_spins(
+    size: Count = 100,
+    rank: Rank = 2,
+    coupling: Attraction = 1.5,
+    field: Strength = 0.1,
+    seed: Whole = 0,
+) -> DiscreteModel:
+    """`size` fully connected spins with couplings of low `rank`, whose truth is an integral.
+
+    It is Hopfield's model with normal patterns. A `coupling` above 1 gives it several modes.
+    """
+    edges, rng = _all_pairs(size, 2), np.random.default_rng(seed)
+    patterns = rng.standard_normal((size, rank))
+    couplings = coupling / size * patterns[edges].prod(axis=1).sum(axis=1)
+    fields = field * rng.standard_normal(size)
+    return _spins("dense-spins", _numbered(size, "x"), fields, edges, couplings)
+
+
+def dense_potts(
+    size: Count = 100,
+    states: Count = 3,
+    coupling: Strength = 3.0,
+    field: Strength = 0.1,
+    seed: Whole = 0,
+) -> DiscreteModel:
+    """`size` variables, each equal pair gaining coupling / size, whose truth is a sum of counts."""
+    edges, rng = _all_pairs(size, states), np.random.default_rng(seed)
+    unary = field * rng.standard_normal((size, states))
+    pairwise = np.tile(coupling / size * np.eye(states).ravel(), (len(edges), 1))
+    return _markov("dense-potts", _numbered(size, "x"), _numbered(states), unary, edges, pairwise)
 
 
 def denoising(
@@ -51,7 +103,7 @@ def denoising(
         picture ^= np.linalg.norm(points - centre, axis=2) < radius
     picture ^= rng.random(picture.shape) < noise
     fields = np.where(picture, 0.5, -0.5).ravel() * np.log((1 - noise) / noise)
-    model = _spin_grid("denoising", size, fields, edges, np.full(len(edges), coupling))
+    model = _spins("denoising", _grid_names(size), fields, edges, np.full(len(edges), coupling))
     return replace(model, picture=picture.astype(np.float64))
 
 
@@ -141,11 +193,16 @@ def _grid_edges(size: int, states: int) -> Integers:
     return np.concatenate((across.reshape(-1, 2), down.reshape(-1, 2)))
 
 
-def _spin_grid(
-    name: str, size: int, fields: Floats, edges: Integers, couplings: Floats
+def _all_pairs(size: int, states: int) -> Integers:
+    _check_size(size, states, size * states + size * (size - 1) // 2 * states**2)
+    return np.column_stack(np.triu_indices(size, 1))
+
+
+def _spins(
+    name: str, variables: tuple[str, ...], fields: Floats, edges: Integers, couplings: Floats
 ) -> DiscreteModel:
     unary, pairwise = np.outer(fields, SPINS), np.outer(couplings, np.outer(SPINS, SPINS))
-    return _markov(name, _grid_names(size), ("down", "up"), unary, edges, pairwise)
+    return _markov(name, variables, ("down", "up"), unary, edges, pairwise)
 
 
 def _markov(
@@ -170,5 +227,8 @@ def _markov(
 
 GENERATORS = {
     make.__name__.replace("_", "-"): make
-    for make in (ising, potts, spin_glass, denoising, random_tree, ldpc, random_network, diagnosis)
+    for make in (
+        *(ising, potts, spin_glass, denoising, random_tree, ldpc, random_network),
+        *(planar_glass, dense_spins, dense_potts, diagnosis),
+    )
 }

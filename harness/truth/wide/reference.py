@@ -77,7 +77,9 @@ def with_reference(
     if failure.truth or not isinstance(problem, DiscreteProblem) or problem.task != MARGINALS:
         return failure
     try:
-        found = call(_seek, problem, seconds, memory, seconds=GRACE * seconds, memory=memory)
+        found = call(
+            seek_reference, problem, seconds, memory, seconds=GRACE * seconds, memory=memory
+        )
     except (LimitExceeded, WorkerDied) as error:
         found = Finding(None, str(error).rstrip("."))
     if found.truth:
@@ -85,7 +87,7 @@ def with_reference(
     return found._replace(reason=f"{failure.reason}; a reference: {found.reason}")
 
 
-def _seek(problem: DiscreteProblem, seconds: float, memory: int) -> Finding:
+def seek_reference(problem: DiscreteProblem, seconds: float, memory: int) -> Finding:
     runs = _Runs(problem, seconds, memory)
     try:
         pair = runs.lengthened(runs.best_pilots())
@@ -119,7 +121,9 @@ class _Runs:
 
     def _affordable(self, names: tuple[str, ...]) -> list[tuple[Method, float]]:
         """Return those that apply, each with the share of the time that its pilot needs."""
-        methods = (method for method in map(_named, names) if not method.declines(self._problem))
+        methods = (
+            method for method in map(named_method, names) if not method.declines(self._problem)
+        )
         operations = self._seconds * OPERATIONS_PER_SECOND
         shares = ((each, each.cost(self._problem).operations / operations) for each in methods)
         return [
@@ -161,7 +165,7 @@ class _Runs:
     def prove_bounds(self, names: tuple[str, ...]) -> None:
         done = {each.method.name for each in self.witnesses}
         for name in (name for name in names if name not in done):
-            self._run(_named(name), BOUND_SHARE)
+            self._run(named_method(name), BOUND_SHARE)
 
     def bounds(self) -> tuple[float, float]:
         pairs = [(each.estimate.lower_bound, each.estimate.upper_bound) for each in self.witnesses]
@@ -169,7 +173,7 @@ class _Runs:
         return float(np.fmax.reduce(lower, initial=-inf)), float(np.nanmin(upper))
 
 
-def _named(name: str) -> Method:
+def named_method(name: str) -> Method:
     with untimed():
         return make_method(name, Kind.NETWORK, MARGINALS)
 
