@@ -59,7 +59,8 @@ def main(seconds: float = 4, seed: float = 0) -> None:
             holds = error <= truth.precision and log_error <= truth.log_evidence_precision
             print(
                 f"  {'right' if holds else 'WRONG'}: off by {error:.2g} of {truth.precision:.2g}, "
-                f"and in ln Z by {log_error:.2g} of {truth.log_evidence_precision:.2g}; {truth.route}"
+                f"and in ln Z by {log_error:.2g} of {truth.log_evidence_precision:.2g}"
+                f" ({truth.route})"
             )
         else:
             holds = lower - 1e-6 <= true.log_evidence <= upper + 1e-6

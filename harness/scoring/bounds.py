@@ -18,7 +18,7 @@ from harness.scoring.verdict import Verdict
 def judged_by_bounds(stored: StoredProblem, problem: ScoredProblem) -> ScoredProblem:
     """Give a verdict and a note to each row whose ln Z is ruled out."""
     outline = problem.outline
-    if problem.truth or (outline.kind, outline.task) != (Kind.NETWORK, MARGINALS):
+    if problem.truth or stored.cases or (outline.kind, outline.task) != (Kind.NETWORK, MARGINALS):
         return problem
     ours = {row.method for row in stored.rows if _is_ours(row.built_in)}
     provers = [row for row in problem.rows if row.method in ours]

@@ -63,7 +63,8 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
     if structural.truth:
         return structural
     exact = attempt("exact", _proven_answer, Exact())
-    if exact.answer and exact.answer.details.get("route") == "noisy-or":
+    is_noisy_or = exact.answer and exact.answer.details.get("route") == "noisy-or"
+    if exact.answer and is_noisy_or and problem.task == MARGINALS:
         name, planned = "a sum over the explained findings", min(seconds, CROSS_CHECK_SECONDS)
         if second := attempt(name, noisy_or_answer, planned=planned).answer:
             truth = _agreed(problem, [(exact.name, exact.answer), (name, second)])

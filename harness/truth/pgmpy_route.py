@@ -19,7 +19,7 @@ from harness.estimate import Estimate, Floats
 from harness.kernels.compiler import untimed, working_seconds
 from harness.problems.discrete.factors import log_of
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.problems.tasks import MAP
+from harness.problems.tasks import JOINT, MAP
 
 MIN_SUM = 1e-280
 MAX_FACTORS = 5000  # planning one contraction can take their number squared
@@ -64,6 +64,9 @@ def pgmpy_answer(problem: DiscreteProblem, seconds: float, memory: int) -> Estim
         best = np.unravel_index(joint.argmax(), joint.shape)
         value = log(joint[best]) + log_evidence
         return Estimate(assignment=np.array(best, np.int64), map_log_value=value, exact=True)
+    if problem.task == JOINT:
+        joint, log_evidence = queries.ask(list(problem.wanted or ()), 1)
+        return Estimate(values=joint.ravel(), log_evidence=log_evidence, exact=True)
     values, first = np.full(problem.first_state[-1], np.nan), problem.first_state
     asked = np.searchsorted(problem.free, problem.wanted or problem.free)
     # Shuffled, so that the first queries foretell the time of the rest.

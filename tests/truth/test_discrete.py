@@ -8,8 +8,9 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from harness.errors import Declined, ImpossibleEvidence
+from harness.problems.discrete.problem import pose
 from harness.problems.load import load_problem
-from harness.problems.tasks import MAP
+from harness.problems.tasks import JOINT, MAP
 from harness.running.workers import LimitExceeded
 from harness.truth.discrete import solve
 from harness.truth.finder import find_truth
@@ -128,3 +129,10 @@ def test_ganak_is_the_truth_where_constraints_make_the_tables_too_wide():
     truth = truth_of(posed([2] * 50, pairs, [[[1, 1], [1, 0]]] * len(pairs), variables=["x0"]))
     assert truth.origin.startswith("model-counting (")
     assert [truth.log_evidence, truth.values[1]] == pytest.approx([np.log(51), 1 / 51])
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_they_agree_on_a_joint_law(directed):
+    model = random_problem(3, directed=directed, min_states=2, max_states=4).model
+    problem = pose(model, {"x2": "s0"}, task=JOINT, variables=["x5", "x0", "x3"])
+    assert truth_of(problem).origin == "pgmpy, confirmed by exact"

@@ -72,7 +72,7 @@ def _solve(graph: nx.Graph, faces: _Faces, flips: Floats) -> tuple[Floats, float
     weights[twins] *= np.exp(2 * couplings)  # of a whole edge, where a broken one weighs 1
     links = coo_array((weights[twins].ravel(), (twins.ravel(), twins[::-1].ravel())))
     # The Pfaffian of any even number of a face's half-edges is 1.
-    corners = block_diag([np.sign(np.arange(k) - np.arange(k)[:, None]) for k in faces.sizes])
+    corners = block_diag([coo_array(np.tri(size).T - np.tri(size)) for size in faces.sizes])
     scales = np.maximum(np.abs(weights), 1) ** -0.5  # so that no entry exceeds 1
     try:
         factors = splu((diags_array(scales) @ (links + corners) @ diags_array(scales)).tocsc())

@@ -4,7 +4,6 @@ Its precision holds if either of the two is right within its error bars. Where n
 earned, the runs still prove bounds on ln Z.
 """
 
-from dataclasses import replace
 from itertools import combinations
 from math import inf, log, sqrt
 from typing import NamedTuple
@@ -209,8 +208,9 @@ def agreed_truth(
         values=values[:-1],
         precision=precision,
         log_evidence=float(values[-1]),
+        log_evidence_precision=float(reach[-1]),
     )
-    return probability_truth(replace(truth))
+    return probability_truth(truth)
 
 
 def _require_agreement(problem: DiscreteProblem, witnesses: list[Witness]) -> None:
