@@ -1,13 +1,12 @@
 """One question, answered by one method."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from math import inf
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-from numpy.random import SeedSequence
 
 from harness.api.answer import Answer
 from harness.checking.second_opinion import Check, with_second_opinion
@@ -15,7 +14,7 @@ from harness.diagnostics.codes import Code
 from harness.errors import InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.config.choices import resolve
-from harness.experiment.config.schema import Effort, Limits, Source, checked
+from harness.experiment.config.schema import Effort, Limits, Positive, Source, checked
 from harness.experiment.execution.progress import Progress
 from harness.methods.registry import default_name
 from harness.problems.continuous.real_problem import RealProblem
@@ -24,6 +23,7 @@ from harness.problems.problem import Problem
 from harness.running.budget import Budget
 from harness.running.driver import drive, trial_seed
 from harness.running.method import Method
+from harness.running.precision import run_to_precision
 from harness.truth.blinding import blinded, why_declined
 
 # A sampler holds hundreds of numbers for each quantity. Past this, a worker's hard limit on memory
@@ -31,6 +31,7 @@ from harness.truth.blinding import blinded, why_declined
 # in which to fill the memory.
 MAX_UNGUARDED_QUANTITIES, MAX_BRIEFLY_UNGUARDED, BRIEF_SECONDS = 200_000, 1_000_000, 5.0
 MENDED_BY_TIME = {Code.TOO_SHORT, Code.NOT_MIXED, Code.DRIFT}
+DEFAULT_PRECISION_SECONDS = 60.0  # the most that `precision` may take, when no budget is given
 
 
 def query(
@@ -41,6 +42,7 @@ def query(
     options: Mapping[str, Any] | None = None,
     samples: float | None = None,
     seconds: float | None = None,
+    precision: float | None = None,
     task: str = "marginals",
     variables: Iterable[object] | None = None,
     top: int | None = None,
@@ -57,7 +59,8 @@ def query(
     `model` is a catalog name, a file, FILE.py:NAME, or a pgmpy or PyMC model. `method` is a name,
     FILE.py:NAME, package.module:NAME, a function or a `Method`; its options go in `options`, or in
     further keywords. `parameters` are those of a model in the catalog. With `check`, the answer is
-    held against an independent route, and is not `reliable` if that contradicts it.
+    held against an independent route, and is not `reliable` if that contradicts it. With
+    `precision`, it samples until every 95% interval is that close, within any budget.
 
     Raises InputError for bad input, and Declined or NoAnswer when the budget buys no answer.
     """
@@ -73,7 +76,9 @@ def query(
         top=top,
     )
     chosen = method_for(problem, method, {**(options or {}), **more_options})
-    return answer_with(chosen, problem, effort | {"check": check}, Progress(shown=False))
+    return answer_with(
+        chosen, problem, effort | {"check": check, "precision": precision}, Progress(shown=False)
+    )
 
 
 def method_for(problem: Problem, method: Any, options: Mapping[str, Any]) -> Method:
@@ -90,49 +95,68 @@ def answer_with(
 ) -> Answer:
     if isinstance(problem, RealProblem):
         problem = replace(problem, asks_shape=False)
-    given = checked(Effort, effort, Source("", Path()))
-    is_given = given.seconds or given.samples
-    for seconds in [given.seconds] if is_given else method.default_budgets(problem):
-        budget = Budget(samples=given.samples, seconds=seconds, threads=given.threads)
-        estimate = _estimate(method, problem, budget, given, progress)
-        if estimate.reliable or any(doubt.code not in MENDED_BY_TIME for doubt in estimate.doubts):
-            break
+    given = checked(_QueryEffort, effort, Source("", Path()))
+    query = _Query(method, problem, given.seed, progress)
+    if given.precision:
+        if not problem.task.is_expectation:
+            raise InputError(f"`precision` is for probabilities and means, not for {problem.task}.")
+        limit = given.budget(None if given.samples else DEFAULT_PRECISION_SECONDS)
+        estimate, budget = run_to_precision(query.run, problem.quantities, given.precision, limit)
+    else:
+        for seconds in (
+            [None] if given.seconds or given.samples else method.default_budgets(problem)
+        ):
+            estimate = query.run(budget := given.budget(seconds))
+            if estimate.reliable or not MENDED_BY_TIME.issuperset(d.code for d in estimate.doubts):
+                break
+    estimate = query.checked(estimate, budget, given.check)
     return Answer(estimate.answered_by or method.name, problem, estimate)
 
 
-def _estimate(
-    method: Method, problem: Problem, budget: Budget, given: Effort, progress: Progress
-) -> Estimate:
-    seed = trial_seed(given.seed, problem, method, budget)
-    progress.begin(method.name, 100)
-    handed = blinded(problem, given.seed)
-    is_brief = (budget.seconds or inf) < BRIEF_SECONDS
-    most = MAX_BRIEFLY_UNGUARDED if is_brief else MAX_UNGUARDED_QUANTITIES
-    if method.is_foreign or len(problem.quantities.variable) > most:
-        return _in_worker(method, handed, budget, seed, given.check, progress)
-    estimate = drive(method, handed, budget, seed, lambda spent: progress.reach(int(100 * spent)))
-    return with_second_opinion(estimate, method, handed, budget, seed, given.check)
+class _QueryEffort(Effort):
+    precision: Positive | None = None
+
+    def budget(self, default_seconds: float | None) -> Budget:
+        seconds = self.seconds or default_seconds
+        return Budget(samples=self.samples, seconds=seconds, threads=self.threads)
 
 
-def _in_worker(
-    method: Method,
-    problem: Problem,
-    budget: Budget,
-    seed: SeedSequence,
-    check: Check,
-    progress: Progress,
-) -> Estimate:
-    from harness.experiment.execution.trials import prepared_drive
-    from harness.running.workers import LimitExceeded, Watch, call_limited
+class _Query:
+    """Runs a method, and its second opinion, here or in a worker."""
 
-    limits = Limits()
-    try:
-        return call_limited(
-            prepared_drive,
-            *(method, problem, budget, seed, check),
-            seconds=limits.trial_seconds(budget.seconds) if method.is_foreign else inf,
-            memory=limits.memory,
-            watch=Watch(on_compile=progress.compiling),
-        )
-    except LimitExceeded as error:
-        raise NoAnswer(f"it {error}. Try a smaller budget or model, or another method.") from None
+    def __init__(self, method: Method, problem: Problem, seed: int, progress: Progress) -> None:
+        self._method, self._progress = method, progress
+        self._problem = blinded(problem, seed)
+        self._seed_for = partial(trial_seed, seed, problem, method)
+
+    def run(self, budget: Budget, number: int = 0) -> Estimate:
+        method, progress = self._method, self._progress
+        trial = method, self._problem, budget, self._seed_for(budget, number)
+        progress.begin(method.name, 100)
+        if method.is_foreign or self._is_large(budget):
+            from harness.experiment.execution.trials import prepared_drive
+
+            seconds = Limits().trial_seconds(budget.seconds) if method.is_foreign else inf
+            return self._in_worker(prepared_drive, *trial, seconds=seconds)
+        return drive(*trial, lambda spent: progress.reach(int(100 * spent)))
+
+    def checked(self, estimate: Estimate, budget: Budget, check: Check) -> Estimate:
+        given = estimate, self._method, self._problem, budget, self._seed_for(budget), check
+        if check is not Check.NONE and self._is_large(budget) and not estimate.exact:
+            return self._in_worker(with_second_opinion, *given, seconds=inf)
+        return with_second_opinion(*given)
+
+    def _is_large(self, budget: Budget) -> bool:
+        is_brief = (budget.seconds or inf) < BRIEF_SECONDS
+        most = MAX_BRIEFLY_UNGUARDED if is_brief else MAX_UNGUARDED_QUANTITIES
+        return len(self._problem.quantities) > most
+
+    def _in_worker(self, work: Callable[..., Estimate], *given: Any, seconds: float) -> Estimate:
+        from harness.running.workers import LimitExceeded, Watch, call_limited
+
+        watch = Watch(on_compile=self._progress.compiling)
+        try:
+            return call_limited(work, *given, seconds=seconds, memory=Limits().memory, watch=watch)
+        except LimitExceeded as error:
+            advice = "Try a smaller budget or model, or another method."
+            raise NoAnswer(f"it {error}. {advice}") from None

@@ -55,6 +55,10 @@ def query(
     options: shared.Options = None,
     samples: shared.Samples = None,
     seconds: shared.Seconds = None,
+    precision: Annotated[
+        str | None,
+        option("--precision", takes="P", help="Sample until every 95% interval is this close."),
+    ] = None,
     variables: shared.Variables = None,
     top: shared.Top = None,
     parameters: shared.Parameters = None,
@@ -76,7 +80,7 @@ def query(
     from harness.problems.load import load_problem
 
     effort = {"samples": samples, "seconds": seconds, "seed": seed, "threads": threads}
-    effort["check"] = not no_check
+    effort |= {"check": not no_check, "precision": precision}
     with Progress() as progress:
         on_first_compile(progress.compiling)
         problem = load_problem(

@@ -19,5 +19,6 @@ class Code(StrEnum):
     DISAGREEMENT = "disagreement"  # another method contradicts the answer
     FIXED_SEED = "fixed-seed"  # it ignores its seed, so its replicates are copies
     INCOMPLETE = "incomplete"  # the answer leaves out some of what was asked
+    IMPRECISE = "imprecise"  # the budget ended before the precision that was asked for
     OWN = "own"  # a user's method doubts its own answer
     NO_ANSWER = "no-answer"
