@@ -7,9 +7,11 @@ from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputErro
 
 if TYPE_CHECKING:
     from harness.api.answer import Answer
+    from harness.api.case_answers import CaseAnswers
     from harness.api.check import FitCheck, check
     from harness.api.fit import Fit, fit
     from harness.api.query import query
+    from harness.api.show import show
     from harness.api.studies import Results, compare, run, write_report
     from harness.api.verify import verify
     from harness.estimate import Doubt, Estimate, Trace
@@ -23,9 +25,11 @@ if TYPE_CHECKING:
 # Imported on first use, so that `harness --help` and each worker start quickly.
 _EXPORTS = {
     "api.answer": ("Answer",),
+    "api.case_answers": ("CaseAnswers",),
     "api.check": ("FitCheck", "check"),
     "api.fit": ("Fit", "fit"),
     "api.query": ("query",),
+    "api.show": ("show",),
     "api.studies": ("Results", "compare", "run", "write_report"),
     "api.verify": ("verify",),
     "estimate": ("Doubt", "Estimate", "Trace"),
@@ -40,6 +44,7 @@ _EXPORTS = {
 __all__ = [
     "Answer",
     "Budget",
+    "CaseAnswers",
     "ChainMethod",
     "Declined",
     "Doubt",
@@ -66,6 +71,7 @@ __all__ = [
     "fit",
     "query",
     "run",
+    "show",
     "verify",
     "write_report",
 ]

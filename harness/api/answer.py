@@ -67,9 +67,12 @@ class Answer:
     @property
     def map_note(self) -> str | None:
         """Say what `map` is when it holds only some variables: it is easily taken for their own."""
-        if self.problem.task != MAP or self.problem.quantities.asked.all() or self.map is None:
+        problem, quantities = self.problem, self.problem.quantities
+        count = problem.is_own.sum() if isinstance(problem, DiscreteProblem) else len(quantities)
+        if problem.task != MAP or self.map is None:
             return None
-        count = len(self.problem.quantities.variables)
+        if len(np.unique(quantities.variable[quantities.asked])) == count:
+            return None
         whole = "joint optimum" if self.exact else "best joint assignment found"
         return (
             f"This is not marginal MAP. It is part of the {whole}, over all {count:,} unobserved "
@@ -122,9 +125,11 @@ class Answer:
     @property
     def explanations(self) -> list[dict[str, Any]] | None:
         """The best assignments of a network, best first: as many as `top` asked for, or exist."""
-        found = [(each.assignment, each.log_value) for each in self.estimate.explanations]
+        found: list[tuple[Integers, float | None]] = [
+            (each.assignment, each.log_value) for each in self.estimate.explanations
+        ]
         if not found and self.estimate.assignment is not None:
-            found = [(self.estimate.assignment, self.estimate.map_log_value or 0.0)]
+            found = [(self.estimate.assignment, self.estimate.map_log_value)]
         return [
             {"map": self._named(assignment), "map_log_value": _finite(log_value)}
             for assignment, log_value in found

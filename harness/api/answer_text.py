@@ -52,7 +52,8 @@ def explanation_table(explanations: Sequence[Mapping[str, Any]]) -> Table:
     rows = [["rank", "log value", "variable", "state"]]
     for rank, each in enumerate(explanations, 1):
         shown = [pair for pair in each["map"].items() if rank == 1 or best[pair[0]] != pair[1]]
-        heading = [str(rank), f"{each['map_log_value']:.9g}"]
+        value = each["map_log_value"]
+        heading = [str(rank), "unknown" if value is None else f"{value:.9g}"]
         if rank > 1:
             rows.append([*heading, "as in 1, but for:" if shown else "as in 1", ""])
             heading = ["", ""]

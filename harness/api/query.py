@@ -52,8 +52,10 @@ def query(
     parameters: Mapping[str, Any] | None = None,
     expectations: Any = None,
     check: bool = True,
+    cases: Any = None,
+    out: str | PathLike[str] | None = None,
     **more_options: Any,
-) -> Answer:
+) -> Any:
     """Answer one question with one method: by default `auto`, which is exact where that fits.
 
     `model` is a catalog name, a file, FILE.py:NAME, or a pgmpy or PyMC model. `method` is a name,
@@ -62,12 +64,21 @@ def query(
     held against an independent route, and is not `reliable` if that contradicts it. With
     `precision`, it samples until every 95% interval is that close, within any budget.
 
+    It returns an `Answer`. With `cases`, a CSV file or a DataFrame with a row for each case, it
+    returns `CaseAnswers`, and writes them to the CSV file `out` if that is given.
+
     Raises InputError for bad input, and Declined or NoAnswer when the budget buys no answer.
     """
-    effort = {"samples": samples, "seconds": seconds, "seed": seed, "threads": threads}
+    effort: dict[str, Any] = {
+        "samples": samples,
+        "seconds": seconds,
+        "seed": seed,
+        "threads": threads,
+    }
     problem = load_problem(
         model,
-        evidence=evidence,
+        # Cases take the place of any evidence that lies beside a UAI model.
+        evidence={} if cases is not None and evidence is None else evidence,
         evidence_file=evidence_file,
         task=task,
         variables=variables,
@@ -76,9 +87,14 @@ def query(
         top=top,
     )
     chosen = method_for(problem, method, {**(options or {}), **more_options})
-    return answer_with(
-        chosen, problem, effort | {"check": check, "precision": precision}, Progress(shown=False)
-    )
+    effort |= {"check": check, "precision": precision}
+    if cases is not None:
+        from harness.api.cases import query_cases  # which answers hard cases through this module
+
+        return query_cases(problem, chosen, cases, effort, out, (model, evidence_file, method))
+    if out is not None:
+        raise InputError("`out` is for the answers to `cases`.")
+    return answer_with(chosen, problem, effort, Progress(shown=False))
 
 
 def method_for(problem: Problem, method: Any, options: Mapping[str, Any]) -> Method:

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 from harness.cli import FAILED, studies
 from harness.cli import arguments as shared
 from harness.cli.arguments import NAMING, option, pairs, settings
-from harness.errors import Declined, NoAnswer
+from harness.errors import Declined, InputError, NoAnswer
 
 if TYPE_CHECKING:
     from harness.estimate import Estimate
@@ -61,6 +61,12 @@ def query(
     ] = None,
     variables: shared.Variables = None,
     top: shared.Top = None,
+    cases: Annotated[
+        str | None, option("--cases", takes="FILE.csv", help="Answer each row of this table.")
+    ] = None,
+    out: Annotated[
+        str | None, option("--out", takes="FILE.csv", help="Where the cases' answers go.")
+    ] = None,
     parameters: shared.Parameters = None,
     expectations: shared.Expectations = None,
     seed: shared.Seed = 0,
@@ -85,7 +91,7 @@ def query(
         on_first_compile(progress.compiling)
         problem = load_problem(
             model,
-            evidence=pairs(evidence, "-e") or None,
+            evidence=pairs(evidence, "-e") or (None if cases is None else {}),
             evidence_file=evidence_file,
             task=task,
             variables=variables,
@@ -94,6 +100,13 @@ def query(
             parameters=settings(parameters, "--param"),
         )
         chosen = method_for(problem, method, settings(options, "--set"))
+        if cases is not None:
+            from harness.cli.cases import print_cases
+
+            inputs = (model, evidence_file, method)
+            raise Exit(print_cases(problem, chosen, cases, effort, out, inputs, as_json))
+        if out is not None:
+            raise InputError("--out is for the answers to --cases. To save one answer, use --json.")
         try:
             answer = answer_with(chosen, problem, effort, progress)
         except (Declined, NoAnswer) as error:
@@ -104,6 +117,22 @@ def query(
             raise NoAnswer(f"{chosen.name} has no answer: {error}") from None
     print(json.dumps(answer.to_dict(), allow_nan=False) if as_json else answer, flush=True)
     _tell_caveats(answer.estimate)
+
+
+@app.command()
+def show(
+    model: shared.Model,
+    variables: Annotated[
+        list[str] | None, option("--variable", takes="VAR", help="Show only this, with its tables.")
+    ] = None,
+    parameters: shared.Parameters = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Show a model's variables, states, graph and tables."""
+    from harness.api.show import show
+
+    view = show(model, variables, parameters=settings(parameters, "--param"))
+    print(json.dumps(view.to_dict()) if as_json else view)
 
 
 def _tell_caveats(estimate: "Estimate") -> None:

@@ -21,13 +21,13 @@ from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import pose
 from harness.problems.discrete.random_evidence import draw_evidence
 from harness.problems.discrete.virtual_evidence import plain_evidence
-from harness.problems.formats.evidence import file_beside, read_evidence
+from harness.problems.formats.evidence import file_beside, query_beside, read_evidence
 from harness.problems.formats.models import read_model
 from harness.problems.formats.text import format_suffix, read_text, typed_path
 from harness.problems.numbers import Count
 from harness.problems.over_time import evidence_by_step, with_series
 from harness.problems.problem import Problem
-from harness.problems.tasks import LEARNING, TASKS, Kind, Task, described, task_named
+from harness.problems.tasks import LEARNING, MARGINAL_MAP, TASKS, Kind, Task, described, task_named
 from harness.problems.user_code.objects import UserObject
 from harness.problems.user_code.recipe import is_reference
 
@@ -98,6 +98,8 @@ def load_problem(
             expectations=expectations,
             folder=folder,
         )
+    if asked == MARGINAL_MAP and not variables:
+        variables = query_beside(loaded)
     if random_evidence:
         if seen:
             raise InputError("give evidence or random_evidence: together they may be impossible.")

@@ -17,6 +17,7 @@ from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.digest import keyed_seed
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
+from harness.running.declining import reason_to_decline
 from harness.running.method import Method, Run
 from harness.running.threads import cores, map_threaded
 
@@ -42,7 +43,7 @@ def drive(
 ) -> Estimate:
     """Run the method to the end of its budget. Raises Declined, NoAnswer or an InputError."""
     with problem.scope, using_threads(budget.threads, map_threaded):
-        if reason := method.declines(problem):
+        if reason := reason_to_decline(method, problem):
             raise Declined(reason)
         with untimed():
             prepare(method, problem)

@@ -36,6 +36,8 @@ class Trait(StrEnum):
     STEP = "step"  # it is a Markov chain, and `step` makes one transition
     TEMPERED = "tempered"  # it reaches the posterior through flatter laws, and so crosses modes
     BOUNDS = "bounds"  # it proves a lower or an upper bound
+    # It gives the `top` best assignments, and sums out the auxiliary variables of noisy-MAX nodes.
+    EXPLANATIONS = "explanations"
     GRADIENTS = "gradients"  # it needs the gradient of a density
     EXACT_ON_TREES = "exact-on-trees"
     EXACT_ON_GAUSSIANS = "exact-on-gaussians"  # in its means, once it has converged

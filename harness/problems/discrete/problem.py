@@ -16,7 +16,7 @@ from harness.problems.discrete.factors import Factors, log_of, owners_of, pack_f
 from harness.problems.discrete.joint import cells_of, require_small_joint, with_expectations
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.problem import Outline, Problem
-from harness.problems.tasks import JOINT, MAP, MARGINALS, Kind, Task
+from harness.problems.tasks import JOINT, MARGINALS, Kind, Task
 from harness.problems.user_code.objects import UserObject
 
 
@@ -227,8 +227,6 @@ def pose(
     expectations: StateFunctions | None = None,
 ) -> DiscreteProblem:
     """Check the names and apply the evidence: a state, or a likelihood for each state."""
-    if task == MAP and (reason := model.lacks_tables(f"the task {task}")):
-        raise InputError(f"{reason}. Ask for marginals instead.")
     hard, soft = _numbered_evidence(model, evidence or {})
     wanted = tuple(sorted({model.names.find(variable) for variable in variables or ()})) or None
     if task.needs_variables and not wanted:
