@@ -111,7 +111,7 @@ def answer_with(
 ) -> Answer:
     if isinstance(problem, RealProblem):
         problem = replace(problem, asks_shape=False)
-    given = checked(_QueryEffort, effort, Source("", Path()))
+    given = checked(QueryEffort, effort, Source("", Path()))
     query = _Query(method, problem, given.seed, progress)
     if given.precision:
         if not problem.task.is_expectation:
@@ -129,7 +129,7 @@ def answer_with(
     return Answer(estimate.answered_by or method.name, problem, estimate)
 
 
-class _QueryEffort(Effort):
+class QueryEffort(Effort):
     precision: Positive | None = None
 
     def budget(self, default_seconds: float | None) -> Budget:
