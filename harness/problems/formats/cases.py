@@ -31,7 +31,9 @@ from harness.problems.formats.text import format_suffix, shown, typed_path
 from harness.problems.limits import MAX_DATA_CELLS, check_size
 
 UNOBSERVED, UNKNOWN = -1, -2
-IDENTIFIER = re.compile(r"(.*[ _.-])?(id|idnum|index|case|row|no\.?|number|#)|unnamed: 0")
+IDENTIFIER = re.compile(r"(.*[ _.-])?(id|idnum|index|case|row|no\.?|number|#)|unnamed: 0[.\d]*")
+DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # 1,000 could be either a thousand or one
+NEAR_NAME = 0.75  # of difflib's ratio: smokr for smoker, but not date for dose
 # What pandas reads as missing by default, apart from the spellings of NaN in old C libraries.
 PANDAS_MISSING = {"#N/A", "#NA", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
@@ -129,6 +131,7 @@ def read_cases(given: Any, model: DiscreteModel) -> CaseTable:
             causes.setdefault(case, refusals[column.codes[case]])
     cells[list(causes)] = UNOBSERVED
     notes += _mark_notes(origin, list(marks), used, model)
+    notes += _merged_notes(origin, used, model)
     variables = np.array(list(used), np.int64)
     return CaseTable(origin, model, variables, cells, rows, causes, tuple(notes))
 
@@ -142,15 +145,18 @@ def _from_file(path: Path, model: DiscreteModel) -> _Cells:
     if format_suffix(path) in WORKBOOKS:
         raise InputError(f"{path}: a workbook cannot be read. Save the sheet as CSV in UTF-8.")
     sheet = read_sheet(path, model.variables[: model.own_count])
-    notes = sheet.title_notes({state for states in model.states for state in states})
+    known = {state for states in model.states for state in states}
+    notes = sheet.title_notes(known)
     header, width = sheet.header.cells, sheet.width
     numberings, codes, rows = [_Numbering() for _ in header], array("i"), array("q")
     causes, blank, padding = dict[int, str](), list[int](), [""] * len(header)
+    # A row may well repeat the header if a variable has a state of its own name.
+    unrepeated = padding if known.issuperset(header) else header
     for row in _case_rows(sheet, notes):
         cells = row.cells
         if row.is_blank:
             blank.append(row.number)
-        elif fault := misfit(cells, header, width):
+        elif fault := misfit(cells, unrepeated, width):
             causes[len(rows)], cells = f"this row {fault}", []
         codes.extend(map(_Numbering.__getitem__, numberings, cells + padding))
         rows.append(row.number)
@@ -249,7 +255,9 @@ def _unused_columns(
             raise InputError(f"{origin}: two columns are named {stem!r}. Remove one.")
         keys = set(map(number_or_text, filled))
         fitting = (v for v in absent if keys <= set(map(number_or_text, model.states[v])))
-        near = [by_name[name] for name in get_close_matches(folded(column.name), by_name, n=1)]
+        near = [
+            by_name[name] for name in get_close_matches(folded(column.name), by_name, 1, NEAR_NAME)
+        ]
         if (variable := near[0] if near else next(fitting, None)) is not None:
             raise InputError(
                 f"{origin}: {model.name} has no variable {shown(unused[-1])}, but this column "
@@ -277,14 +285,13 @@ def _states_of(
 ) -> tuple[NDArray[np.int32], dict[int, str], list[str]]:
     """Return each value's state, why any has none, and the marks that were taken for a blank."""
     spelled, names = model.states[variable], model.state_names(variable)
-    exact, alike = {name: state for state, name in enumerate(spelled)}, dict[object, list[int]]()
-    for state, name in enumerate(spelled):
-        alike.setdefault(number_or_text(name), []).append(state)
+    exact, alike = {name: state for state, name in enumerate(spelled)}, _alike(spelled)
     states, refusals, marks = np.full(len(values), UNOBSERVED, np.int32), {}, []
     for place, value in enumerate(values):
         cell = "" if value is None else str(value).strip()
         # A spreadsheet rewrites 01 and 1.0 as 1, and may keep the apostrophe that marks text.
-        found = alike.get(number_or_text(cell)) or alike.get(number_or_text(cell.removeprefix("'")))
+        spellings = cell, cell.removeprefix("'"), DECIMAL_COMMA.sub(".", cell)
+        found = next(filter(None, map(alike.get, map(number_or_text, spellings))), None)
         if isinstance(value, str) and (value in exact or cell in exact):
             states[place] = exact[value if value in exact else cell]
         elif not cell:
@@ -314,3 +321,21 @@ def _mark_notes(
     for variable, column in used.items():
         for mark in set(marks).intersection(model.states[variable], column.values):
             yield f"{origin}: but {mark!r} is a state of {column.name!r}, and is observed there."
+
+
+def _merged_notes(origin: str, used: dict[int, _Column], model: DiscreteModel) -> Iterator[str]:
+    for variable, column in used.items():
+        for group in _alike(states := model.states[variable]).values():
+            names = [states[state] for state in group]
+            if len(group) > 1 and len(seen := set(names).intersection(column.values)) == 1:
+                yield (
+                    f"{origin}: {column.name!r} has the states {listed(names)}, which a "
+                    f"spreadsheet saves alike. Only {seen.pop()!r} occurs, and is taken as written."
+                )
+
+
+def _alike(states: Sequence[str]) -> dict[object, list[int]]:
+    groups: dict[object, list[int]] = {}
+    for state, name in enumerate(states):
+        groups.setdefault(number_or_text(name), []).append(state)
+    return groups
