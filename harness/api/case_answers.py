@@ -164,7 +164,11 @@ class CaseAnswers:
 
     def record(self, block: Block, case: int) -> dict[str, Any]:
         log_evidence = float(block.log_evidence[case - block.first])
-        record = {"case": case, "row": self.table.row_of(case), "error": block.cause}
+        record: dict[str, Any] = {
+            "case": case,
+            "row": self.table.row_of(case),
+            "error": block.cause,
+        }
         record |= block.fields | {"log_evidence": log_evidence if isfinite(log_evidence) else None}
         if block.numbers and "joint" not in record:
             values, errors, is_listed = block.numbers

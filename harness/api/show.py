@@ -132,7 +132,10 @@ class NetworkView:
     def _table(self, factor: int) -> tuple[str, Iterator[list[str]], int]:
         """Return a title, a header and then rows with a column for each last state, and a count."""
         model, scope = self.model, self.model.factors.scope_of(factor).tolist()
-        names, states = self._names(scope), [model.states[variable] for variable in scope] or [[""]]
+        names, states = (
+            self._names(scope),
+            [model.states[variable] for variable in scope] or [("",)],
+        )
         table = np.exp(model.factors.log_table_of(factor)).reshape(-1, len(states[-1]))
 
         def rows() -> Iterator[list[str]]:
