@@ -122,15 +122,25 @@ class CaseAnswers:
         for block in self._whole_blocks():
             if block.numbers:
                 values[block.first : block.cases.stop] = block.numbers.values
-        columns = pd.MultiIndex.from_tuples(self.labels, names=MARGINAL_COLUMNS[1:3])
-        return pd.DataFrame(values, pd.RangeIndex(len(self), name="case"), columns, copy=False)
+        cases = pd.RangeIndex(len(self), name="case")
+        return pd.DataFrame(values, cases, self._label_index(), copy=False)
 
     @cached_property
     def marginals(self) -> "pd.DataFrame | None":
         """`probability` and `standard_error`, by case, variable and state."""
+        import pandas as pd
+
         if self.problem.task.is_optimum:
             return None
-        return self.to_frame().set_index(list(MARGINAL_COLUMNS[:3]))
+        parts = [
+            _entries(each.first, each.numbers) for each in self._whole_blocks() if each.numbers
+        ]
+        empty = (np.empty(0, dtype) for dtype in (int, int, float, float))
+        cases, places, *numbers = map(np.concatenate, zip(empty, *parts, strict=True))
+        labels = self._label_index()[places]
+        levels, codes = [range(len(self)), *labels.levels], [cases, *labels.codes]
+        index = pd.MultiIndex(levels, codes, names=MARGINAL_COLUMNS[:3])
+        return pd.DataFrame(dict(zip(MARGINAL_COLUMNS[3:], numbers, strict=True)), index)
 
     @cached_property
     def summary(self) -> "pd.DataFrame":
@@ -144,16 +154,10 @@ class CaseAnswers:
         """Return what `--out` writes."""
         import pandas as pd
 
-        blocks = self._whole_blocks()
-        if self.problem.task.is_optimum:
-            rows = [row for block in blocks for row in _map_rows(block)]
-            return pd.DataFrame(rows, columns=MAP_COLUMNS)
-        parts = [_entries(block.first, block.numbers) for block in blocks if block.numbers]
-        empty = (np.empty(0, dtype) for dtype in (int, int, float, float))
-        cases, places, values, errors = map(np.concatenate, zip(empty, *parts, strict=True))
-        variables, states = np.array(self.labels, object).reshape(-1, 2)[places].T
-        columns = (cases, variables, states, values, errors)
-        return pd.DataFrame(dict(zip(MARGINAL_COLUMNS, columns, strict=True)))
+        if self.marginals is not None:
+            return self.marginals.reset_index()
+        rows = [row for block in self._whole_blocks() for row in _map_rows(block)]
+        return pd.DataFrame(rows, columns=MAP_COLUMNS)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `query --cases --json` prints."""
@@ -211,6 +215,14 @@ class CaseAnswers:
         said = self.warnings
         more = [f"... and {len(said) - MAX_LINES_SHOWN:,} more."] * (len(said) > MAX_LINES_SHOWN)
         return "\n".join(map(printable, [self.heading, *said[:MAX_LINES_SHOWN], *more]))
+
+    def _label_index(self) -> "pd.MultiIndex":
+        """Its levels keep the model's order, so that pandas finds a variable without sorting."""
+        import pandas as pd
+
+        names = np.array(self.labels, object).reshape(-1, 2).T
+        codes, levels = zip(*map(pd.factorize, names), strict=True)
+        return pd.MultiIndex(levels, codes, names=MARGINAL_COLUMNS[1:3])
 
     def _nested(self, numbers: Floats, is_listed: Flags) -> dict[str, dict[str, float | None]]:
         nested: dict[str, dict[str, float | None]] = {}

@@ -22,11 +22,11 @@ from harness.api.case_answers import (
     Numbers,
     csv_text,
 )
-from harness.api.query import answer_with
+from harness.api.query import _QueryEffort, answer_with
 from harness.diagnostics.codes import Code
 from harness.errors import HarnessError, ImpossibleEvidence, InputError
 from harness.estimate import Doubt, Estimate, Statistic
-from harness.experiment.config.schema import Effort, Source, checked
+from harness.experiment.config.schema import Source, checked
 from harness.experiment.execution.progress import Progress
 from harness.kernels.compiler import working_seconds
 from harness.methods.discrete.auto import Auto
@@ -38,7 +38,7 @@ from harness.problems.formats.cases import read_cases
 from harness.problems.formats.text import typed_path
 from harness.problems.limits import MAX_DATA_CELLS, check_size
 from harness.problems.problem import Problem
-from harness.problems.tasks import MARGINALS
+from harness.problems.tasks import JOINT, MARGINALS
 from harness.report.files import replacing
 from harness.running.budget import Budget
 from harness.running.method import Method
@@ -76,7 +76,7 @@ class Batch:
         self._started = working_seconds()
         if not isinstance(problem, DiscreteProblem):
             raise InputError(f"cases need a discrete network, and {problem.name} is not one.")
-        checked(Effort, effort, Source("", Path()))
+        checked(_QueryEffort, effort, Source("", Path()))
         self._problem, self._method, self._effort, self._source = problem, method, effort, cases
         self._table = table = read_cases(cases, problem.model)
         self._causes = table.causes
@@ -89,7 +89,7 @@ class Batch:
                     f"{problem.model.variables[variable]!r}. Leave it out of one of them."
                 )
         quantities = problem.quantities
-        if (quantities.statistic != Statistic.PROBABILITY).any():
+        if problem.expectations:
             raise InputError("cases cannot take expectations. Ask for the joint instead.")
         self._asked = np.flatnonzero(quantities.asked)
         labels = [
@@ -190,22 +190,24 @@ class Batch:
 
     def _posed(self, case: int) -> DiscreteProblem:
         problem, names = self._problem, self._problem.model.variables
-        evidence: dict[str, Any] = self._table.evidence(case) | problem.named_evidence()
+        seen = self._table.evidence(case)
+        evidence: dict[str, Any] = seen | problem.named_evidence()
         evidence |= {names[variable]: row for variable, row in problem.likelihoods.items()}
         wanted = [names[variable] for variable in problem.wanted or ()]
         if problem.task == MARGINALS:
-            seen = self._table.evidence(case)
             wanted = [name for name in wanted if name not in seen]
-        question: dict[str, Any] = {"task": problem.task, "name": problem.name, "top": problem.top}
-        return pose(problem.model, evidence, variables=wanted, **question)
+        task, name, top = problem.task, problem.name, problem.top
+        return pose(problem.model, evidence, task=task, variables=wanted, name=name, top=top)
 
     def _numbers(self, case: int, answer: Answer) -> Numbers:
         seen, labels = self._table.evidence(case), self.answers.labels
         is_seen = np.array([variable in seen for variable, _ in labels], bool)
         is_state = [seen.get(variable) == state for variable, state in labels]
         values, errors = np.where(is_seen, is_state, nan), np.where(is_seen, 0.0, nan)
-        for variable, state, value, error in answer.entries(Statistic.PROBABILITY):
-            if (place := self._places.get((variable, state))) is not None:
+        entries = answer.entries(Statistic.PROBABILITY)
+        for cell, (variable, state, value, error) in enumerate(entries):
+            place = cell if self._problem.task == JOINT else self._places.get((variable, state))
+            if place is not None:
                 values[place], errors[place] = value, nan if error is None else error
         is_listed = ~is_seen | (self._problem.wanted is not None)
         return Numbers(values[None], None if answer.exact else errors[None], is_listed[None])

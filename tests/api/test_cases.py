@@ -96,7 +96,7 @@ def test_noisy_max_nodes_are_answered_as_single_queries_answer_them():
         assert answers.marginals.loc[case, "probability"].to_dict() == pytest.approx(dict(single))
 
 
-def test_a_network_that_is_too_wide_is_not_passed_off_as_exact(monkeypatch):
+def test_cases_that_are_answered_one_by_one_say_whether_they_are_exact(monkeypatch):
     monkeypatch.setattr(many_cases, "MAX_ENTRIES", 10)
     cases = pd.DataFrame({"xray": ["yes", None], "dysp": [None, "no"]})
     exact = query("asia", cases=cases)
@@ -107,6 +107,14 @@ def test_a_network_that_is_too_wide_is_not_passed_off_as_exact(monkeypatch):
     assert sampled.summary["checked_by"].tolist() == ["exact"] * 2
     gaps = (sampled.marginals["probability"] - exact.marginals["probability"]).abs()
     assert 0 < (gaps / sampled.marginals["standard_error"]).max() < 5
+
+
+def test_a_joint_is_found_for_each_case():
+    cases = pd.DataFrame({"Cloudy": ["true", "false"]})
+    answers = query("sprinkler", cases=cases, task="joint", variables=["Sprinkler", "Rain"])
+    expected = [np.outer([0.1, 0.9], [0.8, 0.2]).ravel(), np.outer([0.5, 0.5], [0.2, 0.8]).ravel()]
+    assert_allclose(answers.probabilities, expected)
+    assert answers[1]["joint"][1]["states"] == {"Sprinkler": "true", "Rain": "false"}
 
 
 def test_map_is_found_for_each_case():
@@ -132,7 +140,7 @@ def test_the_command_answers_all_but_the_faulty_rows(harness, tmp_path):  # noqa
     assert status == 1
     assert "row 3 (case 1): the evidence is impossible" in err
     assert "row 4 (case 2): variable 'smoke' has no state 'maybe'" in err
-    written = pd.read_csv("answers.csv", float_precision="round_trip")
+    written = pd.read_csv("answers.csv")
     answers = query("asia", cases="cases.csv")
     pd.testing.assert_frame_equal(written, answers.to_frame(), check_dtype=False, check_exact=True)
     assert written["case"].tolist() == [0] * 14 + [3] * 12
