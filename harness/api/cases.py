@@ -22,7 +22,7 @@ from harness.api.case_answers import (
     Numbers,
     csv_text,
 )
-from harness.api.query import _QueryEffort, answer_with
+from harness.api.query import QueryEffort, answer_with
 from harness.diagnostics.codes import Code
 from harness.errors import HarnessError, ImpossibleEvidence, InputError
 from harness.estimate import Doubt, Estimate, Statistic
@@ -76,7 +76,7 @@ class Batch:
         self._started = working_seconds()
         if not isinstance(problem, DiscreteProblem):
             raise InputError(f"cases need a discrete network, and {problem.name} is not one.")
-        checked(_QueryEffort, effort, Source("", Path()))
+        checked(QueryEffort, effort, Source("", Path()))
         self._problem, self._method, self._effort, self._source = problem, method, effort, cases
         self._table = table = read_cases(cases, problem.model)
         self._causes = table.causes
