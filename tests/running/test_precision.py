@@ -15,7 +15,9 @@ def widest(answer):
 
 @pytest.mark.parametrize("method", ["likelihood-weighting", "gibbs", "rejection"])
 def test_a_finer_precision_is_met_with_more_samples(method):
-    coarse, fine = (harness.query("sprinkler", WET, method=method, precision=p) for p in (0.01, 0.001))
+    coarse, fine = (
+        harness.query("sprinkler", WET, method=method, precision=p) for p in (0.01, 0.001)
+    )
     assert coarse.reliable
     assert fine.reliable
     assert widest(coarse) <= 0.01
