@@ -13,6 +13,7 @@ from harness.errors import InputError
 from harness.estimate import Floats, Integers, Truth
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
+from harness.running.workers import call_limited
 from harness.truth.finder import find_truth
 
 MAX_JOINT_STATES = 1024
@@ -105,7 +106,7 @@ def case_of(problem: Problem, purpose: str, *, is_easy: bool = False) -> Case:
             raise InputError(f"every variable of {problem.name} is observed: nothing is drawn.")
         if prod(problem.graph.cardinality.tolist()) <= MAX_JOINT_STATES:
             return _enumerated(problem, purpose)
-    finding = find_truth(problem, call=_here) if is_easy else find_truth(problem)
+    finding = find_truth(problem, call=_here if is_easy else call_limited, reference=False)
     if finding.truth is None:
         raise InputError(f"{problem.name} has no truth to verify against: {finding.reason}")
     return Case(problem, finding.truth, purpose, mixes=is_easy)

@@ -269,6 +269,16 @@ class _Calls(Run):
             return False
         return bool(answer.samples or _has_errors(answer) or _streams(self._rng) != self._streams)
 
+    def so_far(self) -> Estimate | None:
+        if (latest := self._latest) is None:
+            return None
+        with suppress(NoAnswer):
+            if isinstance(latest.content, Trace):
+                return self._from_draws(latest, latest.content)
+            with self._method._code.checking_answer():
+                return validated(self._problem, latest.content)
+        return None
+
     def estimate(self) -> Estimate:
         method, problem = self._method, self._problem
         self._work.close()  # and with it any generator that the budget cut short

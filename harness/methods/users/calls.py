@@ -128,7 +128,7 @@ class UserMethod(Method[Any]):
         return (self._code.source, *self._option_sources)
 
     def serves(self, kind: Kind, task: Task) -> bool:  # type: ignore[override]
-        return kind in self.kinds and task.name in self.tasks
+        return kind in self.kinds and task.is_among(self.tasks)
 
     def declines(self, problem: Any) -> str | None:
         if self.serves(problem.kind, problem.task):

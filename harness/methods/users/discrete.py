@@ -76,7 +76,9 @@ class _DiscreteUser(FunctionMethod):
         self._lent(problem).restore()  # a call that raised may have left an edit behind
 
     def _lent(self, problem: DiscreteProblem) -> _LentNetwork:
-        return _networks.get((problem.digest, self._code.source), lambda: _LentNetwork(problem))
+        return _networks.get(
+            (problem.model.digest, self._code.source), lambda: _LentNetwork(problem)
+        )
 
     def summarise(self, problem: DiscreteProblem, trace: Trace) -> Estimate:
         chains, length, width = trace.draws.shape
@@ -84,7 +86,7 @@ class _DiscreteUser(FunctionMethod):
         if length < (MIN_ROWS if trace.log_weights is None else 2):
             raise NoAnswer(f"Too few draws for error bars: {length}. {ADVICE}")
         most = max(MAX_CELLS // max(chains * width, 1), 1)
-        kept = np.s_[:, : length if self._keeps_all_draws else most]
+        kept = np.s_[:, : length if self._keeps_all_draws or problem.streamed else most]
         if trace.log_weights is None:
             groups = chains if chains > 1 else min(BATCHES, length // 2)
             totals, sums = _batch_sums(problem, trace, np.ones(chains * length), 2 * groups)

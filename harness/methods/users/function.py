@@ -79,7 +79,7 @@ def _function_adapter(code: UserCode) -> UserMethod:
         raise InputError(
             f"{code.label} must take ({') or ('.join(forms)}). Options come after a `*`."
         ) from None
-    if is_step:
+    if is_step or (kind is Kind.TIME_SERIES and not declared.tasks):  # a filter, and no smoother
         declared = replace(declared, tasks=(MARGINALS.name,))
     traits = tuple(
         dict.fromkeys((*declared.traits, *ChainMethod.traits * is_step, Trait.BLACK_BOX))

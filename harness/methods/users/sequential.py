@@ -30,6 +30,13 @@ class StateSpace:
         with self._scope:
             return self._rows(self._model.transition(PlainNoise(rng), self._columns(states), step))
 
+    def transition_log_density(self, states: Floats, previous: Floats, step: int) -> Floats:
+        """Return the log density (n,) of each state at `step`, given its own previous one."""
+        if reason := self._model.lacks_move_density:
+            raise InputError(f"{self._model.name}: this method needs {reason}.")
+        with self._scope:
+            return self._model.log_moves(self._columns(states), self._columns(previous), step)
+
     def log_likelihood(self, states: Floats, step: int) -> Floats:
         """Return the log density (n,) of that step's observation: 0 if it is missing."""
         if not self._is_seen[step]:

@@ -1,6 +1,6 @@
 """A user's subclass of `Method`, run with its own modules, and with its estimates checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from numpy.random import SeedSequence
@@ -14,7 +14,7 @@ from harness.methods.users.options import refuse_reserved
 from harness.methods.users.validation import validated
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
-from harness.running.method import Method, Run
+from harness.running.method import Method, NewDraws, Run
 
 
 class UserSubclass(UserMethod):
@@ -106,9 +106,19 @@ class _CheckedRun(Run):
     def levels(self) -> Mapping[str, float]:
         return self._code.run(self._run.levels)
 
+    def new_draws(self) -> Sequence[NewDraws]:
+        return self._code.run(self._run.new_draws)
+
+    def so_far(self) -> Estimate | None:
+        estimate = self._code.run(self._run.so_far)
+        return None if estimate is None else self._checked(estimate)
+
     def estimate(self) -> Estimate:
         estimate = self._code.run(self._run.estimate)
         self._follow()
+        return self._checked(estimate)
+
+    def _checked(self, estimate: object) -> Estimate:
         with self._code.checking_answer():
             if not isinstance(estimate, Estimate):
                 raise InputError(

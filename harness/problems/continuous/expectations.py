@@ -37,7 +37,7 @@ class Draws(np.ndarray):
 type Functions = Mapping[str, Callable[[Any], Any]]
 
 
-def _named(given: Any, variables: tuple[str, ...]) -> Functions:
+def named_functions(given: Any, variables: tuple[str, ...]) -> Functions:
     if not isinstance(given, Mapping):
         listed = given if isinstance(given, list | tuple) else [given]
         names = [getattr(function, "__name__", "h").strip("<>") for function in listed]
@@ -81,7 +81,10 @@ class Expectations:
         """Take one function, a list of them, a mapping from names to them, or FILE.py:NAME."""
         if given is None:
             return cls({}, variables)
-        adopt, probe = partial(_named, variables=variables), partial(_probe, variables=variables)
+        adopt, probe = (
+            partial(named_functions, variables=variables),
+            partial(_probe, variables=variables),
+        )
         source = UserObject.of(given, folder, adopt=adopt, probe=probe)
         functions = {name: partial(_call_in_scope, source, name) for name in source.value}
         return cls(functions, variables, source)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -13,6 +13,7 @@ from harness.problems.continuous.fill import factor_exceeds
 from harness.problems.continuous.model import (
     LOG_TWO_PI,
     ContinuousModel,
+    JointDraw,
     finite_array,
     indexed,
     log_normal,
@@ -37,6 +38,17 @@ class Network(NamedTuple):
     order: Integers  # (N,) parents first
     is_free: Flags  # (N,)
     residuals: Floats  # (N,) observed values less their prior means; 0 for the free
+
+    def draw_offsets(self, rng: Generator, count: int) -> Floats:
+        """Draw the free variables, less their prior means."""
+        from scipy.sparse.linalg import spsolve_triangular
+
+        weights, variances, order, is_free, residuals = self
+        free = order[is_free[order]]
+        noise = np.sqrt(variances[free, None]) * rng.standard_normal((len(free), count))
+        noise += (weights @ residuals)[free, None]
+        offsets = spsolve_triangular(-weights[free][:, free], noise, unit_diagonal=True)
+        return offsets[np.argsort(free)]
 
 
 class Factorisation(NamedTuple):
@@ -93,15 +105,27 @@ class Gaussian(ContinuousModel):
 
     def draw_prior(self, rng: Generator, count: int) -> Floats:
         """Draw the free variables given their parents, observed ones too."""
-        from scipy.sparse.linalg import spsolve_triangular
-
         assert self.network
-        weights, variances, order, is_free, residuals = self.network
-        free = order[is_free[order]]
-        noise = np.sqrt(variances[free, None]) * rng.standard_normal((len(free), count))
-        noise += (weights @ residuals)[free, None]
-        offsets = spsolve_triangular(-weights[free][:, free], noise, unit_diagonal=True)
-        return self.centre[:, None] + offsets[np.argsort(free)]
+        return self.centre[:, None] + self.network.draw_offsets(rng, count)
+
+    def draw_joint(self, rng: Generator) -> JointDraw:
+        assert self.network
+        is_free, size = self.network.is_free, len(self.network.is_free)
+        whole = self.network._replace(is_free=np.ones(size, bool), residuals=np.zeros(size))
+        offsets = whole.draw_offsets(rng, 1)[:, 0]
+        point = self.centre + offsets[is_free]
+        return JointDraw(point, point, {"residuals": np.where(is_free, 0.0, offsets)})
+
+    def replaced(self, fields: dict[str, Any]) -> Self:
+        """Return the network with other `residuals` of the same observed variables."""
+        assert self.network
+        model, residuals = super().replaced(fields), fields["residuals"]
+        model.network = self.network._replace(residuals=residuals)
+        weights, variances, _, is_free, _ = self.network
+        noise = residuals - weights @ residuals
+        model.potential = (weights.T @ (noise / variances) - noise / variances)[is_free]
+        model.log_constant = float(log_normal(noise, 0.0, variances).sum())
+        return model
 
     def log_likelihood(self, points: Floats) -> Floats:
         assert self.network

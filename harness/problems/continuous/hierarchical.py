@@ -7,7 +7,7 @@ non-centred form. The values are the hyperparameters and the effects themselves.
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -34,6 +34,7 @@ class Hyperparameter(NamedTuple):
 class Hierarchical(Posterior):
     hyperparameters: tuple[Hyperparameter, ...]
     observed: Floats  # with a last axis of length 1, for the points
+    _log_factorials: float  # of the observations, where they are counts
     has_mode = False  # the effects' density peaks where their scale is nearly 0, far from the mass
     is_elementwise, centred = False, ()
 
@@ -63,11 +64,18 @@ class Hierarchical(Posterior):
     def slopes(self, effects: Floats) -> Floats:
         """Return the gradient of `log_observed`."""
 
-    def simulated_effects(self, rng: Generator) -> Floats:
-        """Draw effects (E, 1), with each hyperparameter at its prior's median."""
+    @abstractmethod
+    def draw_observed(self, rng: Generator, effects: Floats) -> Floats: ...
+
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        observed = self.draw_observed(rng, self.effects(*self._split(point)))
+        return {"observed": observed, "_log_factorials": _log_factorials(observed)}
+
+    def simulate_data(self, rng: Generator) -> None:
+        """Draw the model's own data, with each hyperparameter at its prior's median."""
         point = self._means.copy()
         point[self._count :, 0] = rng.standard_normal(self.dimension - self._count)
-        return self.effects(*self._split(point))
+        vars(self).update(self.draw_data(rng, point))
 
     @property
     def operations(self) -> float:
@@ -154,9 +162,10 @@ class VaryingEffects(TwoSets):
     def __init__(self, groups: int, rows: int, rng: Generator) -> None:
         super().__init__(intercept=groups, slope=groups)
         self.size, self.features = groups, rng.standard_normal((groups, rows, 1))
-        rates = np.exp(self._log_rates(self.simulated_effects(rng)))
-        self.observed = rng.poisson(rates).astype(float)
-        self._log_factorials = _log_factorials(self.observed)
+        self.simulate_data(rng)
+
+    def draw_observed(self, rng: Generator, effects: Floats) -> Floats:
+        return rng.poisson(np.exp(self._log_rates(effects))).astype(float)
 
     def _log_rates(self, effects: Floats) -> Floats:
         intercepts, slopes = self._sets(effects)[:, :, None]
@@ -185,8 +194,11 @@ class ItemResponse(TwoSets):
     def __init__(self, persons: int, items: int, rng: Generator) -> None:
         super().__init__(difficulty=items, log_discrimination=items, ability=persons)
         self.size = items
-        chances = sigmoid(self._log_odds(self.simulated_effects(rng))[0])
-        self.observed = (rng.random(chances.shape) < chances).astype(float)
+        self.simulate_data(rng)
+
+    def draw_observed(self, rng: Generator, effects: Floats) -> Floats:
+        chances = sigmoid(self._log_odds(effects)[0])
+        return (rng.random(chances.shape) < chances).astype(float)
 
     def _log_odds(self, effects: Floats) -> tuple[Floats, Floats]:
         """Return them (persons, items, n), and the discriminations."""
@@ -219,8 +231,10 @@ class LatentGaussianProcess(Hierarchical):
     def __init__(self, cells: int, rng: Generator) -> None:
         super().__init__(log_rate=cells)
         self.frequencies = 2 * np.pi * np.fft.fftfreq(cells, 1 / cells)[:, None]
-        self.observed = rng.poisson(np.exp(self.simulated_effects(rng))).astype(float)
-        self._log_factorials = _log_factorials(self.observed)
+        self.simulate_data(rng)
+
+    def draw_observed(self, rng: Generator, effects: Floats) -> Floats:
+        return rng.poisson(np.exp(effects)).astype(float)
 
     def _roots(self, shared: Floats) -> Floats:
         """Return the square roots of the covariance's eigenvalues, from Matérn's spectrum."""
@@ -266,7 +280,10 @@ class Volatility(Hierarchical):
     def __init__(self, steps: int, rng: Generator) -> None:
         super().__init__(log_variance=steps)
         self._is_first = np.arange(steps)[:, None] == 0
-        self.observed = rng.normal(0, np.exp(self.simulated_effects(rng) / 2))
+        self.simulate_data(rng)
+
+    def draw_observed(self, rng: Generator, effects: Floats) -> Floats:
+        return rng.normal(0, np.exp(effects / 2))
 
     def _law(self, shared: Floats) -> tuple[Floats, Floats]:
         """Return the correlation, and the deviation of each step's shock."""

@@ -8,7 +8,7 @@ over them vectorise.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from math import log, pi
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -30,6 +30,14 @@ LOG_TWO_PI = log(2 * pi)
 DIFFERENCE_STEP = 1e-6
 DIFFERENCE_NUMBERS = 2**11  # with fewer in a call, the call costs more than they do
 PROBED_POINTS = 64
+
+
+class JointDraw(NamedTuple):
+    """The unknowns from their prior, and data given them."""
+
+    values: Floats  # (V,)
+    point: Floats  # (D,)
+    data: dict[str, Any]  # for the model's `replaced`
 
 
 class ContinuousModel(ProbedModel, ABC):
@@ -128,6 +136,21 @@ class ContinuousModel(ProbedModel, ABC):
 
     def log_prior(self, points: Floats) -> Floats:
         return self.log_density(points) - self.log_likelihood(points)
+
+    def why_not_simulated(self) -> str | None:
+        """Say why `draw_joint` does not work."""
+        if self.has_prior:
+            return None
+        return "it is given as one law or density, not as a prior and a law for the data"
+
+    def draw_joint(self, rng: Generator) -> JointDraw | None:
+        """Return None for a draw that the model rules out."""
+        point = self.draw_prior(rng, 1)
+        return JointDraw(self.constrain(point)[:, 0], point[:, 0], self.draw_data(rng, point))
+
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        """Draw data given a point (D, 1), as the fields that hold them or rest on them."""
+        raise NotImplementedError
 
     def quantile(self, uniforms: Floats) -> Floats:
         """Turn independent uniforms (D, n) into exact draws of the values."""

@@ -70,6 +70,11 @@ class BetaBernoulli(Conjugate):
     def log_likelihood(self, points: Floats) -> Floats:
         return -self.successes * softplus(-points[0]) - self.failures * softplus(points[0])
 
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        trials = self.successes + self.failures
+        successes = int(rng.binomial(trials, sigmoid(point).item()))
+        return vars(BetaBernoulli(successes, trials - successes, self.prior))
+
     def constrain(self, points: Floats) -> Floats:
         return sigmoid(points)
 
@@ -130,6 +135,10 @@ class NormalMean(SiteModel, Conjugate):
     def log_sites(self, predictors: Floats, sites: slice = slice(None)) -> Floats:
         return log_normal(self.observations[sites, None], predictors, self.noise_variance)
 
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        deviation = self.noise_variance**0.5
+        return {"observations": rng.normal(point.item(), deviation, len(self.observations))}
+
     def posterior(self) -> Any:
         from scipy.stats import norm
 
@@ -150,6 +159,9 @@ class Clutter(SiteModel):
     def __post_init__(self) -> None:
         self.design = np.ones((len(self.observations), 1))
         self.log_clutter = log(self.clutter) + log_normal(self.observations, 0.0, 10.0)
+
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        return vars(_cluttered(rng, point.item(), len(self.observations), self.clutter))
 
     def signal_log_odds(self, predictors: Floats, sites: slice = slice(None)) -> Floats:
         signal = log(1 - self.clutter) + log_normal(self.observations[sites, None], predictors, 1.0)
@@ -216,6 +228,10 @@ def clutter(
     if observations is not None:
         return Clutter(finite_array(observations, "clutter: the observations"), share)
     check_size("clutter", size, "observations", MAX_OBSERVATIONS)
-    rng = np.random.default_rng(seed)
+    return _cluttered(np.random.default_rng(seed), 2.0, size, share)
+
+
+def _cluttered(rng: Generator, theta: float, size: int, share: float) -> Clutter:
     is_clutter = rng.random(size) < share
-    return Clutter(rng.normal(np.where(is_clutter, 0, 2), np.where(is_clutter, 10**0.5, 1)), share)
+    readings = rng.normal(np.where(is_clutter, 0, theta), np.where(is_clutter, 10**0.5, 1))
+    return Clutter(readings, share)

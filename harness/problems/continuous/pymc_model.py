@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -13,11 +14,19 @@ from harness.errors import InputError
 from harness.estimate import Floats
 from harness.problems.arrays import labelled
 from harness.problems.continuous.lanes.machine_code import Program
-from harness.problems.continuous.model import ContinuousModel, spread_around
+from harness.problems.continuous.model import ContinuousModel, JointDraw, spread_around
 from harness.problems.continuous.native import Native
-from harness.problems.continuous.pymc_compiled import vector_code
+from harness.problems.continuous.pymc_compiled import OpenProgram, vector_code
+from harness.problems.continuous.pymc_data import SharedData, observed_arrays, split, unwrapped
+from harness.problems.continuous.pymc_edits import (
+    declared_in_order,
+    reseed,
+    with_bounded_angles,
+    with_observed,
+)
 from harness.problems.continuous.pymc_faults import refuse_faulty_terms
-from harness.problems.continuous.pymc_precision import floatx, in_double
+from harness.problems.continuous.pymc_joint import JointSampler, why_not_drawn
+from harness.problems.continuous.pymc_precision import floatx, floatx_of, in_double
 from harness.problems.continuous.pymc_prior import (
     can_be_drawn,
     refuse_point_masses,
@@ -37,6 +46,10 @@ class PymcModel(ContinuousModel):
 
     description = "PyMC model"
     has_natural_scale = True
+    observations: Floats | None = None  # simulated ones, joined, in place of the user's
+    _shared: SharedData
+    _template: "PymcModel"
+    _programs: dict[str, Program]
 
     def __init__(self, name: str, given: Any) -> None:
         if not given.free_RVs:
@@ -45,8 +58,7 @@ class PymcModel(ContinuousModel):
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         self.name = name
         self._compiled: dict[str, Any] = {}
-        is_single = any(variable.dtype == "float32" for variable in given.free_RVs)
-        self._floatx = "float32" if is_single else "float64"
+        self._floatx = floatx_of(given)
         with floatx(self._floatx):
             self._adopt(given)
 
@@ -59,9 +71,9 @@ class PymcModel(ContinuousModel):
         self.given = model
         refuse_point_masses(name, model)
         self.why_no_evidence, self.has_prior = why_no_evidence(model), can_be_drawn(model)
-        self._model = model = call(f"{name}: bounding its angles", _with_bounded_angles, model)
+        self._model = model = call(f"{name}: bounding its angles", with_bounded_angles, model)
         self.centred = centred_variables(model)
-        declared = list(given.named_vars)
+        self._declared = declared = list(given.named_vars)
         for listed in (model.free_RVs, model.deterministics):
             listed.sort(key=lambda variable: declared.index(variable.name))
         start = call(f"{name}: the initial point", model.initial_point, random_seed=0)
@@ -88,9 +100,8 @@ class PymcModel(ContinuousModel):
         self.is_elementwise = not model.deterministics and all(
             map(self._is_elementwise, model.free_RVs)
         )
-        self._data_size = sum(
-            np.size(getattr(model.rvs_to_values[seen], "data", 0)) for seen in model.observed_RVs
-        )
+        seen = [model.rvs_to_values[one] for one in model.observed_RVs]
+        self._data_size = sum(prod(size or 1 for size in one.type.shape) for one in seen)
         if self.has_prior:
             self._try_prior(terms)
 
@@ -115,11 +126,63 @@ class PymcModel(ContinuousModel):
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_compiled": {}}
+        kept = {name: value for name, value in vars(self).items() if name not in ("_open", "pymc")}
+        return kept | {"_compiled": {}}
 
-    @property
+    def why_not_simulated(self) -> str | None:
+        with floatx(self._floatx):
+            return why_not_drawn(self._model)
+
+    def draw_joint(self, rng: Generator) -> JointDraw | None:
+        return call(f"{self.name}: drawing from the model", self._get("joint"), rng)
+
+    def replaced(self, fields: dict[str, Any]) -> Self:
+        """Return the model with other `observations`. All such models share what they compile."""
+        if self._made_from:
+            return self._made_from[0].replaced(fields)  # type: ignore[return-value]
+        identity = vars(super().replaced(fields))
+        model = self._open._observing(fields["observations"], self._open._shared)
+        vars(model).update({key: identity[key] for key in ("origin", "digest", "_made_from")})
+        model.source = self.source
+        return model  # type: ignore[return-value]
+
+    @cached_property
+    def _open(self) -> "PymcModel":
+        """Built only for simulated data: the user's own are constants, which compile better."""
+        data = SharedData(observed_arrays(self.given))
+        model = self._adopted(self._with_observed(data.variables.__getitem__))
+        model._shared = data
+        return model
+
+    def _with_observed(self, value_of: Callable[[str], Any]) -> Any:
+        with floatx(floatx_of(self.given)):
+            return declared_in_order(with_observed(self.given, value_of), self._declared)
+
+    def _adopted(self, given: Any) -> "PymcModel":
+        return type(self)(self.name, given)
+
+    def _observing(self, observations: Floats, shared: SharedData) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), observations=observations, _shared=shared)
+        vars(model).update(_template=self, _programs={})
+        del model.given
+        return model
+
+    @cached_property
+    def given(self) -> Any:
+        """The user's model with its data frozen. With simulated data it is made on demand."""
+        from pytensor.tensor import constant
+
+        assert self.observations is not None
+        arrays = self._shared.arrays(self.observations)
+        return self._template._with_observed(lambda name: constant(arrays[name]))
+
+    @cached_property
     def pymc(self) -> Any:
         """The model for PyMC's samplers. Its value variables are in double precision."""
+        return self._for_pymc() if self.observations is None else self._adopted(self.given).pymc
+
+    def _for_pymc(self) -> Any:
         return self._model if self._floatx == "float64" else self._get("double_model")
 
     @property
@@ -137,10 +200,14 @@ class PymcModel(ContinuousModel):
     def as_point(self, named: Mapping[str, Floats]) -> Floats:
         return np.concatenate([np.ravel(named[name]) for name in self._start])
 
+    def first_coordinates(self) -> list[int]:
+        """Return where each free variable begins in a point."""
+        return np.cumsum([0, *(at.size for at in self._start.values())])[:-1].tolist()
+
     def as_named(self, point: Floats) -> dict[str, Floats]:
         """Return a point as PyMC's samplers take it."""
         shapes = [value.shape for value in self._start.values()]
-        return dict(zip(self._start, _split(point, shapes), strict=True))
+        return dict(zip(self._start, split(point, shapes), strict=True))
 
     def _reported(self) -> list[Any]:
         return [*self._model.free_RVs, *self._model.deterministics]
@@ -198,15 +265,19 @@ class PymcModel(ContinuousModel):
         with floatx():
             return (outputs, inputs) if self._floatx == "float64" else in_double(outputs, inputs)
 
-    def _function(
-        self, graphs: Callable[[], list[Any]], mode: str, *, differentiate: bool = False
-    ) -> Any:
+    def _function(self, graphs: Callable[[], list[Any]], mode: str) -> Any:
         """Compile graphs of the value variables into a function of one joined vector."""
+        self._hold()
+        return self._of_point(*self._in_double(graphs), mode)
+
+    def _of_point(
+        self, outputs: list[Any], inputs: list[Any], mode: str, *, differentiate: bool = False
+    ) -> Any:
         from pymc.pytensorf import compile, join_nonshared_inputs, rewrite_pregrad
         from pytensor import grad
 
         with floatx():
-            outputs, point = join_nonshared_inputs(self._start, *self._in_double(graphs))
+            outputs, point = join_nonshared_inputs(self._start, outputs, inputs)
             if differentiate:
                 outputs = [grad(rewrite_pregrad(outputs[0]), point, disconnected_inputs="ignore")]
             return compile([point], outputs, mode=mode, on_unused_input="ignore", random_seed=0)
@@ -231,6 +302,8 @@ class PymcModel(ContinuousModel):
             return self._build_double_model()
         if function not in graphs:
             with floatx(self._floatx):
+                if function == "joint":
+                    return JointSampler(model, self._reported())
                 return self._build_forward(function)
         (graph,), inputs = self._in_double(lambda: [pt.cast(graphs[function](), "float64")])
         with floatx():
@@ -238,18 +311,15 @@ class PymcModel(ContinuousModel):
         if program or function == "density_and_gradient":
             return program
         try:
-            compiled = self._function(
-                lambda: [pt.cast(graphs[function](), "float64")],
-                "NUMBA",
-                differentiate=function == "gradient",
+            compiled = self._of_point(
+                [graph], inputs, "NUMBA", differentiate=function == "gradient"
             )
         except (NotImplementedError, TypeError):
             if function != "gradient":
                 raise
             return None  # an operation has no derivative
         compiled(self.start)
-        # Numba's function itself: PyTensor's wrapper around it costs more than most densities.
-        return compiled.vm.jit_fn if len(compiled.maker.inputs) == 1 else compiled
+        return unwrapped(compiled)
 
     def _build_double_model(self) -> Any:
         import pymc as pm
@@ -284,11 +354,21 @@ class PymcModel(ContinuousModel):
             compiled()
         return compiled
 
+    def _hold(self) -> None:
+        if self.observations is not None:
+            self._shared.hold(self.observations)
+
     def _get(self, function: str) -> Any:
+        """Only a Program may be kept: any other function reads the data of the latest `_get`."""
+        self._hold()
         if function not in self._compiled:
             what = f"{self.name}: compiling {function}"
             self._compiled[function] = call(what, self._build, function)
-        return self._compiled[function]
+        if not isinstance(compiled := self._compiled[function], OpenProgram):
+            return compiled
+        if function not in self._programs:
+            self._programs[function] = compiled.with_present_data()
+        return self._programs[function]
 
     def prepare(self, *functions: str) -> None:
         for function in functions:
@@ -338,7 +418,7 @@ class PymcModel(ContinuousModel):
         if self._is_plain:
             return values
         forward = self._get("unconstrain")
-        return np.column_stack([forward(*_split(row, self._free_shapes)) for row in values.T])
+        return np.column_stack([forward(*split(row, self._free_shapes)) for row in values.T])
 
     def _draw(self, function: str, rng: Generator, count: int) -> Floats:
         compiled = self._get(function)
@@ -358,39 +438,6 @@ class PymcModel(ContinuousModel):
         return points
 
 
-def reseed(compiled: Any, rng: Generator) -> None:
-    for shared, stream in zip(own := compiled.get_shared(), rng.spawn(len(own)), strict=True):
-        if isinstance(shared.get_value(borrow=True), Generator):
-            shared.set_value(stream, borrow=True)
-
-
-def _with_bounded_angles(model: Any) -> Any:
-    """PyMC's circular transform repeats the density for ever, which leaves it no integral."""
-    from pymc.distributions.transforms import CircularTransform, Interval
-
-    angles = {
-        variable: Interval(-np.pi, np.pi)
-        for variable, transform in model.rvs_to_transforms.items()
-        if isinstance(transform, CircularTransform)
-    }
-    # An angle's usual start may be π, which is now an edge.
-    return with_transforms(model, angles, "prior") if angles else model
-
-
-def with_transforms(model: Any, transforms: Mapping[Any, Any], start: str) -> Any:
-    """Return a copy, in which those variables start so. `model` loses its initial values."""
-    from pymc.model.transform.conditioning import change_value_transforms
-
-    # PyMC cannot copy a model that has initial values.
-    starts = {variable.name: at for variable, at in model.rvs_to_initial_values.items()}
-    starts |= {variable.name: start for variable in transforms}
-    model.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
-    changed = change_value_transforms(model, transforms)
-    for name, at in starts.items():
-        changed.set_initval(changed[name], at)
-    return changed
-
-
 def _tolerantly(function: Callable[[Floats], Any], rows: Floats, size: int) -> Floats:
     """Return a function's joined outputs (size, rows), with NaN where it raises an error."""
     results = np.full((size, len(rows)), np.nan)
@@ -399,8 +446,3 @@ def _tolerantly(function: Callable[[Floats], Any], rows: Floats, size: int) -> F
             results[:, index] = np.concatenate([np.ravel(one) for one in function(point)])
     results[np.isnan(results)] = np.nan  # a NaN's sign and payload are not reproducible
     return results
-
-
-def _split(vector: Floats, shapes: list[tuple[int, ...]]) -> list[Floats]:
-    parts = np.split(vector, np.cumsum([prod(shape) for shape in shapes]))
-    return [part.reshape(shape).copy() for part, shape in zip(parts, shapes, strict=False)]

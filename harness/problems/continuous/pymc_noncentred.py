@@ -7,7 +7,8 @@ from pymc.logprob.transforms import Transform
 from pymc.model.transform.optimization import freeze_dims_and_data
 
 from harness.problems.arrays import members
-from harness.problems.continuous.pymc_model import PymcModel, with_transforms
+from harness.problems.continuous.pymc_edits import declared_in_order, with_transforms
+from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.continuous.pymc_precision import floatx
 
 # Their last two parameters are a location and a scale.
@@ -42,6 +43,4 @@ def noncentred(model: PymcModel) -> PymcModel | None:
         if not transforms:
             return None
         changed = with_transforms(given, transforms, "support_point")
-    for name in members(model.variables):  # a copy has them in another order
-        changed.named_vars[name] = changed.named_vars.pop(name)
-    return PymcModel(model.name, changed)
+    return PymcModel(model.name, declared_in_order(changed, members(model.variables)))

@@ -12,6 +12,11 @@ def floatx(dtype: str = "float64") -> AbstractContextManager[Any]:
     return config.change_flags(floatX=dtype)
 
 
+def floatx_of(model: Any) -> str:
+    """Return the setting with which a PyMC model was built."""
+    return "float32" if any(one.dtype == "float32" for one in model.free_RVs) else "float64"
+
+
 def in_double(outputs: list[Any], inputs: list[Any]) -> tuple[list[Any], list[Any]]:
     """Rebuild graphs in float64, and return them with their new inputs.
 

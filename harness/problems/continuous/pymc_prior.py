@@ -16,7 +16,7 @@ def why_no_evidence(model: Any) -> str | None:
         if fault := _fault_in(model, variable):
             return f"the prior of {variable.name!r} {fault}"
     for variable in model.observed_RVs:
-        if any(_is_unnormalised(node.op) for node in _own_nodes(model, variable)):
+        if any(_is_unnormalised(node.op) for node in own_nodes(model, variable)):
             return f"the law of {variable.name!r} is not normalised"
     if model.potentials and model.observed_RVs:
         # With no observed variable, the Potentials are all the likelihood that there is.
@@ -42,7 +42,7 @@ def refuse_point_masses(name: str, model: Any) -> None:
     from pytensor.scalar import Clip
 
     for variable in (one for one in model.free_RVs if one.dtype.startswith("float")):
-        nodes = list(_own_nodes(model, variable))
+        nodes = list(own_nodes(model, variable))
         is_clipped = any(
             isinstance(getattr(node.op, "scalar_op", None), Clip)
             and node.outputs[0] in getattr(outer.op, "inner_outputs", ())
@@ -60,12 +60,12 @@ def refuse_point_masses(name: str, model: Any) -> None:
 
 
 def _fault_in(model: Any, variable: Any) -> str | None:
-    for operation in (node.op for node in _own_nodes(model, variable) if _is_random(node.op)):
+    for operation in (node.op for node in own_nodes(model, variable) if _is_random(node.op)):
         if _is_unnormalised(operation):
             return "is flat, or not normalised"
         if not _has_pymcs_density(operation):
             return "has a log density of your own, which may not be normalised"
-    if not _has_default_transform(variable, model.rvs_to_transforms[variable]):
+    if not has_default_transform(variable, model.rvs_to_transforms[variable]):
         return "has a transform that may cut off part of it, and PyMC does not renormalise the rest"
     return None
 
@@ -87,7 +87,7 @@ def _has_pymcs_density(operation: Any) -> bool:
     return is_theirs and not isinstance(operation, CustomDistRV)
 
 
-def _has_default_transform(variable: Any, transform: Any) -> bool:
+def has_default_transform(variable: Any, transform: Any) -> bool:
     from pymc.distributions.transforms import _default_transform
     from pytensor.graph.basic import equal_computations
 
@@ -113,7 +113,7 @@ def _is_random(operation: Any) -> bool:
     return isinstance(operation, MeasurableOp)
 
 
-def _own_nodes(model: Any, variable: Any) -> Iterator[Any]:
+def own_nodes(model: Any, variable: Any) -> Iterator[Any]:
     """Yield all that draws a variable given its parents, such as a mixture's components."""
     from pytensor.graph.traversal import toposort
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import log, pi
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -49,6 +49,11 @@ class Regression(SiteModel):
 
         return log_ndtr(predictors)
 
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        """A row's outcome stays as it is with the chance that its site gives."""
+        stays = rng.random((len(self.design), 1)) < np.exp(self.log_sites(self.design @ point))
+        return {"design": np.where(stays, self.design, -self.design)}
+
     def gradient(self, points: Floats) -> Floats:
         total = -points / self.prior_variance
         for sites in self.slices(points.shape[1]):
@@ -80,6 +85,9 @@ class EightSchools(Posterior):
         points[0] *= self.mu_variance**0.5
         points[1] = np.log(self.tau_scale * np.abs(rng.standard_cauchy(count)))
         return points
+
+    def draw_data(self, rng: Generator, point: Floats) -> dict[str, Any]:
+        return {"effects": rng.normal(self.constrain(point)[2:], np.sqrt(self.error_variances))}
 
     def log_tau_prior(self, log_tau: Floats) -> Floats:
         """Return the prior's log density of ln tau."""

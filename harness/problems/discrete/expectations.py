@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from harness.errors import InputError
 from harness.estimate import Floats, Integers
-from harness.problems.continuous.expectations import _named as named_functions
+from harness.problems.continuous.expectations import named_functions as named_functions
 from harness.problems.continuous.users_code import call, one_each
 from harness.problems.digest import digest_of
 from harness.problems.discrete.model import DiscreteModel

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -29,6 +30,19 @@ class SimulatedCase:
             is_below = np.where(np.isnan(points), np.nan, self.draw[:, None] <= points)
             outcomes[self.problem.quantities.statistic == Statistic.CDF] = is_below.ravel()
         return outcomes
+
+
+def real_outcomes(problem: Any, values: Floats) -> Floats:
+    """Return the outcomes, given a value for each row of the problem's `summaries`."""
+    if not problem.task.is_expectation:
+        return np.full(len(problem.quantities), np.nan)
+    summaries = problem.summaries
+    table = np.full((summaries.rows, 2 + len(summaries.point_names)), np.nan)
+    table[:, 0], table[:, 2 : 2 + len(summaries.states)] = (
+        values,
+        values[:, None] <= summaries.states,
+    )
+    return summaries.pack(table)
 
 
 class Simulator(ABC):

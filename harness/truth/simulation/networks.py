@@ -68,7 +68,7 @@ class NetworkSimulator(Simulator):
         return SimulatedCase(
             problem=problem,
             draw=draw.astype(float),
-            outcomes=_outcomes(problem, draw),
+            outcomes=problem.outcomes(draw),
             log_likelihood=float(log_likelihood),
         )
 
@@ -87,9 +87,3 @@ class NetworkSimulator(Simulator):
         new = pose(given.model, evidence, variables=wanted)
         sliced = ("evidence", "likelihoods", "free", "graph", "log_constant", "child")
         return replace(given, **{name: getattr(new, name) for name in sliced})
-
-
-def _outcomes(problem: DiscreteProblem, draw: Integers) -> Floats:
-    outcomes = np.zeros(len(problem.quantities))
-    outcomes[problem.first_state[:-1] + draw] = 1
-    return outcomes

@@ -6,6 +6,7 @@ to be safe. Loops of the same form share their code, and differ in their tables.
 
 import ctypes
 import threading
+from copy import copy
 from functools import cache
 from math import factorial
 from typing import Any
@@ -352,6 +353,13 @@ class Program(Native):
         self._inputs, self._outputs, self._size = inputs, len(outputs), loops.size
         self._iterations = loops.iterations
         self._constants, self._own = loops.constants, threading.local()
+        self._held: Floats = np.empty(0)
+
+    def holding(self, numbers: Floats) -> "Program":
+        """Return the same code with a workspace of its own, where these follow the point."""
+        program = copy(self)
+        program._held, program._own = numbers, threading.local()
+        return program
 
     @property
     def workspace(self) -> int:
@@ -363,6 +371,7 @@ class Program(Native):
             slots[list(self._constants.values())] = np.frombuffer(b"".join(self._constants))[
                 :, None
             ]
+            slots[self._inputs : self._inputs + len(self._held)] = self._held[:, None]
             self._own.address = aligned.ctypes.data
         return self._own.address
 

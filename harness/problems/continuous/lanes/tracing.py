@@ -28,12 +28,17 @@ NEUTRAL = {"add": 0.0, "mul": 1.0, "max": -np.inf, "min": np.inf}
 
 
 @np.errstate(all="ignore")
-def compile_lanes(inputs: list[Any], shapes: list[tuple[int, ...]], outputs: list[Any]) -> Program:
-    """Return the map from the inputs to the outputs, each raveled and joined."""
+def compile_lanes(
+    inputs: list[Any], shapes: list[tuple[int, ...]], outputs: list[Any], held: int = 0
+) -> Program:
+    """Return the map from the inputs to the outputs, each raveled and joined.
+
+    The last `held` numbers of the inputs are no part of a point, but are given to `holding`.
+    """
     tracer = _Tracer()
     loops = tracer.loops
     given = [loops.at(loops.allocate(prod(shape)).reshape(shape)) for shape in shapes]
-    size = loops.size
+    size = loops.size - held
     results = [loops.slots(one).ravel() for one in tracer.run(inputs, outputs, given)]
     return Program(loops, size, np.concatenate(results))
 

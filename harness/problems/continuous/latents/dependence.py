@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
 
 from harness.estimate import Flags, Integers
+from harness.problems.continuous.pymc_data import is_replaceable
 
 type Shape = tuple[int, ...]
 
@@ -46,6 +47,8 @@ def dependence_of(
     found = {
         one: Dependence(identity[ends[at] : ends[at + 1]], none) for at, one in enumerate(latents)
     }
+    # Data that may be replaced could index any entry, as a latent could.
+    found |= {one: Dependence(None, none) for one in parts if is_replaceable(one)}
     for node in nodes:
         given = [found[one] for one in node.inputs if one in found]
         is_ragged = any(one.is_ragged for one in given)

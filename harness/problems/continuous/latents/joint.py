@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, vstack
 from harness.estimate import Flags, Floats, Integers
 from harness.problems.continuous.latents.terms import Term, terms_of, uses, validity
 from harness.problems.continuous.model import ContinuousModel
+from harness.problems.continuous.pymc_data import unwrapped
 from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.continuous.pymc_precision import floatx
 from harness.problems.continuous.users_code import call
@@ -64,8 +65,7 @@ class JointModel(PymcModel):
     def is_single(self) -> bool:
         return self._floatx == "float32"
 
-    @property
-    def pymc(self) -> Any:
+    def _for_pymc(self) -> Any:
         return self._model
 
     @property
@@ -154,10 +154,9 @@ class JointModel(PymcModel):
 
     def compiled(self, graph: Any) -> Any:
         compiled = self._function(lambda: [graph.astype("float64")], "NUMBA")
-        if len(compiled.maker.inputs) > 1:  # it holds random streams
-            return compiled
-        call(f"{self.name}: the initial point", compiled, self.start)
-        return compiled.vm.jit_fn
+        if (function := unwrapped(compiled)) is not compiled:  # which holds random streams
+            call(f"{self.name}: the initial point", compiled, self.start)
+        return function
 
     def _in_double(self, graphs: Callable[[], list[Any]]) -> tuple[list[Any], list[Any]]:
         import pytensor.tensor as pt

@@ -7,7 +7,7 @@ latents from their law given the point, so that the values are draws of the whol
 """
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
@@ -18,9 +18,11 @@ from scipy.sparse.csgraph import connected_components
 from harness.estimate import Floats, Integers
 from harness.problems.continuous.latents.joint import JointModel
 from harness.problems.continuous.latents.terms import Term, uses
-from harness.problems.continuous.model import log_normal
+from harness.problems.continuous.model import JointDraw, log_normal
 from harness.problems.continuous.pymc_compiled import vector_code
-from harness.problems.continuous.pymc_model import PymcModel, reseed
+from harness.problems.continuous.pymc_data import SharedData
+from harness.problems.continuous.pymc_edits import reseed
+from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.continuous.pymc_precision import floatx
 from harness.problems.continuous.pymc_prior import follows_its_draws
 
@@ -164,6 +166,21 @@ class SummedModel(PymcModel):
 
     def probe(self) -> list[Floats]:
         return self.joint.probe()
+
+    def why_not_simulated(self) -> str | None:
+        return self.joint.why_not_simulated()
+
+    def draw_joint(self, rng: Generator) -> JointDraw | None:
+        """Its point is one of `joint`."""
+        return self.joint.draw_joint(rng)
+
+    def _adopted(self, given: Any) -> PymcModel:
+        return with_latents(self.name, given)
+
+    def _observing(self, observations: Floats, shared: SharedData) -> Self:
+        model = super()._observing(observations, shared)
+        model.joint = self.joint._observing(observations, shared)
+        return model
 
     def _build(self, function: str) -> Any:
         import pytensor.tensor as pt
