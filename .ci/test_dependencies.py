@@ -57,7 +57,7 @@ def test_a_config_runs_on_dask_against_pgmpys_truth_and_gets_a_report(tmp_path):
     assert set(pd.read_csv(tmp_path / "out/trials.csv")["status"]) == {"ok"}
     assert np.isclose(pd.read_csv(tmp_path / "out/quantities.csv")["truth"], RAIN).any()
     page = (tmp_path / "out/report.html").read_text()
-    assert "pgmpy" in page and "Plotly" in page
+    assert "pgmpy" in page and "vegaEmbed" in page
 
 
 @pytest.mark.parametrize(

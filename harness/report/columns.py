@@ -5,8 +5,10 @@ from functools import partial
 from math import inf, isnan
 from typing import NamedTuple
 
+from harness.diagnostics.chains import MAX_R_HAT
 from harness.report.text import duration, figure, percent
-from harness.scoring.rows import ScoredRow
+from harness.scoring.ranking import error_column
+from harness.scoring.rows import ScoredProblem, ScoredRow
 
 
 class Column(NamedTuple):
@@ -21,7 +23,8 @@ COLUMNS = {
     "rank": Column(
         "rank",
         partial(figure, digits=6),
-        "Lowest error first, then least time. Rows with answers missing come last.",
+        "Among the rows of the same problem and budget, lowest error first. Equal errors share a "
+        "rank, and rows with answers missing come last.",
     ),
     "samples": Column(
         "samples", figure, "Draws, sweeps, particles or iterations: the median over replicates."
@@ -83,7 +86,8 @@ COLUMNS = {
     "r_hat": Column(
         "R-hat",
         lambda value: f"{value:.3f}" if value < 10 else figure(value),
-        "ArviZ's, for the worst quantity. Well above 1, the chains disagree.",
+        "How far the chains disagree, for the worst quantity, by ArviZ on the kept trace. It is 1 "
+        f"when they agree, and above {MAX_R_HAT} they have not mixed.",
     ),
     "coverage": Column(
         "coverage", percent, "Share of the method's own 95% intervals that hold the truth."
@@ -128,5 +132,7 @@ def outcome(row: ScoredRow) -> str:
     return row.summary.get("verdict", "") if status == "ok" else status
 
 
-def by_rank(rows: Iterable[ScoredRow]) -> list[ScoredRow]:
-    return sorted(rows, key=lambda row: row.summary.get("rank", inf))
+def measure(problem: ScoredProblem) -> str:
+    """Return the column that stands for a method on this problem, in a table of many."""
+    fallback = "map_log_value" if filled(["map_log_value"], problem.rows) else "disagreement"
+    return error_column(problem) or fallback

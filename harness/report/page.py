@@ -1,84 +1,112 @@
 """The report: one HTML file that opens with no network."""
 
 import json
-from collections.abc import Sequence
-from importlib.metadata import distribution
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
 from math import ceil, isnan
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from harness.problems.tasks import Kind
 from harness.report.advice import advise
+from harness.report.charts import vega
 from harness.report.charts.across import across_charts
-from harness.report.charts.calibration import calibration_charts
-from harness.report.charts.decoding import decoding_charts
-from harness.report.charts.draws import draw_charts
-from harness.report.charts.errors import error_charts
-from harness.report.charts.figure import Looks, looks_of
-from harness.report.charts.tracks import track_charts
-from harness.report.charts.variables import variable_charts
-from harness.report.columns import COLUMNS, OUTCOMES, by_rank, cell, filled, outcome
+from harness.report.charts.drawing import drawing
+from harness.report.charts.figure import Chart, Looks, looks_of
+from harness.report.charts.listing import as_one, problem_charts
+from harness.report.charts.ranking import profile_charts, telling
+from harness.report.columns import COLUMNS, OUTCOMES, cell, filled, measure, outcome
 from harness.report.comparison import Comparison
 from harness.report.crossings import crossings
-from harness.report.files import write_whole
+from harness.report.files import FORMULA, HARMLESS, write_whole
 from harness.report.findings import findings
-from harness.report.text import budget_text
-from harness.scoring.ranking import error_column, largest_budgets
+from harness.report.glossary import SHADES, described_methods, ranking_note, shade, terms
+from harness.report.text import budget_text, printable
+from harness.scoring.ranking import best_first, largest_budgets
 from harness.scoring.rows import ScoredProblem
+from harness.scoring.standings import rankings
 from harness.scoring.tables import Scores
 
 MAX_SHOWN_PROBLEMS = 300  # each adds about 100 kB, and a browser stalls on a much larger page
-_ESTIMATION = (error_charts, calibration_charts, variable_charts)
-CHARTS = {
-    Kind.NETWORK: (*_ESTIMATION, draw_charts),
-    Kind.DENSITY: (draw_charts, *_ESTIMATION),
-    Kind.TIME_SERIES: (track_charts, *_ESTIMATION),
-    Kind.DATA: _ESTIMATION,
-}
+FEW_PROBLEMS = 6  # these are read one by one; more are read through their ranking
 
 
 def write_page(studies: Sequence[Scores], path: Path) -> None:
     comparison = Comparison(studies)
-    looks = looks_of(comparison)
-    shown = comparison.problems[:: ceil(len(comparison.problems) / MAX_SHOWN_PROBLEMS) or 1]
+    looks, problems = looks_of(comparison), comparison.problems
+    shown = problems[:: ceil(len(problems) / MAX_SHOWN_PROBLEMS) or 1]
+    sections = [_section(problem, looks, studies[0].study.tolerance) for problem in shown]
+    ranked = studies[0].rankings if len(studies) == 1 else rankings(problems)
+    profiles = list(profile_charts(ranked, looks))
+    is_few = len(problems) <= FEW_PROBLEMS
+    headline = profiles.pop() if profiles and not is_few else _first_charts(sections)
+    names = [*looks, *comparison.study_names, *(problem.outline.name for problem in problems)]
     page = _templates().get_template("page.html")
-    # Read, not imported: the page needs nothing of Plotly but its script.
-    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
     text = page.render(
         studies=list(zip(comparison.study_names, studies, strict=True)),
         title=", ".join(comparison.study_names),
         trial_count=sum(len(scores.trials) for scores in studies),
         findings=findings(comparison),
+        prose=_Prose(names),
+        headline=headline,
         looks=looks,
-        problem_count=len(comparison.problems),
-        sections=[_section(problem, looks) for problem in shown],
+        problem_count=len(problems),
+        is_few=is_few,
+        sections=sections,
+        rankings=telling(ranked),
+        profiles=profiles,
         across=list(across_charts(shown, looks)),
-        all_rows=[row for problem in shown for row in by_rank(problem.rows)],
-        plotly=plotly.read_text(encoding="utf-8"),
+        all_rows=[row for section in sections for row in section["rows"]],
+        methods=described_methods(comparison),
+        terms=terms(comparison),
+        library=vega.library(),
+        shared={
+            "vega": vega.specification(),
+            "formula": FORMULA.pattern,
+            "harmless": HARMLESS.pattern,
+        },
     )
     write_whole(path, text)
 
 
-def _section(problem: ScoredProblem, looks: Looks) -> dict[str, Any]:
+def _section(problem: ScoredProblem, looks: Looks, tolerance: float | None) -> dict[str, Any]:
     largest = largest_budgets(problem.rows)
-    fallback = "map_log_value" if filled(["map_log_value"], largest) else "disagreement"
-    is_optimum = problem.outline.task.is_optimum
-    charts = (decoding_charts,) if is_optimum else CHARTS[problem.outline.kind]
     return {
         "outline": problem.outline,
         "truth": problem.truth,
         "no_truth_reason": problem.no_truth_reason,
         "advice": advise(problem),
         "crossings": crossings(problem),
-        "measure": error_column(problem) or fallback,
-        "largest": {row.method: row for row in largest},
-        "rows": by_rank(problem.rows),
+        "measure": measure(problem),
+        "largest": {row.method: (row, shade(problem, row, tolerance)) for row in largest},
+        "rows": best_first(problem, problem.rows),
         "remarks": _remarks(problem),
-        "charts": [chart for make in charts for chart in make(problem, looks)],
+        "charts": list(problem_charts(problem, looks)),
     }
+
+
+def _first_charts(sections: Sequence[dict[str, Any]]) -> Chart | None:
+    firsts = [(each["outline"].name, each["charts"][0]) for each in sections if each["charts"]]
+    return as_one(firsts[:FEW_PROBLEMS]) if firsts else None
+
+
+class _Prose:
+    """Sets what stands between backticks as code. A backtick in a user's name is only that."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        own = sorted((name for name in names if "`" in name), key=len, reverse=True)
+        self._parts = re.compile("|".join([*map(re.escape, own), "`([^`]+)`", "[^`]", "`"]))
+
+    def __call__(self, sentence: str) -> str:
+        if "`" not in sentence:
+            return sentence
+        code = Markup("<code>{}</code>")
+        parts = self._parts.finditer(sentence)
+        return Markup().join(code.format(part[1]) if part[1] else part[0] for part in parts)
 
 
 def _remarks(problem: ScoredProblem) -> dict[tuple[str, str], list[str]]:
@@ -90,6 +118,7 @@ def _remarks(problem: ScoredProblem) -> dict[tuple[str, str], list[str]]:
     return remarks
 
 
+@cache
 def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("harness.report", "assets"),
@@ -99,10 +128,19 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.globals |= {"COLUMNS": COLUMNS, "OUTCOMES": OUTCOMES, "filled": filled}
+    environment.globals |= {
+        "COLUMNS": COLUMNS,
+        "OUTCOMES": OUTCOMES,
+        "SHADES": SHADES,
+        "SHAPES": vega.SHAPES,
+        "filled": filled,
+    }
     environment.filters |= {
         "outcome": outcome,
         "cell": cell,
+        "drawing": drawing,
+        "printable": printable,
+        "note": ranking_note,
         "budget": budget_text,
         "yaml": _as_yaml,
     }

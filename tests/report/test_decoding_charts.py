@@ -16,5 +16,5 @@ def test_the_near_view_holds_the_values_and_is_wider_than_rounding(gap):
     )
     comparison = Comparison([scored(decoding)])
     chart = _progress(list(comparison.problems[0].rows), -40.0, looks_of(comparison))
-    low, high = chart.views["near the end"].layout["yaxis"]["range"]
+    low, high = chart.views["near the end"].y.ends
     assert low < -40.0 - gap - 1e-4 < -40.0 + 1e-4 < high

@@ -21,7 +21,7 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-DRAWN = "figure => figure.querySelector('.plot .trace, .plot .hm') !== null"
+DRAWN = "figure => !!figure.querySelector('.plot :is(.mark-symbol path, .mark-line path, image)')"
 
 
 def outlined(problem, **fields):
@@ -153,7 +153,7 @@ def test_names_stay_text_in_the_page_and_in_a_saved_figure(opened):
 
 def test_tables_sort_by_value_with_blanks_last_and_filter(opened):
     table = opened[0].locator("#problem-1 .table")
-    column = table.locator("th").all_inner_texts().index("samples") + 1
+    column = table.locator("th").all_text_contents().index("samples") + 1
     for expected in (["100"] * 2 + ["10,000"] * 2, ["10,000"] * 2 + ["100"] * 2):
         table.locator(f"th:nth-child({column})").click()
         assert table.locator(f"td:nth-child({column})").all_inner_texts() == [*expected, ""]

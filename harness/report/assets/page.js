@@ -1,111 +1,21 @@
-"use strict";
+// Tables: sorting, filtering, saving and printing.
 
-const FONT = { family: "system-ui, Helvetica, Arial, sans-serif", size: 12, color: "#1c2430" };
-const AXIS = { automargin: true, gridcolor: "#e9edf2", zeroline: false, tickfont: { size: 11 } };
-const TITLE = { title: { font: { size: 12 }, standoff: 8 } };
-const PLOT_HEIGHT = 300;
-const LEGEND_ROW = 19;
+const PRINTED_COLUMNS = 8; // beside those that name a row: what fits across an upright page
 
-// The legend stands under the axes, so the figure grows by the rows that it will need.
-function legendHeight(data, width) {
-  const names = data.filter((trace) => trace.name && trace.showlegend !== false);
-  const widest = Math.max(0, ...names.map((trace) => 48 + 6.2 * trace.name.length));
-  return LEGEND_ROW * Math.ceil(names.length / Math.max(1, Math.floor((width - 20) / widest)));
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
 
-// Ticks at 2 and 5 help over a short range, and crowd a long one.
-function logTicks(data, letter) {
-  const logs = data.flatMap((trace) => trace[letter] ?? []).filter((v) => v > 0).map(Math.log10);
-  const decades = Math.max(...logs) - Math.min(...logs);
-  if (decades > 1.7) return { dtick: Math.ceil(decades / 7) };
-  return { dtick: decades > 0.7 ? "D2" : undefined, minorloglabels: "complete", tickformat: "~g", nticks: 5 };
-}
-
-// Compiling Plotly takes longer than all the rest of the page, so the text and tables come first.
-function startPlotly() {
-  const script = document.createElement("script");
-  script.textContent = document.getElementById("plotly").textContent;
-  document.head.append(script);
-}
-
-function draw(figure) {
-  if (!window.Plotly) startPlotly();
-  const spec = JSON.parse(figure.querySelector("script").textContent);
-  const view = spec.views[figure.querySelector("select")?.selectedIndex] ?? { data: [] };
-  const plot = figure.querySelector(".plot");
-  const data = [...spec.data, ...view.data];
-  const layout = { showlegend: true, ...spec.layout, ...view.layout };
-  for (const letter of "xy") {
-    const axis = layout[`${letter}axis`];
-    layout[`${letter}axis`] = { ...AXIS, ...(axis?.type === "log" && logTicks(data, letter)), ...axis };
-  }
-  const legend = layout.showlegend ? legendHeight(data, plot.clientWidth) : 0;
-  return Plotly.newPlot(
-    plot,
-    data,
-    {
-      ...layout,
-      font: FONT,
-      template: { layout: { xaxis: TITLE, yaxis: TITLE } },
-      width: plot.clientWidth,
-      height: (layout.height ?? PLOT_HEIGHT) + legend,
-      margin: { l: 50, r: 12, t: 14, b: 46, ...layout.margin },
-      legend: {
-        orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom",
-        font: { size: 11 }, tracegroupgap: 0, traceorder: "normal", maxheight: 0.8,
-      },
-      hovermode: "closest",
-      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    },
-    { displayModeBar: false },
-  );
-}
-
-async function save(figure) {
-  const plot = figure.querySelector(".plot");
-  if (!plot.data) await draw(figure);
-  const parts = [figure.closest(".problem")?.querySelector("h3"), figure.querySelector("h4")];
-  const name = parts.map((part) => part?.textContent ?? "").join(" ").trim();
-  const { width, height } = plot.layout;
-  const filename = name.replace(/[^\p{L}\p{N}]+/gu, "-").toLowerCase();
-  await Plotly.downloadImage(plot, { format: "svg", filename, width, height });
-}
-
-// A figure is drawn when it comes near the window, and again there if its width has changed.
-const near = new Set();
-
-function refresh(figure) {
-  const plot = figure.querySelector(".plot");
-  if (plot.clientWidth && plot.layout?.width !== plot.clientWidth) draw(figure);
-}
-
-const watcher = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) {
-      if (isIntersecting) {
-        near.add(target);
-        setTimeout(refresh, 0, target);
-      } else near.delete(target);
-    }
-  },
-  { rootMargin: "400px" },
-);
-addEventListener("load", () => {
-  // So that the first scroll does not wait for Plotly.
-  const first = document.querySelector("figure");
-  if (first) setTimeout(refresh, 100, first);
-});
-addEventListener("resize", () => near.forEach(refresh));
-addEventListener("beforeprint", () => document.querySelectorAll("figure").forEach(refresh));
-
-for (const figure of document.querySelectorAll("figure")) {
-  watcher.observe(figure);
-  figure.querySelector("select")?.addEventListener("change", () => draw(figure));
-  figure.querySelector(".save").addEventListener("click", () => save(figure));
+function download(names, ending, type, content) {
+  const name = names.join(" ").replace(/[^\p{L}\p{N}]+/gu, "-").replace(/^-|-$/g, "").toLowerCase();
+  const href = URL.createObjectURL(new Blob([content], { type }));
+  element("a", { href, download: `${name.slice(0, 150)}.${ending}` }).click();
 }
 
 function sortKey(cell, isText) {
-  if (isText) return cell.textContent.trim() || null;
+  if (isText) return (cell.dataset.text ?? cell.textContent.trim()) || null;
   const number = parseFloat(cell.dataset.sort?.replace("inf", "Infinity"));
   return Number.isNaN(number) ? null : number;
 }
@@ -123,13 +33,78 @@ function sortBy(heading) {
   for (const [, row] of keyed) body.append(row);
 }
 
-function filterBy(box) {
-  const words = box.value.toLowerCase().split(/\s+/);
-  for (const row of box.parentElement.querySelector("tbody").rows) {
-    const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
-  }
+const NUMBER = /(?<![\d.])\d+(\.\d+)?(e[+-]?\d+)?/g;
+const simplified = (text) => text.toLowerCase().replace(/(?<=\d),(?=\d{3}(?!\d))/g, "");
+
+// A word must begin a word, so "agrees" leaves out "disagrees". A number must equal a number.
+function testOf(word) {
+  if (word.match(NUMBER)?.[0] === word) return (text) => text.match(NUMBER)?.some((n) => +n === +word);
+  const start = new RegExp(`${/^[a-z]/.test(word) ? "(?<![a-z])" : ""}${word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}`);
+  return (text) => start.test(text);
 }
+
+function filterBy(box) {
+  const tests = simplified(box.value).split(/\s+/).filter(Boolean).map(testOf);
+  const rows = [...box.closest(".table").querySelector("tbody").rows];
+  for (const row of rows) {
+    const cells = [...row.cells].filter((cell) => !cell.matches(".unseen"));
+    const text = simplified(cells.map((cell) => cell.textContent).join(" "));
+    row.hidden = !tests.every((test) => test(text));
+  }
+  const count = rows.filter((row) => !row.hidden).length;
+  box.nextElementSibling.value = tests.length ? `${count} of ${rows.length} rows` : "";
+}
+
+// As in the study's own CSV files, an apostrophe keeps a spreadsheet from running a name.
+const FORMULA = new RegExp(`^(?:${SHARED.formula})`);
+const HARMLESS = new RegExp(`^(?:${SHARED.harmless})$`);
+
+function field(cell) {
+  let text = cell.dataset.text ?? cell.dataset.sort?.replace("nan", "") ?? cell.textContent;
+  if (FORMULA.test(text) && !HARMLESS.test(text)) text = `'${text}`;
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function saveTable(box) {
+  const rows = [...box.querySelector("table").rows].filter((row) => !row.hidden);
+  const lines = rows.map((row) => `${[...row.cells].map(field).join(",")}\r\n`);
+  download([document.querySelector("h1").textContent, box.dataset.name], "csv", "text/csv", lines.join(""));
+}
+
+// Paper cannot scroll, so a table is printed in parts, each with the columns that name a row.
+function printedParts(table) {
+  const headings = [...table.rows[0].cells].filter((cell) => !cell.matches(".unseen"));
+  const naming = headings.filter((cell) => cell.matches(".fixed, .repeated"));
+  const rest = headings.filter((cell) => !naming.includes(cell));
+  const size = Math.ceil(rest.length / Math.ceil(rest.length / PRINTED_COLUMNS));
+  const parts = [];
+  for (let first = 0; first < rest.length; first += size) {
+    const columns = [...naming, ...rest.slice(first, first + size)].map((cell) => cell.cellIndex);
+    const copy = (row) => element("tr", {}, ...columns.map((at) => row.cells[at].cloneNode(true)));
+    const [head, ...rows] = [...table.rows].filter((row) => !row.hidden).map(copy);
+    const className = `${table.className} printed`;
+    parts.push(element("table", { className }, element("thead", {}, head), element("tbody", {}, ...rows)));
+  }
+  return parts;
+}
+
+let unfolded = [];
+
+function setPrinting(isPrinting) {
+  for (const part of document.querySelectorAll(".printed")) part.remove();
+  for (const details of unfolded) details.open = false;
+  unfolded = isPrinting ? [...document.querySelectorAll(":is(.finding details, .budget, .remarks, #all .glossary):not([open])")] : [];
+  for (const details of unfolded) details.open = true;
+  if (!isPrinting) return;
+  for (const table of document.querySelectorAll("table:not(.problem:not([open]) *)")) {
+    table.parentElement.after(...printedParts(table));
+  }
+  drawAllOpen();
+}
+
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));
+matchMedia("print").addEventListener("change", ({ matches }) => setPrinting(matches));
 
 function openProblem(hash) {
   const target = document.getElementById(hash.slice(1));
@@ -138,6 +113,7 @@ function openProblem(hash) {
 
 document.addEventListener("click", ({ target }) => {
   if (target.closest("th")) sortBy(target.closest("th"));
+  if (target.matches(".csv")) saveTable(target.closest(".table"));
   if (target.matches("a")) openProblem(target.hash);
 });
 document.addEventListener("input", ({ target }) => target.matches("input") && filterBy(target));

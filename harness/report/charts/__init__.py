@@ -1,1 +1,1 @@
-"""Figures as Plotly specifications, which the page draws when they scroll into view."""
+"""Each chart is defined once, as plain marks. Vega draws them, in the page and for export."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from harness.report.charts.figure import Chart, Looks, Spec, View, guide, log_axis, name_axis, plain
+from harness.report.charts.figure import Axis, Chart, Looks, Mark, View, guide, log_axis
 from harness.report.columns import COLUMNS
 from harness.report.crossings import Crossing, crossings
 from harness.scoring.ranking import largest_budgets
@@ -33,8 +33,8 @@ def across_charts(problems: Sequence[ScoredProblem], looks: Looks) -> Iterator[C
         if views:
             title = COLUMNS[column].title
             up = log_axis("seconds" if column == "seconds" else title)
-            layout = {"xaxis": log_axis("rows"), "yaxis": up}
-            yield Chart(f"{title.capitalize()} against rows", caption, [], layout, views)
+            heading = f"{title.capitalize()} against rows"
+            yield Chart(heading, caption, [], log_axis("rows"), up, views)
 
 
 def _families(problems: Sequence[ScoredProblem]) -> list[list[ScoredProblem]]:
@@ -47,7 +47,7 @@ def _families(problems: Sequence[ScoredProblem]) -> list[list[ScoredProblem]]:
     return [family for family in families.values() if len(family) > 1]
 
 
-def _against_rows(family: list[ScoredProblem], column: str, looks: Looks) -> list[Spec]:
+def _against_rows(family: list[ScoredProblem], column: str, looks: Looks) -> list[Mark]:
     points: dict[str, list[tuple[int, ScoredRow]]] = {}
     for problem in family:
         for row in largest_budgets(problem.rows):
@@ -55,11 +55,11 @@ def _against_rows(family: list[ScoredProblem], column: str, looks: Looks) -> lis
                 count = problem.outline.rows or 0
                 points.setdefault(row.method, []).append((count, row))
     lines = [
-        looks[method].line([count for count, _ in curve], [row.number(column) for _, row in curve])
+        looks[method].curve([count for count, _ in curve], [row.number(column) for _, row in curve])
         for method, curve in points.items()
     ]
     if column == "rmse" and lines:
-        x, y = lines[0]["x"], lines[0]["y"]
+        x, y = lines[0].x, lines[0].y
         ends = [x[0] / 2, x[-1] * 2]
         lines.insert(0, guide("1/√rows", ends, [y[-1] * (x[-1] / end) ** 0.5 for end in ends]))
     return lines
@@ -70,31 +70,27 @@ def _overtaking(found: dict[str, list[Crossing]], looks: Looks) -> Chart:
     for place, each in enumerate(found.values()):
         for crossing in each:
             points.setdefault(crossing.approximate.method, []).append((place, crossing))
-    data = []
+    drawn = []
     for order, (method, marks) in enumerate(points.items()):
         shift = 0.5 * ((order + 0.5) / len(points) - 0.5)
-        symbols = [
-            "circle" if c.is_bracketed else "triangle-left" if c.sampler else "triangle-right-open"
-            for _, c in marks
-        ]
-        data.append(
-            looks[method].line(
+        drawn.append(
+            looks[method].points(
                 [crossing.seconds for _, crossing in marks],
                 [place + shift for place, _ in marks],
-                mode="markers",
-                marker={"symbol": symbols, "size": 10},
-                text=[plain(str(crossing)) for _, crossing in marks],
-                hoverinfo="text",
+                [str(crossing) for _, crossing in marks],
+                symbol=[
+                    looks[method].symbol if c.is_bracketed else "left" if c.sampler else "right"
+                    for _, c in marks
+                ],
+                hollow=[not crossing.is_bracketed for _, crossing in marks],
             )
         )
     return Chart(
         "When sampling overtakes",
         "The time after which some sampler has a lower error than the approximation. "
-        "● between two budgets; ◀ already at the smallest; ▷ not within the longest run.",
-        data,
-        {
-            "xaxis": log_axis("seconds"),
-            "yaxis": name_axis(list(found)),
-            "height": max(320, 90 + 22 * len(found)),
-        },
+        "A hollow arrow to the left: already at the smallest budget. To the right: not within the "
+        "longest run.",
+        drawn,
+        log_axis("seconds"),
+        Axis(names=list(found)),
     )

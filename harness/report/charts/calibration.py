@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from harness.report.charts.errors import curves, hover
-from harness.report.charts.figure import Chart, Looks, axis, guide, log_axis, name_axis
+from harness.report.charts.errors import curves, tips
+from harness.report.charts.figure import Axis, Chart, Looks, guide, log_axis
 from harness.report.columns import COLUMNS
 from harness.scoring.ranking import by_method
 from harness.scoring.rows import ScoredProblem, ScoredRow
@@ -25,7 +25,8 @@ def calibration_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
             "What a run is worth in independent exact draws, by its own standard errors and by "
             "its real error. Above the line, a method is too sure of itself.",
             [guide("honest", ends, ends), *curves(rows, "ess_true", "ess_claimed", looks)],
-            {"xaxis": log_axis("true ESS"), "yaxis": log_axis("claimed ESS")},
+            log_axis("true ESS"),
+            log_axis("claimed ESS"),
         )
     if rows := [row for row in problem.rows if row.number("coverage") >= 0]:
         yield share_chart("Coverage", rows, "coverage", looks, target=0.95)
@@ -36,24 +37,19 @@ def share_chart(
 ) -> Chart:
     """Return a line of points for each method, one a budget."""
     groups = by_method(rows)
-    data = [guide(f"{target:.0%}", [target] * 2, [-1, len(groups)])] if target else []
+    marks = [guide(f"{target:.0%}", [target] * 2, [-1, len(groups)])] if target else []
     for place, (method, group) in enumerate(groups.items()):
-        data.append(
-            looks[method].line(
-                [row.number(column) for row in group],
-                [place] * len(group),
-                mode="markers",
-                marker={"size": np.linspace(13, 6, len(group))[::-1].tolist(), "opacity": 0.8},
-                **hover(group, "x+text"),
+        shares = [row.number(column) for row in group]
+        sizes = np.linspace(11, 5, len(group))[::-1].round().tolist()
+        marks.append(
+            looks[method].points(
+                shares, [place] * len(group), tips(group, column), size=sizes, in_legend=False
             )
         )
     return Chart(
         title,
         f"{COLUMNS[column].meaning} Larger points are larger budgets.",
-        data,
-        {
-            "xaxis": axis(COLUMNS[column].title, range=[-0.04, 1.04], tickformat=".0%"),
-            "yaxis": name_axis(list(groups)),
-            "showlegend": False,
-        },
+        marks,
+        Axis(COLUMNS[column].title, ends=(-0.04, 1.04), is_share=True),
+        Axis(names=list(groups)),
     )

@@ -6,13 +6,24 @@ import numpy as np
 
 from harness.estimate import Floats, Series
 from harness.report.charts.calibration import share_chart
-from harness.report.charts.figure import Chart, Looks, Spec, View, axis, guide, log_axis, plain
+from harness.report.charts.drawing import picture, shortened
+from harness.report.charts.figure import (
+    DOTTED,
+    PLAIN,
+    Axis,
+    Chart,
+    Looks,
+    View,
+    guide,
+    log_axis,
+    truth_line,
+)
 from harness.scoring.ranking import largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
 
 MIN_MARGIN = 1e-3  # nats: values that differ by rounding must not set the axis
-DIGITS = 9  # values near the optimum differ only in their last digits
 LONGEST_SIDE, PICTURES_ACROSS = 100, 3
+GAP, TITLE_HEIGHT = 0.06, 0.2  # between pictures and above each, in a picture's widths
 
 
 def decoding_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
@@ -23,12 +34,14 @@ def decoding_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
     yield _progress(rows, truth.map_log_value if truth else None, looks)
     if judged := [row for row in problem.rows if row.number("optimum_reached") >= 0]:
         yield share_chart("How often the optimum is reached", judged, "optimum_reached", looks)
-    if (picture := problem.outline.picture) is not None:
-        yield _pictures(problem, rows, picture)
+    if any(row.example and row.example.explanations for row in rows):
+        yield _explanations(problem, rows, looks)
+    if (given := problem.outline.picture) is not None:
+        yield _pictures(problem, rows, given)
 
 
 def _progress(rows: list[ScoredRow], optimum: float | None, looks: Looks) -> Chart:
-    data, finals, times = [], [], []
+    marks, finals, times = [], [], []
     for row in rows:
         look = looks[row.method]
         for name, column in (("value", "map_log_value"), ("bound", "upper_bound")):
@@ -39,28 +52,52 @@ def _progress(rows: list[ScoredRow], optimum: float | None, looks: Looks) -> Cha
             is_before = x < row.number("seconds")
             x, y = np.append(x[is_before], row.number("seconds")), np.append(y[is_before], final)
             is_bound = name == "bound"
-            line = {"shape": "hv"} | ({"dash": "dot"} if is_bound else {})
-            end = {"symbol": f"{look.symbol}-open", "size": 13} if is_bound else {}
-            data.append(look.line(x, y, DIGITS, mode="lines", line=line, showlegend=False))
-            data.append(look.line(x[-1:], y[-1:], DIGITS, marker=end, showlegend=not is_bound))
+            tip = f"{row.method}: {name} {final:.9g}"
+            marks += [
+                look.line(
+                    x, y, steps=True, dash=DOTTED if is_bound else None, in_legend=not is_bound
+                ),
+                look.points(x[-1:], y[-1:], [tip], size=13 if is_bound else 8, hollow=is_bound),
+            ]
             finals.append(final)
             times += [x[0], x[-1]]
     if optimum is not None:
-        data.insert(0, guide("optimum", [min(times) / 2, max(times) * 2], [optimum] * 2, DIGITS))
+        marks.insert(0, guide("optimum", [min(times) / 2, max(times) * 2], [optimum] * 2))
         finals.append(optimum)
     # One loose bound would flatten all the values.
     values = [row.number("map_log_value") for row in rows] + ([] if optimum is None else [optimum])
     spread = np.ptp(values)
     top = min(max(finals), max(values) + (spread if spread > MIN_MARGIN else np.inf))
     margin = max(0.15 * (top - min(values)), MIN_MARGIN)
-    near = axis("log value", range=[min(values) - margin, top + margin])
+    near = Axis("log value", ends=(min(values) - margin, top + margin))
     return Chart(
         "Value and bound against time",
         "Solid: the best log value so far. Dotted, with a hollow end: the proven upper bound. "
         "Where they meet, the answer is proven optimal. Medians over replicates.",
-        data,
-        {"xaxis": log_axis("seconds"), "yaxis": axis("log value")},
-        {"near the end": View([], {"yaxis": near}), "the whole search": View([])},
+        marks,
+        log_axis("seconds"),
+        Axis("log value"),
+        {"near the end": View([], y=near), "the whole search": View([])},
+    )
+
+
+def _explanations(problem: ScoredProblem, rows: list[ScoredRow], looks: Looks) -> Chart:
+    lists = [(looks[row.method], row.example.explanations) for row in rows if row.example]
+    longest = max(len(found) for _, found in lists)
+    marks = []
+    for look, found in lists:
+        values = [explanation.log_value for explanation in found]
+        tips = [f"{look.label}: number {k}, {value:.9g}" for k, value in enumerate(values, 1)]
+        marks += [look.curve(range(1, len(found) + 1), values, tips)] * bool(found)
+    if problem.truth and (best := problem.truth.explanations[:longest]):
+        marks.append(truth_line(range(1, len(best) + 1), [each.log_value for each in best]))
+    return Chart(
+        "The best explanations",
+        "The log values of the assignments that one run listed, best first. A method that falls "
+        "below the truth has missed one.",
+        marks,
+        Axis("place in the list", is_whole=True),
+        Axis("log value"),
     )
 
 
@@ -79,45 +116,24 @@ def _pictures(problem: ScoredProblem, rows: list[ScoredRow], given: Floats) -> C
     assignments += [(row.method, row.example.assignment) for row in rows if row.example]
     highest = np.maximum(np.bincount(quantities.variable) - 1, 1)
     pictures = [("given", given)] + [
-        (title, (states / highest).reshape(given.shape))
+        (title, np.where(states < 0, 0.5, states / highest).reshape(given.shape))
         for title, states in assignments
         if states is not None
     ]
-    step, down = -(-max(given.shape) // LONGEST_SIDE), -(-len(pictures) // PICTURES_ACROSS)
-    data = []
-    layout: Spec = {
-        "grid": {"rows": down, "columns": PICTURES_ACROSS, "pattern": "independent", "ygap": 0.2},
-        "height": 30 + 160 * down,
-        "margin": {"l": 4, "r": 4, "t": 24, "b": 4},
-        "annotations": [],
-    }
-    for place, (title, picture) in enumerate(pictures, 1):
-        x, y = (f"{letter}{place if place > 1 else ''}" for letter in "xy")
-        data.append(
-            {
-                "type": "heatmap",
-                "z": (picture[::step, ::step] * 99).round().astype(int).tolist(),
-                "zmin": 0,
-                "zmax": 99,
-                "colorscale": [[0, "#10151d"], [1, "#eef1f5"]],
-                "showscale": False,
-                "hoverinfo": "skip",
-                "xaxis": x,
-                "yaxis": y,
-            }
-        )
-        square = {"visible": False, "constrain": "domain"}
-        layout[f"xaxis{x[1:]}"] = square
-        layout[f"yaxis{y[1:]}"] = square | {"autorange": "reversed", "scaleanchor": x}
-        above = {
-            "xref": f"{x} domain",
-            "yref": f"{y} domain",
-            "x": 0.5,
-            "y": 1,
-            "yanchor": "bottom",
-        }
-        label = {"text": plain(title, 22), "showarrow": False, "font": {"size": 11}}
-        layout["annotations"].append(above | label)
+    step, height = -(-max(given.shape) // LONGEST_SIDE), np.clip(np.divide(*given.shape), 0.1, 3)
+    marks = []
+    for place, (title, shades) in enumerate(pictures):
+        row, column = divmod(place, PICTURES_ACROSS)
+        x, y = column * (1 + GAP), -row * (height + TITLE_HEIGHT) - TITLE_HEIGHT
+        greys = np.repeat(20 + 215 * shades[::step, ::step, None], 3, axis=2)
+        marks.append(picture(greys, (x, x + 1), (y, y - height)))
+        marks.append(PLAIN.texts([x + 0.5], [y - 0.02], [shortened(title, 20)]))
+    across, down = PICTURES_ACROSS * (1 + GAP) - GAP, height - y
     return Chart(
-        "Pictures", "The given image, and what one run of each method made of it.", data, layout
+        "Pictures",
+        "The given image, and what one run of each method made of it.",
+        marks,
+        Axis(ends=(0, across), is_hidden=True),
+        Axis(ends=(-down, 0), is_hidden=True),
+        aspect=float(down / across),
     )

@@ -4,72 +4,81 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from harness.diagnostics.warned_traces import is_named
 from harness.estimate import Floats, Quantities, Statistic, Trace
+from harness.problems.tasks import Kind
+from harness.report.charts.drawing import picture
 from harness.report.charts.figure import (
     COLOURS,
     TRUTH,
+    Axis,
     Chart,
     Look,
     Looks,
-    Spec,
+    Mark,
     View,
-    axis,
     guide,
     log_axis,
-    name_axis,
-    plain,
+    truth_line,
 )
-from harness.report.columns import by_rank
-from harness.scoring.ranking import largest_budgets
+from harness.report.text import budget_text
+from harness.scoring.ranking import best_first, largest_budgets
 from harness.scoring.rows import ScoredProblem
 
 CHAINS_SHOWN, POINTS_SHOWN, DENSITIES_SHOWN, BINS = 4, 250, 6, 36
-STATE_SHADES = [[0, "#e9edf3"], [0.5, "#7f93b2"], [1, "#1c2c4c"]]
-MAX_STATES_NAMED = 12
+TRACES_SHOWN = 2  # variables of a run, beside those that a warning names
+STATE_COLOURS = ("#dfe5ee", "#1c2c4c", *COLOURS)
+STRIP = 0.4  # half the height of a chain's strip
 
 
-def draw_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
-    quantities = problem.outline.quantities
-    traces = {
+def _traces(problem: ScoredProblem) -> dict[str, Trace]:
+    return {
         row.method: row.example.trace
-        for row in reversed(by_rank(largest_budgets(problem.rows)))
+        for row in reversed(best_first(problem, largest_budgets(problem.rows)))
         if row.example and row.example.trace and row.example.trace.draws.size
     }
-    if views := _densities(problem, traces, looks):
+
+
+def density_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
+    is_density = problem.outline.kind is Kind.DENSITY
+    if is_density and (views := _densities(problem, _traces(problem), looks)):
         yield Chart(
             "Densities against the truth",
             "A histogram of up to 2,000 kept draws of one run, so it is rougher than the run's "
             "answer. A method that draws nothing is shown as the normal law of its moments.",
             [],
-            {"yaxis": axis("density", rangemode="tozero")},
-            views,
+            y=Axis("density"),
+            views=views,
         )
-    chains = {m: t for m, t in traces.items() if t.log_weights is None and len(t.draws) > 1}
-    if chains:
+
+
+def draw_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
+    if problem.outline.kind is Kind.TIME_SERIES:  # its draws are the last step's particles
+        return
+    if views := _chain_views(problem):
         yield Chart(
             "Traces",
             "Evenly spaced draws of one run, after burn-in. Chains that mix look alike, with no "
-            "long flat stretches. Of discrete variables, the stickiest is shown.",
+            "long flat stretches. The variables that warnings name come first, each from the run "
+            "that warned.",
             [],
-            {"xaxis": axis("kept draw"), "showlegend": False},
-            {method: _chains(trace, quantities) for method, trace in chains.items()},
+            Axis("kept draw", is_whole=True),
+            views=views,
         )
     lines = [
         _weight_curve(trace.log_weights, looks[method])
-        for method, trace in traces.items()
+        for method, trace in _traces(problem).items()
         if trace.log_weights is not None and np.isfinite(trace.log_weights).any()
     ]
     if lines:
-        even = np.geomspace(min(line["x"][0] for line in lines), 1, 40)
+        even = np.geomspace(min(line.x[0] for line in lines), 1, 40)
         yield Chart(
             "Weights",
             "How much of the total weight the heaviest of one run's kept draws hold. A curve that "
             "starts high means that a few draws decide the answer.",
             [guide("equal weights", even, even), *lines],
-            {
-                "xaxis": log_axis("heaviest share of the draws"),
-                "yaxis": axis("share of the weight", tickformat=".0%", range=[0, 1.03]),
-            },
+            log_axis("heaviest share of the draws"),
+            Axis("share of the weight", ends=(0, 1.03), is_share=True),
         )
 
 
@@ -78,38 +87,58 @@ def _weights(log_weights: Floats) -> Floats:
     return weights / weights.sum()
 
 
-def _weight_curve(log_weights: Floats, look: Look) -> Spec:
+def _weight_curve(log_weights: Floats, look: Look) -> Mark:
     held = np.cumsum(np.sort(_weights(log_weights))[::-1])
     counts = np.unique(np.geomspace(1, len(held), 50).round().astype(int))
-    return look.line(counts / len(held), held[counts - 1], mode="lines")
+    return look.line(counts / len(held), held[counts - 1])
 
 
-def _chains(trace: Trace, quantities: Quantities) -> View:
-    draws = trace.draws[:CHAINS_SHOWN, :: -(-trace.draws.shape[1] // POINTS_SHOWN), 0]
-    variable = trace.columns[0]
-    name = plain(quantities.variables[variable], 30)
+def _chain_views(problem: ScoredProblem) -> dict[str, View]:
+    quantities, largest = problem.outline.quantities, largest_budgets(problem.rows)
+    warned, others = {}, {}
+    worst_first = best_first(problem, problem.rows)[::-1]
+    for row in sorted(worst_first, key=lambda row: row not in largest):
+        for run in filter(None, (getattr(row, "warned", None), row.example)):
+            trace = run.trace
+            if not trace or trace.log_weights is not None or not trace.draws.size:
+                continue
+            named = np.flatnonzero(is_named(run, trace, quantities))
+            is_usual = (
+                run is row.example and len(trace.draws) > 1 and (row in largest or run.doubts)
+            )
+            for column in [*named, *range(min(TRACES_SHOWN, len(trace.columns)) * bool(is_usual))]:
+                variable = quantities.variables[trace.columns[column]]
+                title = f"{row.method}, {budget_text(row.budget)}: {variable}"
+                if column in named:
+                    warned.setdefault(f"{title} (warned of)", (trace, column, row.method))
+                elif f"{title} (warned of)" not in warned:
+                    others[title] = trace, column, row.method
+    return {title: _chains(quantities, *shown) for title, shown in (warned | others).items()}
+
+
+def _chains(quantities: Quantities, trace: Trace, column: int, method: str) -> View:
+    draws = trace.draws[:CHAINS_SHOWN, :: -(-trace.draws.shape[1] // POINTS_SHOWN), column]
+    variable, length = trace.columns[column], draws.shape[1]
     labels = [f"chain {chain + 1}" for chain in range(len(draws))]
     if draws.dtype.kind == "f":
         lines = [
-            Look(label, colour).line(range(len(chain)), chain, mode="lines", line={"width": 1})
+            Look(label, colour).line(range(length), chain, width=1)
             for label, colour, chain in zip(labels, COLOURS, draws, strict=False)
         ]
-        return View(lines, {"yaxis": axis(name)})
-    states = [quantities.state[i] for i in np.flatnonzero(quantities.variable == variable)]
-    key: Spec = {"thickness": 10, "outlinewidth": 0, "title": {"text": name, "side": "right"}}
-    if len(states) <= MAX_STATES_NAMED:
-        key |= {"tickvals": list(range(len(states))), "ticktext": [plain(s, 16) for s in states]}
-    strips = {
-        "type": "heatmap",
-        "z": draws.astype(int).tolist(),
-        "zmin": 0,
-        "zmax": max(len(states) - 1, 1),
-        "colorscale": STATE_SHADES,
-        "colorbar": key,
-        "ygap": 8,
-        "hoverinfo": "skip",
-    }
-    return View([strips], {"yaxis": name_axis(labels) | {"showgrid": False}})
+        return View(lines, y=Axis(quantities.variables[variable]), method=method)
+    first = np.searchsorted(quantities.variable, variable)
+    seen, shades = np.unique(draws, return_inverse=True)
+    palette = np.array([list(bytes.fromhex(colour[1:])) for colour in STATE_COLOURS])
+    marks = [
+        picture(palette[chain[None] % len(palette)], (0, length), (place - STRIP, place + STRIP))
+        for place, chain in enumerate(shades.reshape(draws.shape))
+    ]
+    if len(seen) <= len(STATE_COLOURS):
+        marks += [
+            Look(quantities.describe(first + int(state))[2:-1], colour, "square").points([], [])
+            for state, colour in zip(seen, STATE_COLOURS, strict=False)
+        ]
+    return View(marks, y=Axis(names=labels), method=method)
 
 
 def _densities(
@@ -130,19 +159,10 @@ def _densities(
             for method, trace in real.items()
             if variable in trace.columns
         }
-        data = []
+        marks, true = [], []
         if name in known:
-            ends = known[name].x[[0, -1]]
-            data.append(
-                TRUTH.line(
-                    known[name].x,
-                    known[name].y,
-                    6,
-                    mode="lines",
-                    fill="tozeroy",
-                    fillcolor="#1c243014",
-                )
-            )
+            x, y = known[name].x, known[name].y
+            ends, true = x[[0, -1]], [TRUTH.band(x, np.zeros(len(x)), y), truth_line(x, y)]
         else:
             kept = [_resolved(draws, log_weights) for draws, log_weights in samples.values()]
             ends = np.quantile(np.concatenate(kept), [0.002, 0.998])
@@ -153,9 +173,9 @@ def _densities(
         for method, (draws, log_weights) in samples.items():
             weights = _weights(np.zeros(len(draws)) if log_weights is None else log_weights)
             heights = np.histogram(draws, edges, weights=weights)[0] / np.diff(edges)
-            data.append(looks[method].line(centres, heights, 6, mode="lines", line={"width": 1.3}))
-        data += _normal_fits(problem, variable, np.linspace(ends[0], ends[1], 4 * BINS), looks)
-        views[name] = View(data, {"xaxis": axis(plain(name))})
+            marks.append(looks[method].line(centres, heights, width=1.5))
+        marks += _normal_fits(problem, variable, np.linspace(ends[0], ends[1], 4 * BINS), looks)
+        views[name] = View(marks + true, Axis(name))
     return views
 
 
@@ -164,7 +184,7 @@ def _resolved(draws: Floats, log_weights: Floats | None) -> Floats:
     return draws if log_weights is None else draws[_weights(log_weights) * len(draws) > 0.01]
 
 
-def _normal_fits(problem: ScoredProblem, variable: int, x: Floats, looks: Looks) -> Iterator[Spec]:
+def _normal_fits(problem: ScoredProblem, variable: int, x: Floats, looks: Looks) -> Iterator[Mark]:
     quantities = problem.outline.quantities
     is_moment = np.isin(quantities.statistic, (Statistic.MEAN, Statistic.VARIANCE))
     index = np.flatnonzero((quantities.variable == variable) & is_moment)
@@ -174,4 +194,4 @@ def _normal_fits(problem: ScoredProblem, variable: int, x: Floats, looks: Looks)
         mean, variance = row.example.values[index[np.argsort(quantities.statistic[index])]]
         if variance > 0:
             density = np.exp(-np.square(x - mean) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
-            yield looks[row.method].line(x, density, 6, mode="lines")
+            yield looks[row.method].line(x, density)

@@ -1,49 +1,54 @@
-"""What all charts share: their shape, each method's look, and safe text and short numbers."""
+"""What a chart is made of: marks in a method's look, two axes, and a menu of views.
+
+A chart's file yields `Chart`s and is listed in `listing.py`. Names go in as they are, since
+nothing that draws them reads markup. NaN, or a number that a log axis cannot show, leaves a gap.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from html import escape
-from math import isfinite
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harness.estimate import Floats
 from harness.report.comparison import Comparison
-from harness.report.text import printable
-
-type Spec = dict[str, Any]
 
 # Okabe and Ito's colours, then some of Tol's. Markers differ too, so colour is never the only cue.
 COLOURS = (
     "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9",
     "#332288", "#999933", "#882255", "#44aa99", "#661100", "#aa4499",
 )  # fmt: skip
-SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star")
-DASHES = ("solid", "dash", "dashdot", "longdash")
-INK, GUIDE = "#1c2430", "#8a94a3"
-LONGEST_LABEL = 48
+SYMBOLS = ("circle", "square", "diamond", "up", "down", "cross", "star")
+SOLID, DOTTED = (), (1.5, 3)
+DASHES = (SOLID, (7, 3), (8, 3, 2, 3), (3, 3))
+INK, GUIDE = "#1c2430", "#7b8594"
 
 
 @dataclass(frozen=True)
-class View:
-    """One choice of a chart's menu."""
+class Axis:
+    title: str = ""
+    is_log: bool = False
+    ends: tuple[float, float] | None = None  # by default, just beyond the marks
+    is_share: bool = False  # labelled in per cent
+    is_whole: bool = False  # it counts, so no tick lies between two whole numbers
+    is_hidden: bool = False
+    names: Sequence[str] = ()  # in place of numbers: at 0, 1, 2, ... from the top
+    notes: Sequence[str] = ()  # one for each name, at the right, where `title` then stands
 
-    data: list[Spec]
-    layout: Spec = field(default_factory=dict)
+
+def log_axis(title: str) -> Axis:
+    return Axis(title, is_log=True)
 
 
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    caption: str
-    data: list[Spec]
-    layout: Spec
-    views: Mapping[str, View] = field(default_factory=dict)  # each is drawn over `data`
-
-    def spec(self) -> Spec:
-        views = [vars(view) for view in self.views.values()]
-        return {"title": self.title, "data": self.data, "layout": self.layout, "views": views}
+@dataclass(frozen=True, eq=False)
+class Mark:
+    look: "Look"
+    x: Floats
+    y: Floats
+    style: Mapping[str, Any]
+    low: Floats | None = None  # the other edge of a band
+    in_legend: bool = True
 
 
 @dataclass(frozen=True)
@@ -51,84 +56,125 @@ class Look:
     label: str
     colour: str
     symbol: str = "circle"
-    dash: str = "solid"
+    dash: tuple[float, ...] = SOLID
+    is_method: bool = False  # so that it can be isolated
+    number: int | None = None  # written at its lines' ends, where colours are too few
 
-    def line(self, x: ArrayLike, y: ArrayLike, digits: int = 4, **spec: Any) -> Spec:
-        """Return a curve in this look. A `line` or `marker` in `spec` adds to the look's own."""
-        return {
-            "x": numbers(x, digits),
-            "y": numbers(y, digits),
-            "name": plain(self.label, LONGEST_LABEL),
-            "legendgroup": plain(self.label),
-            "mode": "lines+markers",
-            **spec,
-            "line": {"color": self.colour, "dash": self.dash, "width": 2} | spec.get("line", {}),
-            "marker": {"color": self.colour, "symbol": self.symbol, "size": 8}
-            | spec.get("marker", {}),
-        }
+    def line(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        width: float = 2,
+        dash: tuple[float, ...] | None = None,
+        steps: bool = False,
+        opacity: float = 1,
+        in_legend: bool = True,
+    ) -> Mark:
+        style = {"width": width, "dash": self.dash if dash is None else dash, "steps": steps}
+        return self._mark(x, y, style | {"opacity": opacity}, in_legend)
 
-    def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Spec:
-        return self.line(
-            np.concatenate((x, np.flip(x))),
-            np.concatenate((low, np.flip(high))),
-            mode="none",
-            fill="toself",
-            fillcolor=f"{self.colour}26",
-            showlegend=False,
-            hoverinfo="skip",
+    def points(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        tips: Sequence[str] | None = (),
+        *,
+        size: float | Sequence[float] = 8,
+        hollow: bool | Sequence[bool] = False,
+        symbol: str | Sequence[str] | None = None,
+        in_legend: bool = True,
+    ) -> Mark:
+        """Pointing shows `tips`, or with None those beneath. A style may be given a point."""
+        style = {"symbol": symbol or self.symbol, "size": size, "hollow": hollow, "tips": tips}
+        return self._mark(x, y, style | {"inert": tips is None}, in_legend)
+
+    def curve(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        tips: Sequence[str] = (),
+        size: float | Sequence[float] = 8,
+    ) -> Mark:
+        """Return a line with a marker at each point."""
+        return self._mark(
+            x, y, {**self.line(x, y).style, **self.points(x, y, tips, size=size).style}
         )
+
+    def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Mark:
+        return Mark(self, _floats(x), _floats(high), {}, _floats(low), in_legend=False)
+
+    def segments(self, x: ArrayLike, y: ArrayLike, width: float = 2, opacity: float = 1) -> Mark:
+        """Return separate strokes, such as error bars. `x` and `y` are (strokes, 2)."""
+        x, y = (
+            np.pad(_floats(v).reshape(-1, 2), ((0, 0), (0, 1)), constant_values=np.nan)
+            for v in (x, y)
+        )
+        return self.line(x, y, width=width, dash=SOLID, opacity=opacity, in_legend=False)
+
+    def texts(self, x: ArrayLike, y: ArrayLike, texts: Sequence[str]) -> Mark:
+        """Return words, each just above its point."""
+        return self._mark(x, y, {"texts": texts}, in_legend=False)
+
+    def _mark(
+        self, x: ArrayLike, y: ArrayLike, style: Mapping[str, Any], in_legend: bool = True
+    ) -> Mark:
+        return Mark(self, _floats(x), _floats(y), style, in_legend=in_legend)
+
+
+def _floats(values: ArrayLike) -> Floats:
+    return np.asarray(values, np.float64).ravel()
+
+
+@dataclass(frozen=True)
+class View:
+    """One choice of a chart's menu. Its axes replace the chart's, and must be as logarithmic."""
+
+    marks: Sequence[Mark]
+    x: Axis | None = None
+    y: Axis | None = None
+    method: str = ""  # the one that it is about, if any: isolating that method turns to it
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    marks: Sequence[Mark]
+    x: Axis = Axis()
+    y: Axis = Axis()
+    views: Mapping[str, View] = field(default_factory=dict)  # each is drawn over `marks`
+    aspect: float | None = None  # height over width, for a picture
 
 
 type Looks = Mapping[str, Look]
 
-TRUTH = Look("truth", INK, "line-ns-open")
+TRUTH, PLAIN = Look("truth", INK), Look("", INK)
 
 
 def looks_of(comparison: Comparison) -> Looks:
-    """A method has one colour on the whole page. Lines differ by study, and once colours repeat."""
+    """A method has one colour and marker on the whole page, and each study its kind of line."""
     methods = list(dict.fromkeys(method for method, _ in comparison.origins.values()))
-    return {
-        label: Look(
+    is_crowded = len(comparison.origins) > len(COLOURS)
+    looks = {}
+    for place, (label, (method, study)) in enumerate(comparison.origins.items()):
+        index = methods.index(method)
+        dash = study if len(comparison.studies) > 1 else index // len(COLOURS)
+        looks[label] = Look(
             label,
-            COLOURS[methods.index(method) % len(COLOURS)],
+            COLOURS[index % len(COLOURS)],
             SYMBOLS[place % len(SYMBOLS)],
-            DASHES[(study + methods.index(method) // len(COLOURS)) % len(DASHES)],
+            DASHES[dash % len(DASHES)],
+            is_method=True,
+            number=place + 1 if is_crowded else None,
         )
-        for place, (label, (method, study)) in enumerate(comparison.origins.items())
-    }
+    return looks
 
 
-def guide(label: str, x: ArrayLike, y: ArrayLike, digits: int = 4) -> Spec:
-    look = Look(label, GUIDE, dash="dot")
-    return look.line(x, y, digits, mode="lines", hoverinfo="skip", legendrank=2000)
+def truth_line(x: ArrayLike, y: ArrayLike) -> Mark:
+    """Thin and dashed, and to be listed last, so that a method that meets it shows beneath."""
+    return TRUTH.line(x, y, width=1.3, dash=(4, 3))
 
 
-def plain(text: str, longest: int | None = None) -> str:
-    """Plotly reads tags and entities in every label, so users' names are escaped for it."""
-    text = printable(text)
-    if longest and len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"
-    return escape(text, quote=False)
-
-
-def numbers(values: ArrayLike, digits: int = 4) -> list[float | None]:
-    """Round, to keep the page small. JSON has no NaN or infinity: they become gaps."""
-    flat = np.asarray(values, np.float64).ravel().tolist()
-    return [float(f"{value:.{digits}g}") if isfinite(value) else None for value in flat]
-
-
-def axis(title: str, **spec: Any) -> Spec:
-    return {"title": {"text": title}, **spec}
-
-
-def log_axis(title: str, **spec: Any) -> Spec:
-    return axis(title, type="log", exponentformat="power", **spec)
-
-
-def name_axis(names: Sequence[str]) -> Spec:
-    """List names from the top down, at 0, 1, 2: as categories, `01` and `1` would be one."""
-    return {
-        "tickvals": list(range(len(names))),
-        "ticktext": [plain(name, 26) for name in names],
-        "range": [len(names) - 0.5, -0.5],
-    }
+def guide(label: str, x: ArrayLike, y: ArrayLike) -> Mark:
+    return Look(label, GUIDE, dash=DOTTED).line(x, y, width=1.5)

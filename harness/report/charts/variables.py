@@ -5,45 +5,38 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harness.estimate import Floats, Quantities, Statistic
-from harness.report.charts.figure import (
-    TRUTH,
-    Chart,
-    Look,
-    Looks,
-    Spec,
-    View,
-    axis,
-    name_axis,
-    numbers,
-    plain,
-)
+from harness.report.charts.drawing import shortened
+from harness.report.charts.figure import PLAIN, Axis, Chart, Look, Looks, View, truth_line
 from harness.report.charts.graph_layout import neighbourhood, positions
-from harness.report.columns import by_rank
+from harness.report.text import figure
 from harness.scoring.accuracy import Moments
-from harness.scoring.ranking import largest_budgets
+from harness.scoring.ranking import best_first, largest_budgets
 from harness.scoring.rows import ScoredProblem
 
 WORST_SHOWN = 10
 MAX_NODES, MAX_NAMED_NODES = 200, 16  # among more, only the worst is named
-HEAT = [[0, "#f7f4ea"], [0.35, "#f3b95f"], [0.7, "#c8501e"], [1, "#5c1237"]]
+HEAT = ("#f6e3b4", "#f3b95f", "#dd7a33", "#b03a22", "#5c1237")
+LINK, UNSCORED = Look("", "#c4cad3"), Look("", "#8f98a5")
 
 
 def variable_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
     outline, truth = problem.outline, problem.truth
     moments = {
         row.method: row.moments
-        for row in reversed(by_rank(largest_budgets(problem.rows)))
+        for row in reversed(best_first(problem, largest_budgets(problem.rows)))
         if truth and row.moments and row.number("rmse") > truth.precision
     }
     if not moments:
         return
     yield Chart(
         "The worst variables",
-        "Each variable's worst quantity, at the method's largest budget: the mean of the "
-        "replicates, with two standard deviations of one run either side, against the truth.",
+        "The quantities with the largest root mean squared error, which stands at the right, at "
+        "the method's largest budget. Each is the mean of the replicates less the truth, with two "
+        "standard deviations of one run either side.",
         [],
-        {},
-        {method: _worst(outline.quantities, m, looks[method]) for method, m in moments.items()},
+        views={
+            method: _worst(outline.quantities, m, looks[method]) for method, m in moments.items()
+        },
     )
     if outline.edges is not None and len(outline.edges):
         errors = {method: _errors(outline.quantities, m) for method, m in moments.items()}
@@ -61,7 +54,8 @@ def _worst(quantities: Quantities, moments: Moments, look: Look) -> View:
     errors = np.sqrt(moments.mse) / moments.scale
     order = np.argsort(-errors, kind="stable")[: np.isfinite(errors).sum()]
     _, firsts = np.unique(quantities.variable[moments.index[order]], return_index=True)
-    worst = order[np.sort(firsts)[:WORST_SHOWN]]
+    # One for each variable, unless there is only one, as in a joint law.
+    worst = (order[np.sort(firsts)] if len(firsts) > 1 else order)[:WORST_SHOWN]
     index, places = moments.index[worst], np.arange(len(worst))
     mean, truth, spread = (
         moments.mean[worst],
@@ -69,7 +63,7 @@ def _worst(quantities: Quantities, moments: Moments, look: Look) -> View:
         np.sqrt(moments.variance[worst]),
     )
     texts = [
-        plain(f"{quantities.describe(quantity)}: {seen:.5g}, truth {true:.5g}")
+        f"{quantities.describe(quantity)}: {seen:.5g}, truth {true:.5g}"
         for quantity, seen, true in zip(index, mean, truth, strict=True)
     ]
     is_discrete = (quantities.statistic[index] == Statistic.PROBABILITY).all()
@@ -77,95 +71,54 @@ def _worst(quantities: Quantities, moments: Moments, look: Look) -> View:
     names = [
         f"{quantities.variables[quantities.variable[i]]}{joint}{quantities.state[i]}" for i in index
     ]
-    # Small errors would vanish on an axis of the values themselves, so those stand at the right.
+    # Small errors would vanish on an axis of the values themselves.
     scale = moments.scale[worst]
-    bars = {"array": numbers(2 * spread / scale), "color": look.colour, "width": 0}
-    data = [
-        TRUTH.line([0, 0], [-1, len(worst)], mode="lines", line={"width": 1}, hoverinfo="skip"),
-        look.line(
-            (mean - truth) / scale,
-            places,
-            mode="markers",
-            error_x=bars,
-            text=texts,
-            hoverinfo="text",
-        ),
-        {"x": [None], "y": [0], "yaxis": "y2", "showlegend": False},
+    gaps, reach = (mean - truth) / scale, 2 * spread / scale
+    marks = [
+        look.segments(np.column_stack((gaps - reach, gaps + reach)), places.repeat(2)),
+        look.points(gaps, places, texts),
+        truth_line([0, 0], [-1, len(worst)]),
     ]
-    values = [f"{seen:.3g} / {true:.3g}" for seen, true in zip(mean, truth, strict=True)]
     unit = "" if (scale == 1).all() else ", in deviations"
-    layout = {
-        "xaxis": axis(f"estimate − truth{unit}"),
-        "yaxis": name_axis(names),
-        "yaxis2": name_axis(values)
-        | axis(
-            "estimate / truth",
-            overlaying="y",
-            side="right",
-            automargin=True,
-            showgrid=False,
-            zeroline=False,
-        ),
-    }
-    return View(data, layout)
+    up = Axis("error", names=names, notes=[figure(error) for error in errors[worst]])
+    return View(marks, Axis(f"estimate − truth{unit}"), up, look.label)
 
 
 def _network(quantities: Quantities, edges: np.ndarray, errors: Mapping[str, Floats]) -> Chart:
     worst = np.nan_to_num(np.fmax.reduce(list(errors.values())), nan=-1.0)
     nodes, links = neighbourhood(edges, worst, MAX_NODES)
     x, y = positions(links, len(nodes)).T
-    gaps = np.full((len(links), 1), np.nan)
     is_named = len(nodes) <= MAX_NAMED_NODES
-    names = [quantities.variables[node] for node in nodes]
-    points = {"x": numbers(x, 3), "y": numbers(y, 3)}
-    data: list[Spec] = [
-        {
-            "x": numbers(np.hstack((x[links], gaps)), 3),
-            "y": numbers(np.hstack((y[links], gaps)), 3),
-            "mode": "lines",
-            "line": {"color": "#c4cad3", "width": 1},
-            "hoverinfo": "skip",
-        },
-        points
-        | {
-            "mode": "markers+text" if is_named else "markers",
-            "marker": {"size": 13 if is_named else 9, "color": "#b4bbc6"},
-            "text": [plain(name, 20) for name in names],
-            "textposition": "top center",
-            "textfont": {"size": 9},
-            "cliponaxis": False,
-            "hoverinfo": "text",
-        },
-    ]
+    names, size = [quantities.variables[node] for node in nodes], 12 if is_named else 7
     views = {}
     for method, error in errors.items():
-        scored = np.isfinite(error[nodes])
-        marker = {
-            "size": 11 if is_named else 7,
-            "color": numbers(error[nodes][scored], 2),
-            "colorscale": HEAT,
-            "cmin": 0,
-            "cmax": float(np.nanmax(error)),
-            "colorbar": {
-                "thickness": 10,
-                "outlinewidth": 0,
-                "title": {"text": "error", "side": "right"},
-            },
-        }
-        spots = {"x": numbers(x[scored], 3), "y": numbers(y[scored], 3)}
-        top = int(np.nan_to_num(error[nodes], nan=-1.0).argmax())
-        label = {"x": x[top], "y": y[top], "text": plain(names[top], 26), "bgcolor": "#ffffffcc"}
-        views[method] = View(
-            [spots | {"mode": "markers", "marker": marker, "hoverinfo": "skip"}],
-            {} if is_named else {"annotations": [label]},
-        )
+        limits = np.linspace(0, np.nanmax(error), len(HEAT) + 1)
+        shades = np.where(np.isnan(error), -1, np.digitize(error, limits[1:-1]))[nodes]
+        marks = [
+            Look(f"to {figure(limit)}", colour).points(
+                x[shades == shade], y[shades == shade], size=size, tips=None
+            )
+            for shade, (colour, limit) in enumerate(zip(HEAT, limits[1:], strict=True))
+        ]
+        named = range(len(nodes)) if is_named else [np.nan_to_num(error[nodes], nan=-1.0).argmax()]
+        marks.append(PLAIN.texts(x[named], y[named], [shortened(names[n], 20) for n in named]))
+        views[method] = View(marks, method=method)
     part = f" These are the {len(nodes)} nearest the worst." if len(nodes) < len(worst) else ""
-    hidden = {"visible": False}
+    across, up = (Axis(is_hidden=True, ends=_around(along)) for along in (x, y))
     return Chart(
         "The network, coloured by error",
-        f"Each unobserved variable's largest error; grey ones are not scored.{part} "
-        "Point at one for its name.",
-        data,
-        {"xaxis": hidden, "yaxis": hidden, "showlegend": False, "margin": {"l": 24, "b": 8}},
+        f"Each unobserved variable's largest error; hollow ones are not scored.{part}",
+        [
+            LINK.segments(x[links], y[links], width=1),
+            UNSCORED.points(x, y, names, size=size + 1, hollow=True),
+        ],
+        across,
+        up,
         views,
     )
+
+
+def _around(along: Floats) -> tuple[float, float]:
+    """Leave room for the names of the outermost nodes."""
+    margin = 0.1 * max(np.ptp(along), 1)
+    return along.min() - margin, along.max() + margin
