@@ -98,7 +98,7 @@ def _chain_views(problem: ScoredProblem) -> dict[str, View]:
     warned, others = {}, {}
     worst_first = best_first(problem, problem.rows)[::-1]
     for row in sorted(worst_first, key=lambda row: row not in largest):
-        for run in filter(None, (getattr(row, "warned", None), row.example)):
+        for run in filter(None, (row.warned, row.example)):
             trace = run.trace
             if not trace or trace.log_weights is not None or not trace.draws.size:
                 continue

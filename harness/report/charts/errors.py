@@ -21,7 +21,7 @@ def error_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
     title, meaning = COLUMNS[column].title, COLUMNS[column].meaning
     rows = [row for row in problem.rows if row.number(column) > precision]
     largest = [row for row in largest_budgets(problem.rows) if row in rows]
-    is_anytime = column == "rmse" and any(len(getattr(row, "curve", ())) > 1 for row in largest)
+    is_anytime = column == "rmse" and any(len(row.curve) > 1 for row in largest)
     if is_anytime:
         yield _anytime(problem, largest, looks)
     if rows and (not is_anytime or len(rows) > len(largest)):
@@ -69,7 +69,7 @@ def _anytime(problem: ScoredProblem, rows: Sequence[ScoredRow], looks: Looks) ->
 
 
 def _checkpoints(row: ScoredRow, across: str, looks: Looks) -> list[Mark]:
-    if len(getattr(row, "curve", ())) < 2:
+    if len(row.curve) < 2:
         return curves([row], across, "rmse", looks)
     columns = across, "rmse", "rmse_low", "rmse_high"
     x, y, low, high = np.array([[point.get(c, np.nan) for point in row.curve] for c in columns])
