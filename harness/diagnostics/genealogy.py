@@ -51,9 +51,10 @@ class Genealogy:
         # A resampling shows the weights of the steps before it, and passes their error on.
         return np.maximum(excess, np.append(0, excess[:-1])).repeat(np.diff(self._steps))
 
-    def doubts(self, advice: str) -> tuple[Doubt, ...]:
+    def doubts(self, advice: str, filters: float = 1.0) -> tuple[Doubt, ...]:
+        """`filters` like this one are pooled, and their ancestors add up."""
         ancestors, lags = self._by_lag()
-        margins = ancestors / np.minimum(self._count / (MAX_LOSS * lags), MIN_ANCESTORS)
+        margins = ancestors / np.minimum(self._count / (MAX_LOSS * lags), MIN_ANCESTORS / filters)
         at, row = np.unravel_index(margins.argmin(), margins.shape)
         if margins[at, row] >= 1:
             return ()

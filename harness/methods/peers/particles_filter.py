@@ -1,4 +1,4 @@
-"""The bootstrap filter of the `particles` library.
+"""The bootstrap filter and the backward samplers of the `particles` library.
 
 That library needs NumPy 1, so it runs in a Python of its own, which stays alive between runs so
 that its imports and its compiling are not timed.
@@ -7,7 +7,7 @@ that its imports and its compiling are not timed.
 import os
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -81,7 +81,7 @@ class ParticlesFilter(Method[SequentialProblem]):
             "resampling": self.resampling,
             "moments": self.moments,
             "seed": seed,
-        }
+        } | self.model_dump(include={"backward"})
         try:
             server = _server(self._python)
             server.send(request)
@@ -89,6 +89,15 @@ class ParticlesFilter(Method[SequentialProblem]):
         except OSError as cause:
             _server.cache_clear()
             raise Declined(f"could not run `particles` in {self._python}: {cause}") from None
+
+
+class ParticlesSmoother(ParticlesFilter):
+    """The `particles` library's backward sampling on stochastic volatility, a path a particle."""
+
+    name = "particles-smoother"
+    tasks = ("smoothing",)
+
+    backward: Literal["mcmc", "reject"] = "mcmc"  # its two samplers that are not quadratic
 
 
 @cache

@@ -32,17 +32,30 @@ def serve(receive: Callable[[], Any], send: Callable[[object], None]) -> None:
         def logG(self, step: int, before: Any, states: Any) -> Any:
             return -0.5 * (self.squares[step] * np.exp(-states) + states + np.log(2 * np.pi))
 
+        def logpt(self, step: int, before: Any, states: Any) -> Any:
+            """Up to a constant, which cancels in both of the backward samplers."""
+            shocks = states - self.persistence * before - (1 - self.persistence) * self.mean
+            return shocks * shocks * (-0.5 / self.deviation**2)
+
+        def upper_bound_trans(self, step: int) -> float:
+            return 0.0
+
     while True:
         request = receive()
         np.random.seed(request["seed"])  # noqa: NPY002 (the library reads the global generator)
+        backward = request.get("backward")
         run = particles.SMC(
             fk=Volatility(request),
             N=request["particles"],
             resampling=request["resampling"],
-            collect=[Moments()] if request["moments"] else None,
+            collect=[Moments()] if request["moments"] and not backward else None,
+            store_history=bool(backward),
         )
         run.run()
         moments = getattr(run.summaries, "moments", [])
+        if backward:
+            paths = getattr(run.hist, f"backward_sampling_{backward}")(request["particles"])
+            moments = [{"mean": x.mean(), "var": x.var()} for x in paths if request["moments"]]
         reply = {  # in plain floats, as the two versions of NumPy pickle differently
             "log_likelihood": float(run.logLt),
             "ess": float(min(run.summaries.ESSs)),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from harness.errors import InputError, NoAnswer
-from harness.estimate import Estimate, Floats
+from harness.estimate import Estimate, Floats, Integers
 from harness.kernels.sampling.normals import LaneNoise
 from harness.kernels.sampling.particles import children_of, reweigh
 from harness.methods.continuous.base import quietly
@@ -52,23 +52,26 @@ class FilterRun(Run):
         scheme: Scheme,
         threshold: float,
         advice: str,
+        most: int = MAX_PARTICLES,
+        passes: int = 1,
     ) -> None:
+        """A pass has at most `most` particles, and costs as much as `passes` filters."""
         self._problem, self._noise, self._advice = problem, LaneNoise(seed), advice
         self._is_guided, self._scheme, self._threshold = is_guided, scheme, threshold
         model = problem.model
         operations = model.operations * (3 if is_guided else 1)
         if budget.samples:
-            count = -(-budget.samples // MAX_PARTICLES)
+            count = -(-budget.samples // most)
             size, extra = divmod(budget.samples, count)
             sizes: Iterator[int] = (size + (index < extra) for index in range(count))
         else:
             operations = max(operations, self._timed_operations())
-            a_step = budget.expected_samples(model.steps) / FILTERS_IN_A_TIME_BUDGET
+            a_step = budget.expected_samples(model.steps * passes) / FILTERS_IN_A_TIME_BUDGET
             affordable = (a_step - CALL_OPERATIONS) / operations
-            sizes = repeat(size := int(np.clip(affordable, MIN_PARTICLES, MAX_PARTICLES)))
+            sizes = repeat(size := int(np.clip(affordable, MIN_PARTICLES, most)))
         self._stretch = budget.samples_per_stretch(size * operations + CALL_OPERATIONS)
-        self._tally = FilterTally(problem, size)
-        self._work = chain.from_iterable(map(self._filter, sizes))
+        self._tally, self._size = FilterTally(problem, size), size
+        self._work = chain.from_iterable(map(self._pass, sizes))
 
     @quietly
     def _timed_operations(self) -> float:
@@ -91,6 +94,13 @@ class FilterRun(Run):
                 self.finished = True
                 return
 
+    def _pass(self, count: int) -> Iterator[int]:
+        yield from self._filter(count)
+        self.samples += count
+
+    def _keep(self, step: int, states: Floats, log_weights: Floats, ends: Integers | None) -> None:
+        """See a step's weighted particles, and their running count of children if resampled."""
+
     def _filter(self, count: int) -> Iterator[int]:
         """Run one filter, pausing before each step."""
         model, tally, rng = self._problem.model, self._tally, self._noise.rng
@@ -105,14 +115,16 @@ class FilterRun(Run):
                 raise self._failure(step, gains, states)
             log_scale += top
             tally.add(states, weights, log_scale, total, squares)
-            if total * total < self._threshold * count * squares and step + 1 < model.steps:
-                states = children_of(states, ends := running_children(self._scheme, weights, rng))
+            is_due = total * total < self._threshold * count * squares and step + 1 < model.steps
+            ends = running_children(self._scheme, weights, rng) if is_due else None
+            self._keep(step, states, log_weights, ends)
+            if ends is not None:
+                states = children_of(states, ends)
                 tally.descend(step, ends)
                 # Each child carries the mean weight, which keeps the likelihood unbiased.
                 log_scale += log(total / count)
                 log_weights[:], was_resampled[step] = 0.0, True
         tally.end(states, log_weights, was_resampled)
-        self.samples += count
 
     def _moved(self, states: Floats, step: int, is_seen: bool) -> tuple[Floats, Floats]:
         """Return the states at this step, and the log of what their weights are multiplied by."""

@@ -1,12 +1,20 @@
-"""The forward algorithm: in a hidden Markov model, each filtered law is a few probabilities."""
+"""The forward and forward-backward algorithms: a hidden Markov model's laws are a few numbers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
 from harness.estimate import Estimate, Floats
-from harness.methods.sequential.recursion import FilteredLaws, Recursion, Rule, Work, log_product
+from harness.methods.sequential.recursion import (
+    FilteredLaws,
+    Recursion,
+    Rule,
+    Work,
+    before,
+    log_product,
+)
 from harness.problems.continuous.summaries import Summaries
 from harness.problems.sequential.linear import HiddenMarkov
 from harness.problems.sequential.model import StateSpaceModel
@@ -29,7 +37,7 @@ class ForwardAlgorithm(Recursion):
     def recurse(self, model: StateSpaceModel, budget: Budget) -> Work:
         assert isinstance(model, HiddenMarkov)
         steps, size, moves = model.steps, len(model.means), model.transitions.T
-        shares, log_moves = np.empty((steps, size)), np.log(moves)
+        log_shares, log_moves = np.empty((steps, size)), np.log(moves)
         logs, log_evidence = np.full(size, -np.log(size)), 0.0
         for step, is_seen in enumerate(model.is_seen.tolist()):
             yield (steps - step) * (CALL_OPERATIONS + size**2)
@@ -39,14 +47,39 @@ class ForwardAlgorithm(Recursion):
                 logs = logs + model.log_emissions(step)
                 gain = float(np.logaddexp.reduce(logs))
                 logs, log_evidence = logs - gain, log_evidence + gain
-            shares[step] = np.exp(logs)
-        yield DiscreteLaws(shares / shares.sum(axis=1, keepdims=True), log_evidence)
+            log_shares[step] = logs
+        yield DiscreteLaws(log_shares, log_evidence)
+
+
+class ForwardBackward(ForwardAlgorithm):
+    """The exact smoother of a hidden Markov model."""
+
+    name = "forward-backward"
+    tasks = ("smoothing",)
+
+    def recurse(self, model: StateSpaceModel, budget: Budget) -> Work:
+        assert isinstance(model, HiddenMarkov)
+        moves, a_step = model.transitions, CALL_OPERATIONS + model.transitions.size
+        laws = yield from before(model.steps * a_step, super().recurse(model, budget))
+        log_moves, log_later, is_seen = np.log(moves), np.zeros(len(moves)), model.is_seen
+        for step in range(model.steps - 1, 0, -1):
+            yield step * a_step
+            if is_seen[step]:
+                log_later = log_later + model.log_emissions(step)
+            log_later = log_product(moves, log_moves, log_later - log_later.max())
+            laws.log_shares[step - 1] += log_later
+        yield laws
 
 
 @dataclass(eq=False)
 class DiscreteLaws(FilteredLaws):
-    shares: Floats  # (steps, states)
+    log_shares: Floats  # (steps, states) up to a constant for each step
     log_evidence: float
+
+    @cached_property
+    def shares(self) -> Floats:
+        shares = np.exp(self.log_shares - self.log_shares.max(axis=1, keepdims=True))
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def estimate(self, summaries: Summaries) -> Estimate:
         steps, size = self.shares.shape

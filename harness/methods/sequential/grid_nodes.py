@@ -57,6 +57,19 @@ def predict(
     return logs, min(float(expected.max()), 1.0)
 
 
+def look_back(
+    model: StateSpaceModel, nodes: Floats, logs: Floats, previous: Floats, step: int
+) -> Floats:
+    """Return ln of what each previous node expects of exp(logs), up to a factor for each row."""
+    found, logs = np.empty((len(logs), len(previous))), logs - logs.max(axis=1, keepdims=True)
+    rows = max(BLOCK_CELLS // len(nodes), 1)
+    for block in (np.s_[at : at + rows] for at in range(0, len(previous), rows)):
+        log_moves = _defined(model.log_transition(nodes, previous[block], step)).T
+        moves = np.exp(np.maximum(log_moves, -700))
+        found[:, block] = [log_product(moves, log_moves, each) for each in logs]
+    return found
+
+
 def _defined(logs: Floats) -> Floats:
     """Where the state cannot be, a density need not be defined."""
     return logs if logs.max() < np.inf else np.where(logs < np.inf, logs, -np.inf)
@@ -105,7 +118,7 @@ def _scan(
             logs = np.insert(logs, low + 1, predict(model, previous, more, step)[0][0])
     first, last = np.flatnonzero(logs > -np.inf)[[0, -1]]
     if last - first < 2:
-        raise NoAnswer(f"The state has no density at step {step}. Use particle-filter.")
+        raise NoAnswer(f"The state has no density at step {step}. Use particles.")
     return points[first : last + 1], np.maximum(logs[first : last + 1], -1e300)
 
 

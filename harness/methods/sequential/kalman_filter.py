@@ -1,4 +1,4 @@
-"""Kalman's filter: in a linear Gaussian model, each filtered law is normal."""
+"""Kalman's filter and smoother: in a linear Gaussian model, the state's laws are normal."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,9 +6,17 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
+from harness.errors import NoAnswer
 from harness.estimate import Estimate, Floats
 from harness.kernels.sampling.sobol import even_uniforms
-from harness.methods.sequential.recursion import FilteredLaws, Recursion, Rule, Work
+from harness.methods.sequential.recursion import (
+    OVERFLOW,
+    FilteredLaws,
+    Recursion,
+    Rule,
+    Work,
+    before,
+)
 from harness.problems.continuous.model import log_normal
 from harness.problems.continuous.summaries import Summaries
 from harness.problems.sequential.linear import LinearGaussian
@@ -55,6 +63,40 @@ class KalmanFilter(Recursion):
             means[step], covariances[step] = mean, covariance
         gains = log_normal(model.observations[model.is_seen], *forecasts[model.is_seen].T)
         yield NormalLaws(means, covariances, float(gains.sum()))
+
+
+class KalmanSmoother(KalmanFilter):
+    """The exact smoother of a linear Gaussian model, by Rauch, Tung and Striebel's recursion."""
+
+    name = "kalman-smoother"
+    tasks = ("smoothing",)
+
+    def recurse(self, model: StateSpaceModel, budget: Budget) -> Work:
+        assert isinstance(model, LinearGaussian)
+        steps, size, motion = model.steps, len(model.sensor), model.motion
+        budget.require_memory(64 * steps * size**2, "the covariances", "Give a shorter series.")
+        a_step = CALL_OPERATIONS + 10 * size**3
+        laws = yield from before(steps * a_step, super().recurse(model, budget))
+        means, covariances = laws.means, laws.covariances
+        noise = model.motion_root @ model.motion_root.T
+        predicted = motion @ covariances[:-1] @ motion.T + noise
+        if not np.isfinite(predicted).all():
+            raise NoAnswer(OVERFLOW)
+        # A prediction is singular where the motion is. It is inverted as correlations, so that
+        # a component on a small scale is not taken for one with no variance.
+        deviations = np.sqrt(np.diagonal(predicted, axis1=1, axis2=2).clip(1e-300))
+        units = deviations[:, :, None] * deviations[:, None]
+        inverses = np.linalg.pinv(predicted / units, hermitian=True) / units
+        gains = covariances[:-1] @ motion.T @ inverses
+        kept = np.eye(size) - gains @ motion
+        # Joseph's form again: every term is positive, so none cancels.
+        covariances[:-1] = kept @ covariances[:-1] @ kept.swapaxes(1, 2)
+        for step in reversed(range(steps - 1)):
+            yield step * a_step
+            gain = gains[step]
+            means[step] += gain @ (means[step + 1] - motion @ means[step])
+            covariances[step] += gain @ (noise + covariances[step + 1]) @ gain.T
+        yield laws
 
 
 @dataclass(eq=False)

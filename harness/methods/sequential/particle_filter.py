@@ -3,7 +3,7 @@
 Consistent. Its estimate of the likelihood is unbiased; the log of that estimate is not.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from numpy.random import SeedSequence
 from pydantic import Field
@@ -24,13 +24,13 @@ class ParticleFilter(Filter):
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.5  # resample below this ESS a particle
 
     def start(self, problem: SequentialProblem, budget: Budget, seed: SeedSequence) -> Run:
+        return FilterRun(problem, budget, seed, **self.settings(problem))
+
+    def settings(self, problem: SequentialProblem) -> dict[str, Any]:
         could_guide = problem.model.has_guide and self.proposal != "guided"
-        return FilterRun(
-            problem,
-            budget,
-            seed,
-            is_guided=self.proposal == "guided",
-            scheme=self.resampling,
-            threshold=self.threshold,
-            advice=f"Use more particles{', or proposal=guided' * could_guide}.",
-        )
+        return {
+            "is_guided": self.proposal == "guided",
+            "scheme": self.resampling,
+            "threshold": self.threshold,
+            "advice": f"Use more particles{', or proposal=guided' * could_guide}.",
+        }

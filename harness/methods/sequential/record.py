@@ -61,30 +61,73 @@ class Record:
         )
 
 
-class FilterTally:
-    """Takes one filter after another: `begin`, `add` at each step, and `end`."""
+class _StepTally:
+    """Sums by step and batch, over one pass of weighted particles after another."""
 
     def __init__(self, problem: SequentialProblem, size: int) -> None:
         self._problem, self._summaries = problem, problem.summaries
         steps, rows = problem.model.steps, problem.summaries.rows // problem.model.steps
-        # The first filter places these, and the others share them.
+        # The first pass places these, and the others share them.
         self._points = empty_points(self._summaries).reshape(steps, rows, -1)
         self._shifts = np.zeros((steps, rows))
         picks = max(size // PARTICLES_A_PICK, MIN_PICKS)
         self._picks = np.empty((2, rows, picks))
         affordable = MAX_SUMS // (steps * rows * (2 + self._points.shape[2]))
-        self._batches = max(min(int(size**0.5 / 4), affordable, MAX_BATCHES), MIN_GROUPS)
+        self.batches = max(min(int(size**0.5 / 4), affordable, MAX_BATCHES), MIN_GROUPS)
         self.record: Record | None = None
-        self._filters, self._genealogy = 0, Genealogy(size)
+        self._passes = 0
 
-    def begin(self, states: Floats) -> None:
+    def _clear(self) -> None:
         steps, rows, points = self._points.shape
-        self._sums = np.zeros((steps, rows, 2 + points, self._batches))
-        self._shares = np.zeros((steps, self._batches))
-        self._masses: list[float] = []
+        self._sums = np.zeros((steps, rows, 2 + points, self.batches))
+        self._shares = np.zeros((steps, self.batches))
         picks = self._picks if self.record is None else self._picks[:0]
         placing = picks, self._summaries.levels, ROUNDING
         self._tables = *placing, self._points, self._shifts, self._sums, self._shares
+
+    def _add(self, step: int, states: Floats, weights: Floats, ess: float) -> None:
+        tally_step(self._problem.expectations.appended(states), weights, ess, step, *self._tables)
+
+    def _pool(self, record: Record) -> None:
+        self.record = record if self.record is None else self.record + record
+        self._passes += 1
+
+    def _estimate(self, track: Track) -> Estimate:
+        """Student's intervals already allow for few batches, so only the errors are raised."""
+        summaries, record = self._summaries, self.record
+        assert record is not None
+        (steps, rows, features, batches), ess = record.sums.shape, 1 / record.squares
+        sums = record.sums.swapaxes(0, 1).reshape(rows * steps, features, batches)
+        totals = np.tile(record.shares, (rows, 1))[:, None]
+        by_batch = group_estimates(summaries, sums, totals, self._shifts.T.ravel())
+        estimate = pooled_estimate(summaries, by_batch, ess[summaries.quantities.variable % steps])
+        values, errors, size = estimate.values, estimate.standard_errors, len(track.is_whole)
+        assert values is not None and errors is not None
+        of_state = np.s_[: size * steps * (2 + len(summaries.point_names))]
+        table, own = (numbers[of_state].reshape(size, steps, -1) for numbers in (values, errors))
+        kinship = np.maximum(track.selection / self._passes, 1 / ess)
+        least = least_errors(table, own, kinship, track.is_whole).ravel()
+        errors[of_state] = np.maximum(errors[of_state], least)
+        return replace(
+            estimate,
+            # The larger of two estimates falls short about as seldom as one from many more batches.
+            degrees_of_freedom=batches - 1 if summaries.expectations else batches**2,
+            cdf_points=summaries.reported(self._points.swapaxes(0, 1).reshape(rows * steps, -1)),
+            ess=float(ess.min()),
+            series={"ess": _lowest_points(ess)},
+        )
+
+
+class FilterTally(_StepTally):
+    """Takes one filter after another: `begin`, `add` at each step, and `end`."""
+
+    def __init__(self, problem: SequentialProblem, size: int) -> None:
+        super().__init__(problem, size)
+        self._genealogy = Genealogy(size)
+
+    def begin(self, states: Floats) -> None:
+        self._clear()
+        self._masses: list[float] = []
         # Only a component whose first values all differ can be said to lose its variety.
         self._is_continuous = [len(set(row)) == len(row) for row in states[:, :MIN_PICKS].tolist()]
 
@@ -92,8 +135,7 @@ class FilterTally:
         self, states: Floats, weights: Floats, log_unit: float, total: float, squares: float
     ) -> None:
         """Take the next step's particles, the log of their weights' unit, and two sums of those."""
-        values, ess = self._problem.expectations.appended(states), total * total / squares
-        tally_step(values, weights, ess, len(self._masses) // 3, *self._tables)
+        self._add(len(self._masses) // 3, states, weights, total * total / squares)
         self._masses += log_unit, total, squares
 
     def descend(self, step: int, ends: Integers) -> None:
@@ -107,7 +149,7 @@ class FilterTally:
         self.descend(len(totals) - 1, stratum_ends(weights, np.full(1, 0.5)))
         self._sums /= totals[:, None, None, None]
         shares = self._shares / totals[:, None]
-        even = np.diff(np.arange(self._batches + 1) * count // self._batches) / count
+        even = np.diff(np.arange(self.batches + 1) * count // self.batches) / count
         # To first order, a batch's part in the log likelihood's error is the share of the weight
         # that it gains from the observations. Between two resamplings the gains telescope.
         gains = (shares[was_resampled] - even).sum(axis=0) + shares[-1] - even
@@ -117,58 +159,36 @@ class FilterTally:
             sums=self._sums,
             shares=shares,
             squares=squares / totals**2,
-            log_evidence_variance=self._batches * gains.var(ddof=1),
+            log_evidence_variance=self.batches * gains.var(ddof=1),
             distinct=np.where(self._is_continuous, [_distinct(x, weights) for x in states], inf),
         )
-        self.record = record if self.record is None else self.record + record
-        self._filters, self._resamplings = self._filters + 1, int(was_resampled.sum())
+        self._pool(record)
+        self.last_log_mass, self._resamplings = record.log_masses[-1], int(was_resampled.sum())
         steps, kept = len(totals), np.s_[:: -(-count // TRACED_PARTICLES)]
         columns = steps * np.arange(len(states)) + steps - 1
         self._trace = Trace(states.T[None, kept].copy(), columns, log_weights[None, kept].copy())
 
-    def estimate(self, advice: str, noise: Noise) -> Estimate:
-        problem, summaries, record = self._problem, self._summaries, self.record
+    def estimate(self, advice: str, noise: Noise, filters: float = 1.0) -> Estimate:
+        model, record, track = self._problem.model, self.record, self.track()
         assert record is not None
-        steps, rows, features, batches = record.sums.shape
-        sums = record.sums.swapaxes(0, 1).reshape(rows * steps, features, batches)
-        totals = np.tile(record.shares, (rows, 1))[:, None]
-        by_batch = group_estimates(summaries, sums, totals, self._shifts.T.ravel())
         ess, error = 1 / record.squares, float(np.sqrt(record.log_evidence_variance))
-        distinct = dict(zip(problem.model.components, record.distinct, strict=True))
-        track = self._track(record)
+        distinct = dict(zip(model.components, record.distinct, strict=True))
         doubts = (
-            lost_state_doubts(problem.model, track, noise)
+            lost_state_doubts(model, track, noise)
             + particle_doubts(record.particles, ess, error, distinct, advice)
-        ) or self._genealogy.doubts(lost_state_advice(problem.model))
+        ) or self._genealogy.doubts(lost_state_advice(model), filters)
         return replace(
-            self._pooled(by_batch, ess, track),
-            cdf_points=summaries.reported(self._points.swapaxes(0, 1).reshape(rows * steps, -1)),
+            self._estimate(track),
             log_evidence=float(record.log_masses[-1] - np.log(record.particles)),
             log_evidence_standard_error=error,
             doubts=doubts,
-            ess=float(ess.min()),
             trace=self._trace,
-            series={"ess": _lowest_points(ess)},
-            details={"filters": self._filters, "resamplings": self._resamplings},
+            details={"filters": self._passes, "resamplings": self._resamplings},
         )
 
-    def _pooled(self, by_batch: Floats, ess: Floats, track: Track) -> Estimate:
-        """Student's intervals already allow for few batches, so only the errors are raised."""
-        summaries, (steps, size) = self._summaries, track.medians.shape
-        estimate = pooled_estimate(summaries, by_batch, ess[summaries.quantities.variable % steps])
-        values, errors = estimate.values, estimate.standard_errors
-        assert values is not None and errors is not None
-        of_state = np.s_[: size * steps * (2 + len(summaries.point_names))]
-        table, own = (numbers[of_state].reshape(size, steps, -1) for numbers in (values, errors))
-        kinship = np.maximum(track.selection / self._filters, 1 / ess)
-        least = least_errors(table, own, kinship, track.is_whole).ravel()
-        errors[of_state] = np.maximum(errors[of_state], least)
-        # The larger of two estimates falls short about as seldom as one from many more batches.
-        freedom = self._batches - 1 if summaries.expectations else self._batches**2
-        return replace(estimate, degrees_of_freedom=freedom)
-
-    def _track(self, record: Record) -> Track:
-        size = len(self._problem.model.components)
+    def track(self) -> Track:
+        size, record = len(self._problem.model.components), self.record
+        assert record is not None
         offsets, squares = np.moveaxis(record.sums[:, :size, :2].sum(axis=3), 2, 0)
         deviations = np.sqrt(np.maximum(squares - offsets**2, 0))
         log_predictives = np.diff(record.log_masses, prepend=np.log(record.particles))
@@ -178,6 +198,29 @@ class FilterTally:
         return Track(
             medians, deviations, is_whole, is_seen, log_predictives, selection, record.particles
         )
+
+
+class PathTally(_StepTally):
+    """Takes a smoother's backward passes, in which a particle weighs as the paths through it."""
+
+    def begin(self) -> None:
+        self._clear()
+        self._squares = np.empty(len(self._shares))
+
+    def add(self, step: int, states: Floats, visits: Floats, squares: float) -> None:
+        self._squares[step] = squares = squares / len(visits) ** 2
+        self._add(step, states, visits, 1 / squares)
+
+    def end(self, count: int, log_mass: float) -> None:
+        """At every step, a pass counts by its likelihood of the whole series."""
+        self._sums /= count
+        log_masses, shares = np.full(len(self._shares), log_mass), self._shares / count
+        self._pool(Record(count, log_masses, self._sums, shares, self._squares, 0.0, np.empty(0)))
+
+    def estimate(self, track: Track) -> tuple[Estimate, Floats]:
+        """Take the filter's track. Also return the ESS by step."""
+        assert self.record is not None
+        return self._estimate(track), 1 / self.record.squares
 
 
 def _distinct(values: Floats, weights: Floats) -> float:

@@ -1,10 +1,11 @@
-"""What the filters that draw no particles share: their laws, and a run that declines in time."""
+"""What the methods that draw no particles share: their laws, and a run that declines in time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Generator as Steps
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator, SeedSequence
@@ -23,12 +24,13 @@ from harness.running.method import Method, Run
 EXPECTATION_OPERATIONS = 3e5  # for one function at one step: some thousands of points
 PACE_SHARE = 0.05  # of the time, after which the pace is believed
 SMALLEST_SUM = 1e-280  # a smaller one may have lost terms to underflow
+OVERFLOW = "The state's law overflows. Check the model's scales and observations."
 
 type Rule = tuple[Floats, Floats]  # states (K, n) and their weights
 
 
 class FilteredLaws(ABC):
-    """The law of the state at each step, given the observations so far."""
+    """The law of the state at each step, given the observations so far, or else all of them."""
 
     log_evidence: float
     error = 0.0  # in probabilities, deviations and nats
@@ -48,6 +50,14 @@ class FilteredLaws(ABC):
 
 # The operations that are left, at the start and after each step, and the laws once it has them.
 type Work = Iterator[float | FilteredLaws]
+
+
+def before(operations: float, work: Work) -> Steps[float, None, Any]:
+    """Do the work and return its laws, with that many operations still to come after it."""
+    for found in work:
+        if isinstance(found, FilteredLaws):
+            return found
+        yield found + operations
 
 
 class Recursion(Method[SequentialProblem]):
@@ -128,7 +138,7 @@ class RecursionRun(Run):
         if self.laws and not self._expected.size:
             self.finished = True
         if not (self.finished and self.laws):
-            raise NoAnswer(f"The filter was not finished in {self._budget}. Give it more seconds.")
+            raise NoAnswer(f"It was not finished in {self._budget}. Give it more seconds.")
         estimate = self.laws.estimate(self._problem.summaries)
         values, errors = estimate.values, estimate.standard_errors
         assert values is not None
@@ -136,7 +146,7 @@ class RecursionRun(Run):
         is_expectation = self._problem.quantities.statistic == Statistic.EXPECTATION
         values[is_expectation], errors[is_expectation] = self._expected.reshape(2, -1)
         if not np.isfinite(np.append(values, self.laws.log_evidence)).all():
-            raise NoAnswer("The state's law overflows. Check the model's scales and observations.")
+            raise NoAnswer(OVERFLOW)
         return replace(
             estimate,
             standard_errors=errors,
