@@ -58,7 +58,7 @@ class FilterRun(Run):
         """A pass has at most `most` particles, and costs as much as `passes` filters."""
         self._problem, self._noise, self._advice = problem, LaneNoise(seed), advice
         self._is_guided, self._scheme, self._threshold = is_guided, scheme, threshold
-        model = problem.model
+        model, most = problem.model, min(most, MAX_PARTICLES)
         operations = model.operations * (3 if is_guided else 1)
         if budget.samples:
             count = -(-budget.samples // most)

@@ -76,8 +76,7 @@ class SmootherRun(FilterRun):
         steps, rows = problem.model.steps, len(problem.model.components)
         a_path = 2 * steps * (8 * rows + 12)  # bytes, and as many again for the tallies
         budget.require_memory(100 * a_path, "its particles' history", "Give a shorter series.")
-        most = max(PASS_PARTICLES, PARTICLES_A_STEP * steps)
-        most = min(most, MAX_PARTICLES, budget.memory // a_path)
+        most = min(max(PASS_PARTICLES, PARTICLES_A_STEP * steps), budget.memory // a_path)
         super().__init__(problem, budget, seed, most=most, passes=1 + moves, **rest)
         self._moves, self._generator = moves, lane_generator(substream(seed, 2), MAX_LANES)
         self._paths, self._flows = PathTally(problem, self._size), Flows()

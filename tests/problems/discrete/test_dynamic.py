@@ -137,7 +137,7 @@ def test_evidence_comes_by_step_from_files_and_tables_of_cases(tmp_path):
         (tmp_path / name).write_text(text)
         problem = load_problem("umbrella", evidence_file=tmp_path / name)
         assert problem.named_evidence() == wanted
-    with pytest.raises(InputError, match="has 3 steps.*at least 3"):
+    with pytest.raises(InputError, match=r"has 3 steps.*at least 3"):
         load_problem("umbrella", evidence_file=tmp_path / "days.csv", parameters={"steps": 2})
     frame, model = (
         pd.DataFrame([["no"]], columns=[("Umbrella", 1)]),
