@@ -11,7 +11,7 @@ from harness.methods.registry import find_class
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
-from harness.problems.tasks import JOINT, MAP, MARGINALS, Kind, Pair
+from harness.problems.tasks import JOINT, MAP, MARGINALS, SMOOTHING, Kind, Pair
 from harness.running.method import Guarantee, Method, Trait
 
 
@@ -34,6 +34,9 @@ ROUTES: dict[Pair, Routes] = {
     ),
     (Kind.TIME_SERIES, MARGINALS): Routes(
         ("kalman-filter", "forward-algorithm", "grid-filter"), ("particle-filter",)
+    ),
+    (Kind.TIME_SERIES, SMOOTHING): Routes(
+        ("kalman-smoother", "forward-backward", "grid-smoother"), ("particle-smoother",)
     ),
 }
 

@@ -93,6 +93,12 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("sequential-importance", "sequential.sequential_importance:SequentialImportance"),
         ("particle-filter", "sequential.particle_filter:ParticleFilter"),
         ("particles-filter", "peers.particles_filter:ParticlesFilter"),
+        ("auto", "sequential.auto:AutoSmoother"),
+        ("kalman-smoother", "sequential.kalman_filter:KalmanSmoother"),
+        ("forward-backward", "sequential.forward_algorithm:ForwardBackward"),
+        ("grid-smoother", "sequential.grid_filter:GridSmoother"),
+        ("particle-smoother", "sequential.particle_smoother:ParticleSmoother"),
+        ("particles-smoother", "peers.particles_filter:ParticlesSmoother"),
     ],
     Kind.DATA: [
         ("pseudo-likelihood", "learning.pseudo_likelihood:PseudoLikelihood"),
