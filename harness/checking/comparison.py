@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.diagnostics.intervals import student_tail
 from harness.estimate import ROUNDING, Estimate, Floats, Quantities, Statistic
+from harness.problems.discrete.explanations import shortfall
 
 FALSE_ALARM = 0.001 / 2  # for each of two looks, over all the quantities at once, by Bonferroni
 # A suspect gap is unusual, and would make the answer wrong if the other route were right.
@@ -25,8 +26,8 @@ class Gap(NamedTuple):
 
 def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Gap | None:
     """Return None if the two estimate nothing in common."""
-    if answer.map_log_value is not None and other.map_log_value is not None:
-        return _shortfall(answer.map_log_value, other.map_log_value)
+    if worst := shortfall(answer, other):
+        return _gap_in_value(*worst)
     (mine, my_errors), (theirs, their_errors) = (_numbers(e, quantities) for e in (answer, other))
     units = np.append(_units(other, quantities), 1.0)
     tolerances = np.append(quantities.tolerances, LOG_EVIDENCE_TOLERANCE) * units
@@ -69,11 +70,14 @@ def lacks_mass(estimate: Estimate, other: Estimate) -> bool:
     return other.log_evidence - estimate.log_evidence > MAX_EXCUSED_ERRORS * error
 
 
-def _shortfall(value: float, other: float) -> Gap:
+def _gap_in_value(rank: int, value: float, other: float) -> Gap:
     """An optimum is judged by its log value, since several assignments can share the best."""
     if other - value <= ROUNDING * max(1.0, ROUNDING * abs(other)):
         return Gap(0.0)
-    contradiction = f"reaches a log value of {other:.9g}, above this answer's {value:.9g}"
+    if value == -inf:
+        return Gap(None, f"finds more explanations than this answer's {rank - 1:,}", True)
+    where = f" for explanation {rank:,}" if rank > 1 else ""
+    contradiction = f"reaches a log value of {other:.9g}{where}, above this answer's {value:.9g}"
     return Gap(other - value, contradiction, True)
 
 

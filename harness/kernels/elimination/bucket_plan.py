@@ -49,12 +49,15 @@ def plan_buckets(
     memory: float = inf,
     max_operations: float = inf,
     downward_cost: float = DOWNWARD_COST,
+    *,
+    keeps_messages: bool = False,
 ) -> Plan | None:
     """Return the quickest plan found within both limits, or None. No table is allocated.
 
     The graph needs a variable, each factor needs one too, and the order's sizes must be finite.
+    A plan that `keeps_messages` has one segment.
     """
-    buckets, variable, parent = _bucket_tree(graph, order)
+    buckets, variable, parent = bucket_tree(graph, order)
     max_cells = memory / CELL_BYTES
     if graph.first_entry[-1] + 3 * graph.variable_count > max_cells:
         return None
@@ -65,7 +68,8 @@ def plan_buckets(
         passes = cases * ((1 + downward_cost) * work.sum() + OPERATIONS_PER_CASE)
         if passes > max_operations:
             return best
-        if layout := _lay_out(buckets, parent, max_cells):
+        layout = _lay_out(buckets, parent, max_cells)
+        if layout and not (keeps_messages and layout[-1].any()):
             _, cells, scratch, _, is_transient = layout
             fresh = OPERATIONS_PER_FRESH_CELL * (cells + scratch)
             operations = passes + fresh + cases * float(work @ is_transient)
@@ -81,7 +85,7 @@ def plan_buckets(
         buckets = _holding_fixed(buckets, bucket)
 
 
-def _bucket_tree(graph: Factors, order: Order) -> tuple[Buckets, Integers, Integers]:
+def bucket_tree(graph: Factors, order: Order) -> tuple[Buckets, Integers, Integers]:
     """Return the buckets, with every subtree in one run, and their variables and parents."""
     neighbours = neighbours_of(graph)
     variable = order.variables[postorder(order.tree(neighbours).parent)]

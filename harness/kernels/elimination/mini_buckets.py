@@ -2,6 +2,7 @@
 
 A bucket whose table would be too large is split. Each part sums the variable out under a power,
 and the powers' weights add up to one, so by Hölder's inequality the result bounds ln Z from above.
+Weights that add up to nearly nothing take a maximum in place of a sum, which bounds marginal MAP.
 """
 
 from typing import NamedTuple
@@ -50,6 +51,7 @@ class MiniBuckets(NamedTuple):
     input: Integers
     beliefs: Floats  # in logs, laid out like the inputs' tables: on each message's scope
     shifts: Factors  # on the variables that all parts of a bucket share; they sum to zero there
+    power: Floats  # (M,) one over each part's weight
 
 
 def partition(graph: Factors, order: Integers, max_entries: int) -> Partition:
@@ -136,8 +138,13 @@ def _holds(scope: Integers, variable: int) -> bool:
     return found
 
 
-def tighten(graph: Factors, parts: Partition, passes: int) -> tuple[Factors, float]:
-    """Return the parts' tables and the bound on ln Z, whose sum is the graph in logs."""
+def tighten(
+    graph: Factors, parts: Partition, passes: int, weights: Floats | float = 1.0
+) -> tuple[Factors, float]:
+    """Return the parts' tables and the bound on ln Z, whose sum is the graph in logs.
+
+    `weights` (V,) are what each bucket's parts share out.
+    """
     cardinality, count = graph.cardinality, len(parts.width)
     tables, is_member = parts.blank_tables(cardinality), parts.is_member
     inputs = graph.joined(parts.blank_messages(cardinality))
@@ -159,6 +166,7 @@ def tighten(graph: Factors, parts: Partition, passes: int) -> tuple[Factors, flo
         entered[np.argsort(parts.target[entered], kind="stable")],
         np.zeros(len(inputs.log_table)),
         shifts,
+        (siblings / weights)[bucket],
     )
     largest = int(parts.sizes.max(initial=1))
     scratch, places = np.empty((2, largest)), np.empty(largest, np.uint32)
@@ -213,7 +221,7 @@ def _match(
 ) -> None:
     """Shift mass between a bucket's parts, so that they agree on the variables that they share."""
     tables, shifts, inputs = buckets.tables, buckets.shifts, buckets.inputs
-    factors, power = len(inputs.first_arc) - len(tables.first_arc), float(end - first)
+    factors, power = len(inputs.first_arc) - len(tables.first_arc), buckets.power[first]
     size = len(table_of(shifts, first))
     for part in range(first, end):
         message, outside = table_of(inputs, factors + part), scratch[1]
@@ -228,7 +236,7 @@ def _match(
     for i in range(size):
         mean[i] = 0.0
         for part in range(first, end):
-            mean[i] += marginals[shifts.first_entry[part] + i] / power
+            mean[i] += marginals[shifts.first_entry[part] + i] / (end - first)
     for part in range(first, end):
         shift, marginal = table_of(shifts, part), marginals[shifts.first_entry[part] :]
         for i in range(size):
@@ -257,7 +265,7 @@ def _forward(buckets: MiniBuckets, marginals: Floats, scratch: Floats, places: W
             _match(buckets, first, end, marginals, scratch, places)
         for part in range(first, end):
             table, message = table_of(tables, part), table_of(inputs, factors + part)
-            powered, power = scratch[0], float(end - first)
+            powered, power = scratch[0], buckets.power[part]
             for i in range(len(table)):
                 powered[i] = table[i] * power
             softmax(powered, len(table) // len(message), message, scratch[1])
@@ -279,7 +287,7 @@ def _backward(buckets: MiniBuckets, scratch: Floats, places: Words) -> None:
             own = beliefs[
                 inputs.first_entry[factors + part] : inputs.first_entry[factors + part + 1]
             ]
-            _belief(table_of(tables, part), float(end - first), own, scratch[0])
+            _belief(table_of(tables, part), buckets.power[part], own, scratch[0])
             for item in buckets.input[buckets.first_input[part] : buckets.first_input[part + 1]]:
                 if item >= factors:
                     scope = scope_of(tables, part)

@@ -1,4 +1,4 @@
-"""Exact inference by two passes over a junction tree: sum-product, or max-product for `map`.
+"""Exact inference by two passes over a junction tree: sum-product, or max-product for an optimum.
 
 The cost is exponential in the width of the elimination order. A problem that does not fit the
 budget is declined before any table is allocated. Where noisy-MAX gates make the width, the routes
@@ -18,6 +18,7 @@ from harness.kernels.elimination import junction_tree
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.sampling.lanes import substream
 from harness.kernels.search.simplify import simplify
+from harness.methods.discrete.exact_explanations import explain, sizes_of
 from harness.methods.discrete.exact_planning import (
     DEFAULT_SECONDS,
     Part,
@@ -27,10 +28,10 @@ from harness.methods.discrete.exact_planning import (
 from harness.methods.discrete.joint_table import joint_work
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
-from harness.problems.tasks import JOINT, MAP
+from harness.problems.tasks import JOINT
 from harness.running.budget import Budget
 from harness.running.costs import STRETCH_OPERATIONS, Cost
-from harness.running.method import Guarantee, Method, Run
+from harness.running.method import Guarantee, Method, Run, Trait
 from harness.running.phases import SET_UP_SHARE
 
 if TYPE_CHECKING:
@@ -46,24 +47,27 @@ EARLY_ALLOWANCE, ALLOWANCE_END = 0.3, 0.5
 
 
 class Exact(Method[DiscreteProblem]):
-    """A junction tree: all marginals and the log evidence, or the most probable assignment."""
+    """A junction tree: all marginals and the log evidence, or the most probable assignments."""
 
     name = "exact"
     guarantee = Guarantee.EXACT
-    tasks = ("marginals", "joint", "map")
+    tasks = ("marginals", "joint", "map", "marginal-map")
+    traits = (Trait.EXPLANATIONS,)
     default_seconds = DEFAULT_SECONDS
 
     max_table: Count | None = None  # decline if the tree's largest table has more entries
 
     def cost(self, problem: DiscreteProblem) -> Cost:
         """Marginals may need only a small part of the model, and planning is what shows that."""
-        return Cost(planning_operations(problem.graph) if problem.task == MAP else 0.0, 0.0)
+        return Cost(planning_operations(problem.graph) if problem.task.is_optimum else 0.0, 0.0)
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         planner, survey, route = Planner(budget, seed, self.max_table), None, None
         if problem.task == JOINT:
             return _ExactRun(*joint_work(problem, planner), budget)
-        if problem.task != MAP and (np.diff(problem.model.factors.first_arc) > 2).any():
+        if problem.task.is_optimum:
+            return _ExactRun(*explain(problem, planner), budget)
+        if (np.diff(problem.model.factors.first_arc) > 2).any():
             survey = planner.survey(problem)
             route = _route_by_gates(problem, planner, survey.operations)
             if route and CLEAR_GAIN * route.operations < survey.operations:
@@ -77,8 +81,7 @@ class Exact(Method[DiscreteProblem]):
         operations = sum(plan.operations for _, plan in parts if plan)
         if route and route.operations < operations:
             return _ExactRun(*route, budget)
-        work = _decode(problem, *parts) if problem.task == MAP else _marginalise(problem, parts)
-        return _ExactRun(work, operations, budget)
+        return _ExactRun(_marginalise(problem, parts), operations, budget)
 
 
 def _route_by_gates(problem: DiscreteProblem, planner: Planner, rough: float) -> "Route | None":
@@ -123,32 +126,8 @@ def _marginalise(problem: DiscreteProblem, parts: list[Part]) -> Work[Estimate]:
         values = np.where(np.isnan(values), simplified.marginals(found), values)
     if problem.is_directed and not problem.has_evidence:
         log_evidence = 0.0
-    return Estimate(values=values, log_evidence=log_evidence, exact=True, details=_sizes(parts))
-
-
-def _decode(problem: DiscreteProblem, part: Part) -> Work[Estimate]:
-    simplified, states = part.simplified, np.empty((1, 0), np.int64)
-    if part.plan:
-        _, states = yield from junction_tree.best_assignment(simplified.graph, part.plan)
-    assignment = simplified.assignments(states[0])
-    if (value := problem.log_value(assignment)) == -inf:
-        raise problem.impossible()
-    return Estimate(
-        assignment=assignment,
-        map_log_value=value,
-        lower_bound=value,
-        upper_bound=value,
-        exact=True,
-        details=_sizes([part]),
-    )
-
-
-def _sizes(parts: list[Part]) -> dict[str, object]:
-    plans = [plan for _, plan in parts if plan]
-    return {
-        "width": max((int(plan.buckets.width.max()) for plan in plans), default=0),
-        "table_bytes": max((plan.bytes for plan in plans), default=0),
-    }
+    sizes = sizes_of(*(plan for _, plan in parts))
+    return Estimate(values=values, log_evidence=log_evidence, exact=True, details=sizes)
 
 
 class _ExactRun(Run):

@@ -13,7 +13,6 @@ from harness.kernels.search.simplify import Simplified, ancestral_closure, simpl
 from harness.methods.discrete.exact_splitting import Group, Splitter
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.problems.tasks import MAP
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND, UNNOTICED_OPERATIONS
 
@@ -44,8 +43,11 @@ class Survey(NamedTuple):
 class Planner:
     """Makes plans within a budget, or raises Declined with the reason."""
 
-    def __init__(self, budget: Budget, seed: SeedSequence, max_table: int | None = None) -> None:
-        self._seconds, self._memory = budget.seconds or budget.solving_seconds, budget.memory
+    def __init__(
+        self, budget: Budget, seed: SeedSequence, max_table: int | None = None, share: float = 1.0
+    ) -> None:
+        self.budget, self._memory = budget, budget.memory
+        self._seconds = share * (budget.seconds or budget.solving_seconds)
         self._operations = max(self._seconds * OPERATIONS_PER_SECOND, UNNOTICED_OPERATIONS)
         self._seed, self.max_table = seed, max_table
         self.max_operations = WORK_SHARE * self._operations
@@ -60,8 +62,15 @@ class Planner:
         first_pass: Order | None = None,
     ) -> Plan:
         """Plan for a graph that has a variable, in a share of the time."""
+        order = self.order(graph, share, first_pass)
+        limits = self.max_bytes, share * self.max_operations
+        if self.allows(order) and (plan := plan_buckets(graph, order, *limits, downward_cost)):
+            return plan
+        raise self.refusal(order)
+
+    def order(self, graph: Factors, share: float = 1.0, first_pass: Order | None = None) -> Order:
         operations = share * self._operations
-        order = find_order(
+        return find_order(
             graph,
             SEARCH_SHARE * operations,
             self._seed,
@@ -69,15 +78,17 @@ class Planner:
             log_cap=self._log_cap(operations),
             first_pass=first_pass,
         )
+
+    def allows(self, order: Order) -> bool:
+        return order.log_largest < log(self.max_table or inf) + 1e-12
+
+    def refusal(self, order: Order) -> Declined:
         size = f"a table of {exp(order.log_largest):.3g} entries"
         if order.log_largest == inf:
             size = "tables far beyond that"
-        if self.max_table and order.log_largest > log(self.max_table) + 1e-12:
-            raise Declined(f"max_table is {self.max_table:,}, and the junction tree needs {size}")
-        limits = self.max_bytes, WORK_SHARE * operations
-        if order.log_largest < inf and (plan := plan_buckets(graph, order, *limits, downward_cost)):
-            return plan
-        raise Declined(
+        if self.max_table and not self.allows(order):
+            return Declined(f"max_table is {self.max_table:,}, and the junction tree needs {size}")
+        return Declined(
             f"no exact answer fits {self._seconds:g} s and {self._memory / 2**20:,.4g} MiB: "
             f"the best elimination order found needs {size}"
         )
@@ -107,8 +118,6 @@ class Planner:
 
     def parts(self, problem: DiscreteProblem, survey: Survey | None = None) -> list[Part]:
         """Return parts that each hold all the evidence, and together all that is asked."""
-        if problem.task == MAP:
-            return [self.part(simplify(problem), downward_cost=0.0)]
         if not (problem.is_directed or survey):
             return [self.part(simplify(problem))]
         whole, groups, _ = survey or self.survey(problem)

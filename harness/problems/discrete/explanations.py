@@ -24,15 +24,26 @@ def beyond_plain_decoding(problem: Problem) -> str | None:
     return None
 
 
+def is_plain_map(problem: DiscreteProblem) -> bool:
+    """Tell whether one assignment is asked for, of all the graph's variables."""
+    return problem.task == MAP and problem.top == 1 and not problem.model.owners
+
+
+def log_values_of(found: Estimate | Truth) -> list[float]:
+    """Return those of its explanations, best first, or none if it could not compute them."""
+    if found.map_log_value is None:
+        return []
+    return [each.log_value for each in found.explanations] or [found.map_log_value]
+
+
 def shortfall(answer: Estimate, best: Estimate | Truth) -> tuple[int, float, float] | None:
-    """Return the rank, from 1, at which the two log values differ most, and then both values.
+    """Return the rank, from 1, at which the answer is furthest below, and both values there.
 
     A list that is too short has minus infinity where it lacks an explanation.
     """
-    if answer.map_log_value is None or best.map_log_value is None:
+    mine, theirs = log_values_of(answer), log_values_of(best)
+    if not (mine and theirs):
         return None
-    mine = [each.log_value for each in answer.explanations] or [answer.map_log_value]
-    theirs = [each.log_value for each in best.explanations] or [best.map_log_value]
     pairs = list(zip(mine + [-inf] * len(theirs), theirs, strict=False))
-    place = max(range(len(pairs)), key=lambda at: abs(pairs[at][1] - pairs[at][0]))
+    place = max(range(len(pairs)), key=lambda at: pairs[at][1] - pairs[at][0])
     return place + 1, *pairs[place]

@@ -39,7 +39,7 @@ def read_evidence(path: Path, model: object) -> dict[str, Any]:
 
 def read_evid(path: Path, model: DiscreteModel) -> dict[int, int]:
     """Read a count and then pairs of variable and state."""
-    file, size = NumberFile(path), model.own_count
+    file = NumberFile(path)
     if not len(file.numbers):
         return {}
     # Older files put a number of cases first, which makes the count of numbers even.
@@ -49,11 +49,18 @@ def read_evid(path: Path, model: DiscreteModel) -> dict[int, int]:
         and (len(file.numbers) > 2 or not file.numbers[1])
     ):
         file.take(1, "the number of cases")
-    seen: dict[int, int] = {}
-    for _ in range(file.whole("the number of observations", 0, size)):
-        variable = file.whole("an observed variable", 0, size - 1)
+    return read_pairs(file, model, "observations", "an observed variable", "observed")
+
+
+def read_pairs(
+    file: NumberFile, model: DiscreteModel, plural: str, singular: str, verb: str
+) -> dict[int, int]:
+    """Read the rest of a file: a count, and then pairs of variable and state."""
+    seen, size = dict[int, int](), model.own_count
+    for _ in range(file.whole(f"the number of {plural}", 0, size)):
+        variable = file.whole(singular, 0, size - 1)
         if variable in seen:
-            raise file.fault(file.taken - 1, f"variable {variable} is observed twice.")
+            raise file.fault(file.taken - 1, f"variable {variable} is {verb} twice.")
         last = len(model.states[variable]) - 1
         seen[variable] = file.whole(f"the state of variable {variable}", 0, last)
     file.finish()

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.estimate import Floats
+from harness.estimate import Floats, Integers
 from harness.problems.discrete.model import ROW_SUM_TOLERANCE, DiscreteModel
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.problems.formats.evidence import file_beside, read_evid
+from harness.problems.formats.evidence import file_beside, read_evid, read_pairs
 from harness.problems.formats.uai import NumberFile
 
 DIGITS = 6
@@ -28,11 +28,8 @@ def read_published(problem: DiscreteProblem) -> Published | None:
 
     They hold only for the evidence in the `.evid` file beside it, or for none without that file.
     """
-    model = problem.model
-    if model.source is None or problem.likelihoods:
-        return None
-    evid, mar, pr = (file_beside(model.source, suffix) for suffix in (".evid", ".MAR", ".PR"))
-    if not (mar or pr) or dict(problem.evidence) != (read_evid(evid, model) if evid else {}):
+    model, (mar, pr) = problem.model, _files_for(problem, ".MAR", ".PR")
+    if not (mar or pr):
         return None
     marginals = None
     if mar:
@@ -40,6 +37,28 @@ def read_published(problem: DiscreteProblem) -> Published | None:
         marginals = _read_marginals(mar, model)[np.repeat(is_free, model.factors.cardinality)]
     log_evidence, precision = _read_log_evidence(pr) if pr else (None, 0.0)
     return Published(tuple(filter(None, (mar, pr))), marginals, log_evidence, precision)
+
+
+def read_published_assignment(problem: DiscreteProblem) -> tuple[Path, Integers] | None:
+    """Return the `.MMAP` file beside the model and its states, if it is for these variables."""
+    (path,) = _files_for(problem, ".MMAP")
+    if not path:
+        return None
+    file, model = NumberFile(path, "MMAP"), problem.model
+    states = read_pairs(file, model, "query variables", "a query variable", "listed")
+    if sorted(states) != list(problem.wanted or ()):
+        return None
+    return path, np.array([states.get(variable, -1) for variable in problem.free.tolist()])
+
+
+def _files_for(problem: DiscreteProblem, *suffixes: str) -> list[Path | None]:
+    """Find each beside the model, or none of them if the evidence is not the published one."""
+    model, nothing = problem.model, list[Path | None]([None] * len(suffixes))
+    if model.source is None or problem.likelihoods:
+        return nothing
+    evid, *files = (file_beside(model.source, suffix) for suffix in (".evid", *suffixes))
+    is_same = any(files) and dict(problem.evidence) == (read_evid(evid, model) if evid else {})
+    return files if is_same else nothing
 
 
 def _read_marginals(path: Path, model: DiscreteModel) -> Floats:

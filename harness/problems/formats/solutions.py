@@ -10,6 +10,7 @@ import numpy as np
 
 from harness.errors import HarnessError
 from harness.estimate import Floats, Integers
+from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.model import ROW_SUM_TOLERANCE
 from harness.problems.discrete.problem import DiscreteProblem
@@ -169,15 +170,16 @@ def _explanation(numbers: Floats, problem: DiscreteProblem) -> Integers:
 
 
 def _query_states(numbers: Floats, problem: DiscreteProblem) -> Integers:
-    """Marginal MAP, when the query is every free variable."""
-    _check_count(numbers[0], len(problem.free))
-    _check_length(numbers, 1 + 2 * len(problem.free))
+    """Marginal MAP: pairs of a query variable and its state. A summed variable gets -1."""
+    query = problem.free[maximised := is_maximised(problem)]
+    _check_count(numbers[0], len(query))
+    _check_length(numbers, 1 + 2 * len(query))
     variables, states = numbers[1::2], np.zeros(len(problem.model.variables))
-    if not np.array_equal(np.sort(variables), problem.free):
+    if not np.array_equal(np.sort(variables), query):
         raise BadSolution("names other variables than those of the query")
     states[variables.astype(int)] = numbers[2::2]
     states[list(problem.evidence)] = list(problem.evidence.values())
-    return _free_states(states, problem)
+    return np.where(maximised, _free_states(states, problem), -1)
 
 
 def _free_states(states: Floats, problem: DiscreteProblem) -> Integers:

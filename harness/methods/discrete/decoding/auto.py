@@ -2,7 +2,8 @@
 
 They share one incumbent, and a proof ends the run. The junction tree gives one where it fits, dual
 decomposition where the relaxation is tight, and the integer program on some small models. What is
-left of the budget goes to raising the value.
+left of the budget goes to raising the value. Where some variables are summed, or several
+explanations are asked for, the junction tree is followed by the search in `marginal_search`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from harness.kernels.search.constraints import has_zeros
 from harness.methods.discrete.decoding.decoder import Decoder
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent, Settled
 from harness.methods.discrete.exact import Exact
+from harness.problems.discrete.explanations import is_plain_map
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
@@ -25,6 +27,7 @@ from harness.running.method import Guarantee, Method, Run, Trait
 from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfolio
 
 PROOF_SHARE = 0.4  # for a try at a proof that may come to nothing: the search keeps about half
+EXACT_SHARE = 0.5  # the junction tree can prove slower than planned, and then leaves nothing
 PROPAGATIONS = 300  # iterations of max-product: undamped at first, and then damped
 
 
@@ -33,8 +36,8 @@ class AutoDecoding(Method[DiscreteProblem]):
 
     name = "auto"
     guarantee = Guarantee.CONSISTENT
-    tasks = ("map",)
-    traits = (Trait.BOUNDS,)
+    tasks = ("map", "marginal-map")
+    traits = (Trait.BOUNDS, Trait.EXPLANATIONS)
     default_seconds = Exact.default_seconds
 
     max_table: Count | None = None  # caps the junction trees, of the whole model and of its blocks
@@ -43,10 +46,35 @@ class AutoDecoding(Method[DiscreteProblem]):
         return self.max_table is None or other is not Exact
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        if not is_plain_map(problem):
+            candidates = _explainers(problem, self.max_table)
+            return _Explaining(problem, budget, seed, candidates, sweep_operations(problem.graph))
         best = Incumbent(problem, seed)
         if best.is_proven:
             return Settled(best, budget)
         return SharedIncumbent(best, budget, seed, _candidates(best, budget, self.max_table))
+
+
+def _explainers(problem: DiscreteProblem, max_table: int | None) -> Iterator[Candidate]:
+    yield Candidate(Exact(max_table=max_table), EXACT_SHARE)
+    with untimed():
+        from harness.methods.discrete.decoding.joint_ranking import JointRanking
+        from harness.methods.discrete.decoding.marginal_search import MarginalSearch
+    # Where no exact sum fits, an estimate of the joint is a better guide than a cutset's maximum.
+    ranking = JointRanking(max_table=max_table)
+    search = MarginalSearch(max_table=max_table, cutset=bool(ranking.declines(problem)))
+    yield from (Candidate(search, has_pilot=False), Candidate(ranking, has_pilot=False))
+
+
+class _Explaining(Portfolio):
+    _latest: Run | None = None
+
+    def begin(self, method: Method, budget: Budget, seed: SeedSequence) -> Run:
+        self._latest = super().begin(method, budget, seed)
+        return self._latest
+
+    def levels(self) -> Mapping[str, float]:
+        return self._latest.levels() if self._latest else {}
 
 
 def _candidates(best: Incumbent, budget: Budget, max_table: int | None) -> Iterator[Candidate]:
@@ -61,7 +89,7 @@ def _candidates(best: Incumbent, budget: Budget, max_table: int | None) -> Itera
     yield Candidate(IteratedModes(), MIN_SHARE)
     yield Candidate(UNTIL_STALLED, 1.0)
     if budget.seconds:  # under a budget of samples, it has had all its time
-        yield Candidate(Exact(max_table=max_table), 0.5)
+        yield Candidate(Exact(max_table=max_table), EXACT_SHARE)
     if has_zeros(best.graph):
         # Among hard constraints, as in a code, max-product can succeed where the dual stalls.
         share = MIN_SHARE if best.value > -inf else PROOF_SHARE

@@ -27,6 +27,16 @@ BROKEN_ZERO = 1e4  # nats: more than any likely gain, yet its rounding stays und
 LAST_SEARCH_SHARE = 0.05  # beyond the budget, when there would otherwise be no answer
 
 
+def is_closed(value: float, bound: float) -> bool:
+    gap = bound - value
+    return gap < inf and gap <= ROUNDING + RELATIVE_ROUNDING * abs(value)
+
+
+def unproven_note(gap: float) -> str:
+    how_far = f"may be up to {gap:.6g} higher" if gap < inf else "may be higher"
+    return f"This assignment is not proven optimal: the best log value {how_far}."
+
+
 class Incumbent:
     """States, values and bounds are those of `graph`: the problem's, less what zeros rule out."""
 
@@ -54,8 +64,7 @@ class Incumbent:
 
     @property
     def is_proven(self) -> bool:
-        gap = self.bound - self.value
-        return gap < inf and gap <= ROUNDING + RELATIVE_ROUNDING * abs(self.value)
+        return is_closed(self.value, self.bound)
 
     def new_seed(self) -> SeedSequence:
         return SeedSequence(int(self.rng.integers(2**63)))
@@ -122,15 +131,13 @@ class Incumbent:
         assignment = self.simplified.assignments(self.states)
         value = self.problem.log_value(assignment)
         gap = 0.0 if self.is_proven else self.bound - self.value
-        how_far = f"may be up to {gap:.6g} higher" if gap < inf else "may be higher"
-        note = f"This assignment is not proven optimal: the best log value {how_far}."
         return Estimate(
             assignment=assignment,
             map_log_value=value,
             lower_bound=value,
             upper_bound=value + gap if gap < inf else None,
             exact=self.is_proven,
-            notes=() if self.is_proven else (note,),
+            notes=() if self.is_proven else (unproven_note(gap),),
             details={"gap": gap} if gap < inf else {},
         )
 

@@ -1,0 +1,160 @@
+"""The best assignments, exactly: sum out what is to be summed, and maximise over what is left.
+
+Sums and maxima do not commute, so marginal MAP can be far wider than the model's marginals are.
+"""
+
+from dataclasses import replace
+from math import inf, isnan, log
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from harness.errors import ImpossibleEvidence
+from harness.estimate import Estimate, Explanation, Flags, Integers
+from harness.kernels.elimination import junction_tree
+from harness.kernels.elimination.bucket_plan import Plan, plan_buckets
+from harness.kernels.elimination.junction_tree import Work
+from harness.kernels.elimination.k_best import k_best, listing_operations
+from harness.kernels.elimination.order_search import Order
+from harness.kernels.elimination.summing_out import (
+    Pieces,
+    Summation,
+    constrained_order,
+    plan_summation,
+    sum_out,
+)
+from harness.kernels.search.simplify import Simplified, ancestral_closure, simplify
+from harness.methods.discrete.exact_planning import DEFAULT_SECONDS, Planner
+from harness.problems.discrete.explanations import is_maximised
+from harness.problems.discrete.factors import Factors, log_of, owners_of
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.budget import Budget
+
+BYTES_PER_LISTED_STATE = 100  # of one explanation: its copies and changes, and its names at the end
+
+
+class Question(NamedTuple):
+    """A problem's graph without barren variables, and what is to be done with each that is left."""
+
+    problem: DiscreteProblem
+    simplified: Simplified
+    is_summed: Flags
+    is_ranked: Flags  # two explanations must differ on these
+    count: int  # of explanations: as many as are asked for, if there are that many assignments
+
+    @classmethod
+    def of(cls, problem: DiscreteProblem, budget: Budget) -> Self:
+        maximised = is_maximised(problem)
+        view = simplify(problem, ancestral_closure(problem, maximised))
+        is_ranked = (problem.is_asked if problem.top > 1 else maximised)[view.variables]
+        log_assignments = np.log(view.graph.cardinality[is_ranked]).sum()
+        count = round(np.exp(min(log(problem.top), log_assignments)))
+        if count > 1:
+            needed = BYTES_PER_LISTED_STATE * count * len(problem.free)
+            budget.require_memory(needed, f"{count:,} explanations", "Ask for fewer.")
+        return cls(problem, view, ~maximised[view.variables], is_ranked, count)
+
+    def estimate(self, found: list[Explanation], variables: Integers) -> Estimate:
+        """Return assignments of these variables of the graph, with its values, as the problem's."""
+        problem, view = self.problem, self.simplified
+        states = np.zeros((len(found), view.graph.variable_count), np.int64)
+        states[:, variables] = [each.assignment for each in found]
+        assignments = np.where(is_maximised(problem), view.assignments(states), -1)
+        values = [each.log_value + view.log_constant for each in found]
+        return listing(problem, list(map(Explanation, assignments, values)))
+
+
+def listing(problem: DiscreteProblem, found: list[Explanation]) -> Estimate:
+    """The explanations are best first. A log value of NaN is one that could not be computed."""
+    value = None if isnan(found[0].log_value) else found[0].log_value
+    return Estimate(
+        assignment=found[0].assignment,
+        map_log_value=value,
+        explanations=tuple(found) if problem.top > 1 else (),
+        lower_bound=value,
+    )
+
+
+def as_proven(problem: DiscreteProblem, estimate: Estimate) -> Estimate:
+    count = len(estimate.explanations) or 1
+    note = (
+        f"Only {count:,} of the {problem.top:,} explanations that were asked for "
+        f"{'is' if count == 1 else 'are'} possible: any other has probability zero."
+    )
+    notes = (note,) * (count < problem.top)
+    return replace(estimate, upper_bound=estimate.map_log_value, exact=True, notes=notes)
+
+
+def explain(problem: DiscreteProblem, planner: Planner) -> tuple[Work[Estimate], float]:
+    """Return the work and its operations, or raise Declined before any table is allocated."""
+    question = Question.of(problem, planner.budget)
+    pieces = Pieces(question.simplified.graph, question.is_summed)
+    summation = planned_sums(pieces, pieces.best_order(planner.order), planner)
+    is_ranked = question.is_ranked[pieces.outer]
+    plan = planned_maxima(pieces.remainder(), is_ranked, question.count, planner, summation)
+
+    def work() -> Work[Estimate]:
+        graph, log_constant = yield from sum_out(summation)
+        found = yield from k_best(graph, plan, question.count, is_ranked)
+        if not found or log_constant == -inf:
+            raise problem.impossible()
+        found = [Explanation(each.assignment, each.log_value + log_constant) for each in found]
+        estimate = as_proven(problem, question.estimate(found, pieces.outer))
+        return replace(estimate, details=sizes_of(summation.plan, plan))
+
+    operations = listing_operations(pieces.remainder(), question.count - 1)
+    return work(), operations + summation.operations + (plan.operations if plan else 0.0)
+
+
+def sizes_of(*plans: Plan | None) -> dict[str, object]:
+    return {
+        "width": max((int(plan.buckets.width.max()) for plan in plans if plan), default=0),
+        "table_bytes": max((plan.bytes for plan in plans if plan), default=0),
+    }
+
+
+def planned_sums(pieces: Pieces, order: Order, planner: Planner) -> Summation:
+    if order.log_largest < inf:
+        summation = plan_summation(pieces, order)
+        order = order._replace(log_largest=log(summation.largest_table))
+        is_quick = summation.operations <= planner.max_operations
+        if is_quick and summation.bytes <= planner.max_bytes and planner.allows(order):
+            return summation
+    raise planner.refusal(order)
+
+
+def planned_maxima(
+    graph: Factors, is_ranked: Flags, count: int, planner: Planner, before: Summation
+) -> Plan | None:
+    if not graph.variable_count:
+        return None
+    order = constrained_order(graph, ~is_ranked & (count > 1), planner.order)
+    memory = planner.max_bytes - graph.log_table.itemsize * graph.first_entry[-1]
+    limits = memory, planner.max_operations - before.operations, 0.0
+    if planner.allows(order) and (
+        plan := plan_buckets(graph, order, *limits, keeps_messages=count > 1)
+    ):
+        return plan
+    raise planner.refusal(order)
+
+
+def summed_log_value(
+    problem: DiscreteProblem, assignment: Integers, budget: Budget | None = None
+) -> float:
+    """Return an assignment's log value, summed over the variables at -1, or raise Declined."""
+    if (assignment >= 0).all():
+        return problem.log_value(assignment)
+    graph, variable = problem.graph, owners_of(problem.first_state)
+    is_taken = np.arange(len(variable)) == (problem.first_state[:-1] + assignment)[variable]
+    holding = graph.singles(log_of(is_taken)).subset(assignment >= 0)
+    child = np.append(problem.child, np.full(holding.factor_count, -1))
+    held = replace(problem, graph=graph.joined(holding), child=child)
+    try:
+        simplified = simplify(held, ancestral_closure(held, assignment >= 0))
+    except ImpossibleEvidence:
+        return -inf
+    planner = Planner(budget or Budget(seconds=DEFAULT_SECONDS), SeedSequence(0))
+    _, plan = planner.part(simplified, downward_cost=0.0)
+    work = plan and junction_tree.log_partition(simplified.graph, plan)
+    return simplified.log_constant + (junction_tree.finish(work) if work else 0.0)

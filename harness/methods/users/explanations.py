@@ -1,0 +1,50 @@
+"""The assignments that users' code and programs give, with log values that are computed here."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from harness.errors import Declined, InputError, NoAnswer
+from harness.estimate import Estimate, Explanation, Integers
+from harness.kernels.compiler import untimed
+from harness.methods.discrete.exact_explanations import listing, summed_log_value
+from harness.problems.discrete.explanations import is_maximised
+from harness.problems.discrete.problem import DiscreteProblem
+
+TOO_WIDE = "No log value is given, since the sum over the other variables is too wide to compute."
+
+
+def with_true_values(problem: DiscreteProblem, estimate: Estimate) -> Estimate:
+    """Replace every claimed value, and put the explanations in the order of the true ones."""
+    listed = [each.assignment for each in estimate.explanations] if problem.top > 1 else []
+    if problem.top > 1 and not listed:
+        raise Declined(f"returned one explanation, and {problem.top:,} are asked for")
+    given = [_checked(problem, states) for states in listed or [estimate.assignment]]
+    if len({states[problem.is_asked].tobytes() for states in given}) < len(given):
+        raise InputError("two of the `explanations` are the same.")
+    try:
+        with untimed():  # the harness's work, and no part of the method's
+            values = [summed_log_value(problem, states) for states in given]
+    except Declined:
+        values = [np.nan] * len(given)
+        estimate = replace(estimate, notes=(*estimate.notes, TOO_WIDE))
+    if -inf in values:
+        whose = "One of its `explanations`" if listed else "Its `map`"
+        raise NoAnswer(f"{whose} has probability zero.")
+    found = sorted(map(Explanation, given, values), key=lambda each: -each.log_value)
+    true = listing(problem, found[: problem.top])
+    return replace(
+        estimate,
+        assignment=true.assignment,
+        map_log_value=true.map_log_value,
+        explanations=true.explanations,
+    )
+
+
+def _checked(problem: DiscreteProblem, given: object) -> Integers:
+    """The state of a variable that is summed out is passed over."""
+    states, counts, maximised = np.asarray(given), problem.graph.cardinality, is_maximised(problem)
+    if states.shape != counts.shape or (states != states.astype(int) % counts)[maximised].any():
+        raise InputError(f"`assignment` must number a state of each of {len(counts)} variables.")
+    return np.where(maximised, states, -1).astype(np.int64)
