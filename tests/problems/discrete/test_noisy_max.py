@@ -72,9 +72,10 @@ def test_evidence_and_outlines_know_only_the_files_variables(path):
 
 
 def test_what_needs_the_full_table_is_refused(path):
-    for task in ("map", "learning"):
-        with pytest.raises(InputError, match="'fever', are too large"):
-            load_problem(path, task=task)
+    with pytest.raises(InputError, match="'fever', are too large"):
+        load_problem(path, task="learning")
+    with pytest.raises(HarnessError, match="'fever', are too large"):
+        harness.query(path, task="map", method="simulated-annealing", samples=10)
     with pytest.raises(HarnessError, match="'fever', are too large"):
         harness.query(path, method=lambda model, evidence, samples, rng: None, samples=10)
 

@@ -119,14 +119,13 @@ class _Search(Run):
             # A list's explanations differ in a few places, and their mixtures belong in it too.
             listed = found.best()
             differs = np.any([each.assignment != listed[0].assignment for each in listed], axis=0)
-            with suppress(NoAnswer):
-                if turn:
-                    perturbed = self._perturbed(graph)
-                    rival = yield from self._decode(NeighbourhoodSearch, perturbed, RIVAL_SHARE)
-                    differs |= rival.assignment != listed[0].assignment
+            centre = listed[self._rng.integers(len(listed))]
+            if turn and (rival := (yield from self._rival())) is not None:
+                differs |= rival != listed[0].assignment
+                if found.count > 1:  # it may lie in another mode, which no block could reach
+                    yield from blocks.cover((yield from blocks.evaluate(rival)), differs, planner)
             best = yield from blocks.cover(listed[0], differs, planner)
-            centre = listed[self._rng.integers(len(listed))] if turn % 2 and listed[1:] else best
-            yield from blocks.cover(centre, ~is_summed, planner)
+            yield from blocks.cover(best if centre is listed[0] else centre, ~is_summed, planner)
 
     def _start(self) -> Work[Integers]:
         """Find the bound, and return the best assignment of all the variables that is found."""
@@ -215,10 +214,13 @@ class _Search(Run):
             counted = run.samples
         return run.estimate()
 
-    def _perturbed(self, graph: Factors) -> Factors:
+    def _rival(self) -> Work[Integers | None]:
         """Gumbel noise makes the optimum much like a draw, so it shows what is nearly as good."""
-        noise = self._rng.random() * self._rng.gumbel(size=graph.cardinality.sum())
-        return graph.joined(graph.singles(noise))
+        noise = self._rng.random() * self._rng.gumbel(size=self._graph.cardinality.sum())
+        perturbed = self._graph.joined(self._graph.singles(noise))
+        with suppress(NoAnswer):
+            return (yield from self._decode(NeighbourhoodSearch, perturbed, RIVAL_SHARE)).assignment
+        return None
 
     def _planner(self, operations: float) -> Planner:
         budget = Budget(seconds=operations / OPERATIONS_PER_SECOND, memory=self._budget.memory)
