@@ -94,17 +94,14 @@ class CaseAnswers:
 
     @property
     def warnings(self) -> list[str]:
-        """What was made of the table, each fault, and what the methods said, each text once."""
-        cases: dict[str, list[int]] = {}
-        for block in self.blocks:
-            for text in () if block.cause else block.fields["warnings"]:
-                cases.setdefault(text, []).append(block.first)
-        said = []
-        for text, (first, *more) in cases.items():
-            also = f" The same holds for {counted(len(more), 'more case')}." if more else ""
-            said.append(self.table.fault(first, text + also))
-        origin = self.table.origin
-        return [*self.table.notes, *(f"{origin}, {each}" for each in (*self.faults, *said))]
+        """What was made of the table, each fault, and what was said of the unreliable answers."""
+        faults = (f"{self.table.origin}, {fault}" for fault in self.faults)
+        return [*self.table.notes, *faults, *self._remarks(is_reliable=False)]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was said of the reliable answers."""
+        return list(self._remarks(is_reliable=True))
 
     @cached_property
     def log_evidence(self) -> Floats:
@@ -195,7 +192,7 @@ class CaseAnswers:
                 log_evidence,
                 error,
                 block.cause,
-                None if block.cause else said,
+                said,
             )
 
     @property
@@ -212,9 +209,19 @@ class CaseAnswers:
         return f"{title}: {parts}, {duration(self.seconds)}"
 
     def __repr__(self) -> str:
-        said = self.warnings
+        said = self.warnings + self.notes
         more = [f"... and {len(said) - MAX_LINES_SHOWN:,} more."] * (len(said) > MAX_LINES_SHOWN)
         return "\n".join(map(printable, [self.heading, *said[:MAX_LINES_SHOWN], *more]))
+
+    def _remarks(self, is_reliable: bool) -> Iterator[str]:
+        """Yield each text once, with the first case that it was said of."""
+        cases: dict[str, list[int]] = {}
+        for block in self.blocks:
+            for text in block.fields["warnings"] if block.fields["reliable"] == is_reliable else ():
+                cases.setdefault(text, []).append(block.first)
+        for text, (first, *more) in cases.items():
+            also = f" The same holds for {counted(len(more), 'more case')}." if more else ""
+            yield f"{self.table.origin}, {self.table.fault(first, text + also)}"
 
     def _label_index(self) -> "pd.MultiIndex":
         """Its levels keep the model's order, so that pandas finds a variable without sorting."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from math import inf, nan
 from os import PathLike
@@ -23,9 +24,8 @@ from harness.api.case_answers import (
     csv_text,
 )
 from harness.api.query import QueryEffort, answer_with
-from harness.diagnostics.codes import Code
 from harness.errors import HarnessError, ImpossibleEvidence, InputError
-from harness.estimate import Doubt, Estimate, Statistic
+from harness.estimate import Estimate, Statistic
 from harness.experiment.config.schema import Source, checked
 from harness.experiment.execution.progress import Progress
 from harness.kernels.compiler import working_seconds
@@ -117,8 +117,8 @@ class Batch:
                 summary.write(csv_text([SUMMARY_COLUMNS]))
                 files = [(main, rows.of), (summary, lambda b: csv_text(answers.summary_rows(b)))]
             progress.begin("cases", len(answers))
-            plan = self._plan()
-            for block in self._on_lanes(plan) if plan else map(self._alone, range(len(answers))):
+            plan, one_by_one = self._plan(), (self._alone(case) for case in range(len(answers)))
+            for block in self._on_lanes(plan) if plan else one_by_one:
                 for file, text_of in files:
                     file.write(text_of(block))
                 on_block(block)
@@ -196,6 +196,10 @@ class Batch:
         wanted = [names[variable] for variable in problem.wanted or ()]
         if problem.task == MARGINALS:
             wanted = [name for name in wanted if name not in seen]
+        for name in seen.keys() & set(wanted):
+            # As a likelihood, the observation leaves its variable in the joint or the assignment.
+            states = problem.model.states[problem.model.names.find(name)]
+            evidence[name] = [float(state == seen[name]) for state in states]
         task, name, top = problem.task, problem.name, problem.top
         return pose(problem.model, evidence, task=task, variables=wanted, name=name, top=top)
 
@@ -213,10 +217,13 @@ class Batch:
         return Numbers(values[None], None if answer.exact else errors[None], is_listed[None])
 
     def _failed(self, case: int, cause: str) -> Block:
-        nothing = Estimate(doubts=(Doubt(Code.NO_ANSWER, cause),))
-        fields = Answer(self._method.name, self._problem, nothing).to_dict()
-        fields |= {"samples": None, "seconds": None}
-        return Block(case, np.array([-inf if cause == IMPOSSIBLE else nan]), fields, cause=cause)
+        log_evidence = np.array([-inf if cause == IMPOSSIBLE else nan])
+        return Block(case, log_evidence, self._no_answer, cause=cause)
+
+    @cached_property
+    def _no_answer(self) -> dict[str, Any]:
+        fields = Answer(self._method.name, self._problem, Estimate()).to_dict()
+        return fields | {"reliable": False, "samples": None, "seconds": None}
 
 
 def _without_numbers(block: Block) -> Block:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from harness.api.case_answers import AnswerRows, Block
+from harness.api.case_answers import MAX_LINES_SHOWN, AnswerRows, Block
 from harness.api.cases import Batch, summary_path
 from harness.cli import FAILED
 from harness.experiment.execution.progress import Progress, tell
@@ -44,6 +44,10 @@ def print_cases(
     sys.stdout.flush()
     for warning in answers.warnings:
         tell(printable(f"warning: {warning}"))
+    for note in (notes := answers.notes)[:MAX_LINES_SHOWN]:
+        tell(printable(f"note: {note}"))
+    if len(notes) > MAX_LINES_SHOWN:
+        tell("note: --out and --json give the notes on every case.")
     tell(printable(answers.heading))
     if out is not None:
         tell(f"Wrote {out}, and each case's log evidence to {summary_path(typed_path(out))}.")

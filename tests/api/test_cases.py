@@ -110,10 +110,10 @@ def test_cases_that_are_answered_one_by_one_say_whether_they_are_exact(monkeypat
 
 
 def test_a_joint_is_found_for_each_case():
-    cases = pd.DataFrame({"Cloudy": ["true", "false"]})
+    cases = pd.DataFrame({"Cloudy": ["true", "false", "true"], "Rain": ["", "", "false"]})
     answers = query("sprinkler", cases=cases, task="joint", variables=["Sprinkler", "Rain"])
     expected = [np.outer([0.1, 0.9], [0.8, 0.2]).ravel(), np.outer([0.5, 0.5], [0.2, 0.8]).ravel()]
-    assert_allclose(answers.probabilities, expected)
+    assert_allclose(answers.probabilities, [*expected, [0, 0.1, 0, 0.9]])
     assert answers[1]["joint"][1]["states"] == {"Sprinkler": "true", "Rain": "false"}
 
 

@@ -4,6 +4,7 @@ A variable that every case observes is sliced out of the tables. One that only s
 reading: a further variable, always given, which names its state or says that it is unobserved.
 """
 
+from functools import partial
 from math import exp, inf, log
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from harness.running.costs import LAST_CACHE_BYTES, VECTOR_LANES, lanes_for
 MAX_ENTRIES = 2e6  # over all the tables: one vector of lanes then takes about 400 MB
 OPERATIONS_PER_ENTRY = 3.0  # of both passes, in one lane
 SEARCH_SHARE, MAX_SEARCH_OPERATIONS = 0.03, 5e8  # of the passes; orders hardly improve after that
+MIN_SEARCHED_OPERATIONS = 1e9  # less work than this is done before the search could be compiled
 SEARCH_GAIN = 16  # the most by which so short a search shrinks a greedy order's tables
 
 
@@ -48,13 +50,13 @@ def plan_cases(problem: DiscreteProblem, observers: Integers, cases: int) -> Cas
     is_given = observers == cases
     rest = simplified.graph.sliced(np.where(is_given, 0, -1))
     is_constant = np.diff(rest.first_arc) == 0
-    order = find_order(
-        rest.subset(~is_constant),
-        MAX_SEARCH_OPERATIONS,
-        SeedSequence(0),
-        effort_per_entry=SEARCH_SHARE * OPERATIONS_PER_ENTRY * cases,
-        log_cap=log(SEARCH_GAIN * MAX_ENTRIES),
-    )
+    search = partial(find_order, rest.subset(~is_constant), log_cap=log(SEARCH_GAIN * MAX_ENTRIES))
+    order, per_entry = search(0.0, SeedSequence(0)), OPERATIONS_PER_ENTRY * cases
+    if per_entry * exp(order.log_total) > MIN_SEARCHED_OPERATIONS:
+        effort = SEARCH_SHARE * per_entry
+        order = search(
+            MAX_SEARCH_OPERATIONS, SeedSequence(0), effort_per_entry=effort, first_pass=order
+        )
     read = np.flatnonzero((observers > 0) & ~is_given)
     return CasePlan(simplified, is_given, read, is_constant, order)
 
