@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.errors import InputError, did_you_mean
-from harness.estimate import Floats
+from harness.estimate import Flags, Floats
 from harness.problems.discrete.dynamic import UnrolledNetwork
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.formats.cases import WORKBOOKS, read_cases
@@ -27,7 +27,11 @@ _DATE = re.compile(
     r"|(\d\d?\.?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*[- .]+\d+,?)([ t].*)?",
     re.IGNORECASE,
 )
-_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d.*")  # with a unit or a slip too, which is then refused
+_PACKED_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
+_CLOCK = re.compile(r"\d\d?:")
+# With a unit or a slip too, which is then refused.
+_LIKE_A_NUMBER = re.compile(r"\W{0,3}(\d.*|inf(inity)?)", re.IGNORECASE)
+_WHOLE = re.compile(r"\d+(\.0+)?")
 _GROUPED = r"[+-]?(([1-9]\d{{0,2}}([{0}'’\xa0\u202f]\d{{3}})+|\d+)([{1}]\d*)?|[{1}]\d+)(e[+-]?\d+)?"
 _NUMBER_BY_MARK = {
     mark: re.compile(_GROUPED.format(other, mark), re.IGNORECASE) for mark, other in (".,", ",.")
@@ -143,8 +147,12 @@ def _rows_of(path: Path, wanted: Sequence[str]) -> tuple[list[Row], str]:
         and split
         and all(_SPLIT_DECIMAL.fullmatch(",".join(cells)) for cells in split)
         and not any(name.isdigit() for name in wanted)
-        and not _is_index(_Column("", [cells[0] for cells in split]))
     ):
+        if _is_index(_Column("", [cells[0] for cells in split])):
+            raise InputError(
+                f"{path}: {shown(','.join(split[0]))} may be an index and an observation, or one "
+                "number with a decimal comma. Name both columns, or write decimals with a point."
+            )
         _note("%s: read as one column with decimal commas.", path)
         filled = {row.number: [",".join(row.cells)] for row in rows}
         numbers = range(rows[0].number, rows[-1].number + 1)
@@ -167,6 +175,8 @@ def _split_header(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
     texts = [at for at in range(first) if any(cells[at] for cells, _ in tests)]
     if not texts and _is_numbered_header(path, rows[first:]):
         texts = [first]
+    if width == 1 and len(texts) > 1 and re.search(r"\b\d", rows[texts[-1]].cells[0]):
+        texts.pop()  # such as "about 12", under the real header
     start = texts[-1] + 1 if texts else 0
     names = rows[start - 1].cells if texts else []
     if len(names) < 2 <= width:  # a title, over a table with no header
@@ -176,7 +186,8 @@ def _split_header(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
             break  # a label with its observation missing
         start += 1
     if titles := sum(not row.is_blank for row in rows[:start]) - bool(names):
-        _note("%s: skipped %s above the table.", path, counted(titles, "row"))
+        above = f"the header {shown(','.join(names))}" if names else "the table"
+        _note("%s: skipped %s above %s.", path, counted(titles, "row"), above)
     if names:  # a longer row is then a fault, and not another column
         width = min(width, len(names))
     return [*names, *[""] * width][:width], rows[start:]
@@ -209,24 +220,23 @@ def _check_blank_lines(path: Path, rows: list[Row]) -> None:
 
 def _is_index(column: _Column) -> bool:
     """Tell whether it holds whole numbers that nearly always go up, or down, by one."""
-    whole = [int(cell) for cell in column.cells if cell.isdecimal()]
-    moves = np.diff(np.array(whole, float))
-    is_whole = column.is_mostly(str.isdecimal)
+    moves = np.diff(list(map(float, filter(_WHOLE.fullmatch, column.cells))))
+    is_whole = column.is_mostly(_WHOLE.fullmatch)
     return is_whole and len(moves) > 1 and max((moves == 1).mean(), (moves == -1).mean()) > 0.75
 
 
 def _time_columns(columns: list[_Column], wanted: Sequence[str]) -> list[int]:
-    spared, filled = set(map(folded, wanted)), [any(column.cells) for column in columns]
-    return [
-        place
-        for place, column in enumerate(columns)
-        if filled[place] and sum(filled) > 1
-        if folded(column.name) not in spared and str(place + 1) not in spared
-        if _TIME_NAME.fullmatch(folded(column.name))
-        or _CYCLE_NAME.fullmatch(folded(column.name))
-        or column.is_mostly(_DATE.fullmatch)
-        or _is_index(column)
-    ]
+    """A time shows by its name or by its cells. A column that stands alone must show both."""
+    spared, times = set(map(folded, wanted)), []
+    for place, column in enumerate(columns):
+        name = folded(column.name)
+        signs = (
+            _TIME_NAME.fullmatch(name) or _CYCLE_NAME.fullmatch(name),
+            column.is_mostly(_DATE.fullmatch) or _is_index(column),
+        )
+        is_time = any(column.cells) and (any(signs) if len(columns) > 1 else all(signs))
+        times += [place] if is_time and spared.isdisjoint((name, str(place + 1))) else []
+    return times
 
 
 def _chosen(
@@ -235,13 +245,19 @@ def _chosen(
     others = [column for place, column in enumerate(columns) if place not in times]
     found = [_named(path, columns, name) for name in wanted]
     found = found or [column for column in others if column.is_mostly(_is_reading)]
-    if not found or len(found) != (width or len(found)):
-        names = listed([column.name for column in found or columns])
+    if not found:
+        raise InputError(
+            f"{path}: none of the columns {listed([column.name for column in columns])} holds "
+            "numbers that are not times. If one has the observations, give `--param column=NAME`."
+        )
+    if len(found) != (width or len(found)):
+        names = listed([column.name for column in found])
         raise InputError(
             f"{path}: the model observes {counted(width or 1, 'number')} at each step, a row a "
-            f"step, but there are {counted(len(found), 'column')} of observations. Choose from "
-            f"{names}, with `--param column=NAME`, or `column:` in a config. If these are one "
-            "column with decimal commas, put a name above it."
+            f"step, but found {counted(len(found), 'column')} of numbers. Choose from "
+            f"{names}, with `--param column=NAME`, or `column:` in a config."
+            + " If these are one column with decimal commas, put a name above it."
+            * all(column.name.isdecimal() for column in found)
         )
     unused = [column.name for column in columns if column not in found and any(column.cells)]
     if not wanted and (len(unused) > len(times) or len(found) > 1):
@@ -292,37 +308,33 @@ def _numbers(path: Path, column: _Column, rows: list[Row], delimiter: str) -> Fl
 
 def _check_times(path: Path, times: list[_Column], rows: list[Row]) -> None:
     """A row is a step, so refuse rows that are out of order, and tell of any that seem left out."""
-    faults = []
-    for column in times:
-        if (moments := _moments(path, column, rows)) is None or len(moments) < 2:
-            continue
-        moves = np.diff(moments)
-        if _CYCLE_NAME.fullmatch(folded(column.name)) and (moves > 0).mean() > 0.5:
-            moves = moves[moves >= 0]
-            if len(moves) < len(moments) - 1:
-                continue
-        is_back = moves < 0 if len(times) > 1 else moves <= 0
+    timed = [(column, _moments(path, column, rows)) for column in times if len(rows) > 1]
+    moving = [(column, np.diff(moments)) for column, moments in timed if moments is not None]
+
+    def at_first(flags: Flags, column: _Column) -> str:
+        at, cells = int(flags.argmax()) + 1, column.cells
+        return f"{path}, row {rows[at].number}: {shown(cells[at])} follows {shown(cells[at - 1])}"
+
+    for column, moves in moving:
+        goes_on = np.any([others > 0 for _, others in moving], axis=0)
+        is_back = (moves < 0) | ~goes_on
+        if _CYCLE_NAME.fullmatch(folded(column.name)) or _CLOCK.match(column.cells[0]):
+            is_back = ~goes_on & (len(moving) > 1 or goes_on.mean() < 0.5)  # it may start again
         if is_back.any():
-            faults.append((column, int(is_back.argmax())))
-        elif (is_gap := moves > GAP * np.median(moves)).any() and np.median(moves):
-            at = int(is_gap.argmax())
+            raise InputError(
+                f"{at_first(is_back, column)} in the column {column.name!r}. Give one row for each "
+                "step, the earliest first, or remove that column if it is not the time."
+            )
+        if (moves > 0).all() and (is_gap := moves > GAP * np.median(moves)).any():
             _note(
-                "%s, row %d: %s follows %s, but each row is taken as one step. If steps are "
-                "missing, add rows for them with the observation blank.",
-                path, rows[at + 1].number, shown(column.cells[at + 1]), shown(column.cells[at]),
-            )  # fmt: skip
-    for column, at in faults:
-        raise InputError(
-            f"{path}, row {rows[at + 1].number}: {shown(column.cells[at + 1])} follows "
-            f"{shown(column.cells[at])} in the column {column.name!r}. Give one row for each "
-            "step, the earliest first, or remove that column if it is not the time."
-        )
+                f"{at_first(is_gap, column)}, but each row is taken as one step. If steps are "
+                "missing, add rows for them with the observation blank."
+            )
 
 
 def _moments(path: Path, column: _Column, rows: list[Row]) -> Floats | None:
     """Return the times as numbers, or None if they are only labels."""
-    is_date = column.is_mostly(_DATE.fullmatch)
-    test = _DATE.fullmatch if is_date else _is_number
+    test = _DATE.fullmatch if column.is_mostly(_DATE.fullmatch) else _is_number
     if not column.is_mostly(test):
         return None
     if not test(column.cells[-1]) and all(column.cells[:-1]):
@@ -332,7 +344,7 @@ def _moments(path: Path, column: _Column, rows: list[Row]) -> Floats | None:
         )
     import pandas as pd
 
-    if not is_date:
+    if test is _is_number and not all(map(_PACKED_DATE.fullmatch, column.cells)):
         found = [pd.to_numeric([cell.replace(",", ".") for cell in column.cells], "coerce")]
     else:
         with warnings.catch_warnings(action="ignore"):  # about the formats that it tries
