@@ -47,3 +47,8 @@ def shortfall(answer: Estimate, best: Estimate | Truth) -> tuple[int, float, flo
     pairs = list(zip(mine + [-inf] * len(theirs), theirs, strict=False))
     place = max(range(len(pairs)), key=lambda at: pairs[at][1] - pairs[at][0])
     return place + 1, *pairs[place]
+
+
+def map_gap(answer: Estimate, truth: Truth) -> float | None:
+    """Return the most by which an explanation's log value is below the true one of its rank."""
+    return worst[2] - worst[1] if (worst := shortfall(answer, truth)) else None
