@@ -21,7 +21,7 @@ from harness.problems.continuous.real_problem import RealProblem
 from harness.problems.load import load_problem
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
-from harness.running.driver import drive, trial_seed
+from harness.running.driver import drive_once, trial_seed
 from harness.running.method import Method
 from harness.running.precision import run_to_precision
 from harness.truth.blinding import blinded, why_declined
@@ -154,7 +154,7 @@ class _Query:
 
             seconds = Limits().trial_seconds(budget.seconds) if method.is_foreign else inf
             return self._in_worker(prepared_drive, *trial, seconds=seconds)
-        return drive(*trial, lambda spent: progress.reach(int(100 * spent)))
+        return drive_once(*trial, lambda spent: progress.reach(int(100 * spent)))
 
     def checked(self, estimate: Estimate, budget: Budget, check: Check) -> Estimate:
         given = estimate, self._method, self._problem, budget, self._seed_for(budget), check

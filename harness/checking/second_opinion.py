@@ -25,7 +25,7 @@ from harness.problems.problem import Problem
 from harness.problems.tasks import Kind
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND, sample_operations
-from harness.running.driver import drive
+from harness.running.driver import drive_once
 from harness.running.method import Method
 
 
@@ -72,7 +72,9 @@ def with_second_opinion(
         if not other.reliable:
             doubting.append(f"`{route.name}`")
             continue
-        answer = replace(answer, checked_by=route.name, checked_error=gap.size)
+        # Rounded, since an exact route's last digit depends on whether its kernels are compiled.
+        size = gap.size and float(f"{gap.size:.6g}")
+        answer = replace(answer, checked_by=route.name, checked_error=size)
         if not gap.is_suspect:
             return answer
         if not gap.contradiction:  # this route is too noisy to tell, and the next may not be
@@ -136,7 +138,7 @@ class _Inquiry:
                 continue
             stream = substream(self._seed, CHECK_STREAM, next(self._runs))
             try:
-                estimate = drive(route, self._problem, self._budget_of(allowance), stream)
+                estimate = drive_once(route, self._problem, self._budget_of(allowance), stream)
             except ImpossibleEvidence:
                 raise
             except Improper as reason:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,15 @@ from harness.diagnostics.advice import with_advice
 from harness.errors import Declined
 from harness.estimate import Estimate, Series
 from harness.kernels.compiler import untimed, working_seconds
+from harness.kernels.interpreter import promptly
 from harness.problems.continuous.native import using_threads
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.digest import keyed_seed
 from harness.problems.problem import Problem
+from harness.problems.tasks import Kind
 from harness.running.budget import Budget
 from harness.running.declining import reason_to_decline
-from harness.running.method import Method, Run
+from harness.running.method import Guarantee, Method, Run
 from harness.running.threads import cores, map_threaded
 
 MAX_SERIES_POINTS = 200  # as many as a chart can show
@@ -67,6 +70,20 @@ def drive(
         estimate = with_advice(estimate, problem.model)
     series = {name: _thinned(points) for name, points in levels.items()} | dict(estimate.series)
     return replace(estimate, samples=run.samples, seconds=seconds, series=series)
+
+
+def drive_once(
+    method: Method,
+    problem: Problem,
+    budget: Budget,
+    seed: SeedSequence,
+    on_progress: Callable[[float], None] | None = None,
+) -> Estimate:
+    """As `drive`, for an answer that someone is waiting for: a small exact one compiles nothing."""
+    work = partial(drive, method, problem, budget, seed, on_progress)
+    may_be_exact = method.guarantee is Guarantee.EXACT or method.delegates
+    is_ours = problem.kind is Kind.NETWORK and not method.is_foreign
+    return promptly(work) if may_be_exact and is_ours else work()
 
 
 def prepare(method: Method, problem: Any) -> None:
