@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from harness.api.case_answers import CaseAnswers
     from harness.api.check import FitCheck, check
     from harness.api.fit import Fit, fit
+    from harness.api.gates import fail_on, gate
     from harness.api.query import query
     from harness.api.show import show
     from harness.api.studies import Results, compare, run, write_report
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from harness.methods.users.declaration import declare
     from harness.problems.problem import Problem
     from harness.problems.tasks import Kind
+    from harness.report.failures import Failures
+    from harness.report.gate import Gate
     from harness.running.budget import Budget
     from harness.running.method import ChainMethod, Guarantee, Method, Run, SingleCall, Trait
 
@@ -28,6 +31,7 @@ _EXPORTS = {
     "api.case_answers": ("CaseAnswers",),
     "api.check": ("FitCheck", "check"),
     "api.fit": ("Fit", "fit"),
+    "api.gates": ("fail_on", "gate"),
     "api.query": ("query",),
     "api.show": ("show",),
     "api.studies": ("Results", "compare", "run", "write_report"),
@@ -37,6 +41,8 @@ _EXPORTS = {
     "methods.users.declaration": ("declare",),
     "problems.problem": ("Problem",),
     "problems.tasks": ("Kind",),
+    "report.failures": ("Failures",),
+    "report.gate": ("Gate",),
     "running.budget": ("Budget",),
     "running.method": ("ChainMethod", "Guarantee", "Method", "Run", "SingleCall", "Trait"),
 }
@@ -49,8 +55,10 @@ __all__ = [
     "Declined",
     "Doubt",
     "Estimate",
+    "Failures",
     "Fit",
     "FitCheck",
+    "Gate",
     "Guarantee",
     "HarnessError",
     "ImpossibleEvidence",
@@ -68,7 +76,9 @@ __all__ = [
     "compare",
     "declare",
     "estimate_of",
+    "fail_on",
     "fit",
+    "gate",
     "query",
     "run",
     "show",

@@ -11,7 +11,7 @@ from harness.methods.registry import find_class
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
-from harness.problems.tasks import JOINT, MAP, MARGINALS, SMOOTHING, Kind, Pair
+from harness.problems.tasks import JOINT, MAP, MARGINAL_MAP, MARGINALS, SMOOTHING, Kind, Pair
 from harness.running.method import Guarantee, Method, Trait
 
 
@@ -28,6 +28,7 @@ ROUTES: dict[Pair, Routes] = {
     (Kind.NETWORK, MARGINALS): _OF_NETWORKS,
     (Kind.NETWORK, JOINT): _OF_NETWORKS,
     (Kind.NETWORK, MAP): Routes(("exact",), ("neighbourhood-search",)),
+    (Kind.NETWORK, MARGINAL_MAP): Routes(("exact",), ("neighbourhood-search",)),
     (Kind.DENSITY, MARGINALS): Routes(
         ("closed-form", "quadrature"),
         ("sequential-monte-carlo", "importance", "metropolis-hastings", "nuts"),

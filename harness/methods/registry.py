@@ -47,6 +47,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
         ("simulated-annealing", "discrete.decoding.simulated_annealing:SimulatedAnnealing"),
         ("iterated-modes", "discrete.decoding.iterated_modes:IteratedModes"),
         ("neighbourhood-search", "discrete.decoding.neighbourhood_search:NeighbourhoodSearch"),
+        ("neighbourhood-search", "discrete.decoding.marginal_search:MarginalSearch"),
         ("node-splitting", "discrete.decoding.node_splitting:NodeSplitting"),
         ("toulbar2", "peers.toulbar2:Toulbar2"),
         ("dwave-simulated-annealing", "peers.dwave_annealing:DwaveSimulatedAnnealing"),

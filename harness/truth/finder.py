@@ -2,8 +2,10 @@
 
 from importlib import import_module
 
+from harness.problems.discrete.explanations import is_plain_map
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
-from harness.problems.tasks import Kind
+from harness.problems.tasks import MARGINALS, Kind
 from harness.running.workers import call_limited
 from harness.truth.finding import Finding, LimitedCall
 
@@ -30,12 +32,20 @@ def find_truth(
     Without `reference`, a network's truth is exact or missing.
     Raises ImpossibleEvidence on a proof of that, and TruthsDisagree when two routes differ.
     """
-    has_expectations = problem.kind is Kind.NETWORK and getattr(problem, "expectations", None)
-    name = "expectations" if has_expectations else SOLVERS[problem.kind]
-    solver = import_module(f"harness.truth.{name}")
+    solver = import_module(f"harness.truth.{_solver_for(problem)}")
     finding = solver.solve(problem, seconds=seconds, memory=memory, call=call)
-    if finding.truth or not reference or problem.kind is not Kind.NETWORK or problem.asks_joints:
+    is_of_marginals = (problem.kind, problem.task) == (Kind.NETWORK, MARGINALS)
+    if finding.truth or not (reference and is_of_marginals) or problem.asks_joints:
         return finding
     from harness.truth.wide.reference import with_reference
 
     return with_reference(finding, problem, seconds=seconds, memory=memory, call=call)
+
+
+def _solver_for(problem: Problem) -> str:
+    if isinstance(problem, DiscreteProblem):
+        if problem.expectations:
+            return "expectations"
+        if problem.task.is_optimum and not is_plain_map(problem):
+            return "explanations"
+    return SOLVERS[problem.kind]

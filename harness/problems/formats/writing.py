@@ -11,6 +11,7 @@ import numpy as np
 
 from harness.errors import Declined, InputError
 from harness.estimate import Floats
+from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.factors import Factors, log_of, pack_factors
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import DiscreteProblem
@@ -55,7 +56,7 @@ def uai_instance(problem: DiscreteProblem) -> UaiInstance:
     if np.abs(factors.log_table[np.isfinite(factors.log_table)]).max() > MAX_LOG_POTENTIAL:
         log_constant += float(factors.log_maxima().sum())
         kind, factors = "MARKOV", _within_range(factors)
-    query = problem.free.tolist() if problem.task.is_optimum else []
+    query = problem.free[is_maximised(problem)].tolist() if problem.task.is_optimum else []
     evidence = chain.from_iterable(problem.evidence.items())
     texts = {
         "": _uai_tables(kind, factors, [f"{x:.15g}" for x in np.exp(factors.log_table).tolist()]),
