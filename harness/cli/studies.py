@@ -1,5 +1,6 @@
 """The commands that run studies, and that turn their results into reports."""
 
+import json
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -7,9 +8,22 @@ from typer import Argument, Exit, Option, Typer
 from harness.cli import FAILED
 from harness.cli import arguments as shared
 from harness.cli.arguments import NAMING, option, pairs, settings
+from harness.errors import InputError
 
 if TYPE_CHECKING:
     from harness.api.studies import Results
+    from harness.report.failures import Failures
+    from harness.report.gate import Gate
+
+FailOn = Annotated[
+    list[str] | None,
+    option(
+        "--fail-on",
+        takes="WORD",
+        help="Exit with status 1 if any row is so: disagrees, inconclusive, approximate, far-off, "
+        "wrong, overconfident, unreliable, failed, timeout, no-answer or skipped.",
+    ),
+]
 
 app = Typer()
 
@@ -23,11 +37,20 @@ def run(
         str | None, option("--scheduler", takes="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Reuse no stored trial or truth.")] = False,
+    fail_on: FailOn = None,
+    as_json: shared.AsJson = False,
 ) -> None:
     """Run a study and write its report. Run it again to resume."""
     from harness.api import studies
+    from harness.report.failures import concerns_named, failures_of
 
-    _conclude(studies.run(config, out=out, jobs=jobs, scheduler=scheduler, fresh=fresh))
+    words = concerns_named(fail_on) if fail_on else []
+    results = studies.run(config, out=out, jobs=jobs, scheduler=scheduler, fresh=fresh)
+    if not as_json:
+        _show(results)
+    if words or as_json:
+        _decide(failures_of(results.scores, words), as_json)
+    _fail_on_crashes(results)
 
 
 @app.command()
@@ -78,13 +101,13 @@ def compare(
         out=out,
         jobs=jobs,
     )
-    _conclude(results)
+    _show(results)
+    _fail_on_crashes(results)
 
 
-def _conclude(results: "Results") -> None:
+def _show(results: "Results") -> None:
     from rich.console import Console
 
-    from harness.experiment.execution.progress import tell
     from harness.report.terminal import summary_table
     from harness.report.text import printable
 
@@ -93,6 +116,16 @@ def _conclude(results: "Results") -> None:
         console.width = max(console.width, 120)
     console.print(summary_table(results.scores))
     print(f"Report: {printable(str(results.report))}")
+
+
+def _decide(found: "Gate | Failures", as_json: bool) -> None:
+    print(json.dumps(found.to_dict(), allow_nan=False) if as_json else found)
+    raise Exit(found.exit_status)
+
+
+def _fail_on_crashes(results: "Results") -> None:
+    from harness.experiment.execution.progress import tell
+
     failed = results.trials[results.trials["status"] == "failed"]
     for first in failed.drop_duplicates("method").itertuples():
         tell(f"{first.method} failed on {first.problem}: {first.reason}")
@@ -106,9 +139,37 @@ def report(
     out: Annotated[
         str | None, option("--out", takes="FILE", help="Write the page to this new file instead.")
     ] = None,
+    is_gate: Annotated[
+        bool,
+        Option(
+            "--fail-on-regression",
+            help="Test the second study against the first. Exit status 0: no regression; "
+            "1: a regression; 3: cannot tell.",
+        ),
+    ] = False,
+    speed_margin: Annotated[
+        float | None,
+        option(
+            "--speed-margin",
+            takes="X",
+            help="Time counts only beyond this factor. By default, 1.5; inf ignores it.",
+        ),
+    ] = None,
+    as_json: shared.AsJson = False,
 ) -> None:
-    """Rebuild a study's report, or set several side by side."""
+    """Rebuild a study's report, set several side by side, or test one against a baseline."""
     from harness.api.studies import write_report
     from harness.report.text import printable
 
+    if is_gate:
+        from harness.api.gates import gate
+
+        if len(folders) != 2:
+            raise InputError(
+                "--fail-on-regression takes two folders: the baseline, and then the new study."
+            )
+        margin = {} if speed_margin is None else {"speed_margin": speed_margin}
+        _decide(gate(*folders, out=out, **margin), as_json)
+    if as_json or speed_margin is not None:
+        raise InputError("--json and --speed-margin go with --fail-on-regression. Add that too.")
     print(f"Report: {printable(str(write_report(*folders, out=out)))}")

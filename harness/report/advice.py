@@ -1,123 +1,159 @@
-"""Which method to use on one problem, and why."""
+"""Which method to use on one problem, and why.
 
-from dataclasses import dataclass
-from math import isnan
+Each method is judged at its largest budget, which is the row that the grid and the terminal show.
+Among methods that are about as good, the first listed is named, so that noise decides nothing.
+"""
 
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import isnan, sqrt
 
+from harness.report.concerns import is_far_off, is_unreliable
 from harness.report.text import duration, figure, listed, percent
-from harness.scoring.ranking import MAX_TIED_ERROR, best_first, error_column, largest_budgets
+from harness.scoring.leads import is_shown_worse, not_shown_worse
+from harness.scoring.ranking import (
+    MAX_TIED_ERROR,
+    best_first,
+    error_column,
+    largest_budgets,
+    losses,
+)
 from harness.scoring.rows import ScoredProblem, ScoredRow
 
-NOISE_DEVIATIONS = 2.0
+JITTER_SECONDS = 0.005  # added to every time that is compared, so that a millisecond counts little
+SLOWER = 2.0  # times as long, before time alone decides
+CLOSE = 1.25  # times the best error. Beyond it, a row is a poor bet even if replicates are few
 
 
 @dataclass(frozen=True)
 class Advice:
-    method: str | None  # None when no method can be recommended
+    row: ScoredRow | None  # None when no method can be recommended
     sentence: str
+    tied: Sequence[str] = ()  # the methods over which it has no clear lead
+
+    @property
+    def method(self) -> str | None:
+        return self.row.method if self.row else None
 
 
 def advise(problem: ScoredProblem) -> Advice:
     """Recommend only a method that always answered and was not shown to be wrong."""
-    name, error = problem.outline.name, error_column(problem)
-    ranked = best_first(problem, (row for row in problem.rows if "rank" in row.summary))
-    if not ranked:
+    name, known = problem.outline.name, losses(problem)
+    rows = [row for row in largest_budgets(problem.rows) if row in known]
+    if not rows:
         return Advice(None, _without_ranks(problem))
-    refuted = {
-        row.method
-        for row in largest_budgets(problem.rows)
-        if row.summary.get("verdict") == "disagrees"
-    }
-    sound = [row for row in ranked if row.is_whole and row.method not in refuted]
+    closest = best_first(problem, rows)[0]
+    sound = [row for row in rows if row.is_whole and row.summary.get("verdict") != "disagrees"]
     if not sound:
-        fault = "disagrees with the truth" if ranked[0].is_whole else "did not always answer"
         return Advice(
             None,
-            f"On {name}, no method can be recommended. The closest is {ranked[0].method} "
-            f"({_result(ranked[0], error)}), and it {fault}.",
+            f"On {name}, no method can be recommended. The closest is {closest.method} "
+            f"({_result(problem, closest)}), and it {_fault(closest)}.",
         )
-    best, reason = _choose(sound, error)
-    sentence = f"On {name}, use {best.method}: {reason}."
-    if ranked[0].method in refuted:
-        sentence += f" {ranked[0].method} has a lower error, but is shown to be biased."
-    if best.summary.get("verdict") == "exact":
-        if inexact := [row for row in sound if row.summary.get("verdict") != "exact"]:
-            second, reason = _choose(inexact, error)
-            sentence += f" Among inexact methods, take {second.method}: {reason}."
-    elif best.number("reliable") < 0.5:
-        sentence += " Its own diagnostics failed, though."
-    elif error == "rmse" and problem.truth and problem.truth.precision > MAX_TIED_ERROR:
-        precision = problem.truth.precision
-        close = [r.method for r in largest_budgets(sound) if r.number(error) <= precision]
+    sound = [row for row in sound if not is_far_off(row)] or sound
+    inexact = [row for row in sound if row.summary.get("verdict") != "exact"]
+    exact = [row for row in sound if row not in inexact]
+    advice = _quickest_exact(exact) if exact else _choose(problem, inexact)
+    best = advice.row or closest
+    parts = [f"On {name}, use {advice.sentence}"]
+    if exact and inexact:
+        parts.append(f"Among inexact methods, take {_choose(problem, inexact).sentence}")
+    lowest = min(rows, key=known.__getitem__)
+    if lowest not in sound and known[lowest] < known[best]:
+        parts.append(f"{lowest.method} has a lower error, but it {_fault(lowest)}.")
+    if not exact and problem.truth and problem.truth.precision > MAX_TIED_ERROR:
+        close = [row.method for row in sound if row.number("rmse") <= problem.truth.precision]
         if best.method in close and len(close) > 1:
-            sentence += f" The errors of {listed(close)} are all within the truth's precision."
-    return Advice(best.method, sentence)
+            parts.append(f"The errors of {listed(close)} are all within the truth's precision.")
+    return replace(advice, sentence=" ".join(parts))
 
 
-def _choose(ranked: list[ScoredRow], error: str | None) -> tuple[ScoredRow, str]:
-    best = ranked[0]
-    if best.summary.get("verdict") == "exact":
-        return best, f"it is exact in {duration(best.number('seconds'))}"
-    if error is None:
-        return best, f"it finds the highest value ({_result(best, error)}); the optimum is unknown"
+def _fault(row: ScoredRow) -> str:
+    if not row.is_whole:
+        return "did not always answer"
+    if row.summary.get("verdict") == "disagrees":
+        return "disagrees with the truth"
+    return "is far from the truth on some quantity"
+
+
+def _time(row: ScoredRow) -> float:
+    return row.number("seconds") + JITTER_SECONDS
+
+
+def _quick(rows: Sequence[ScoredRow]) -> list[ScoredRow]:
+    least = min(map(_time, rows))
+    return [row for row in rows if _time(row) <= SLOWER * least]
+
+
+def _quickest_exact(rows: Sequence[ScoredRow]) -> Advice:
+    best, *tied = _quick(rows)
+    sentence = f"{best.method}: it is exact in {duration(best.number('seconds'))}."
+    if names := [row.method for row in tied]:
+        sentence += f" The same holds for {listed(names)}, in a similar time."
+    return Advice(best, sentence, names)
+
+
+def _choose(problem: ScoredProblem, rows: Sequence[ScoredRow]) -> Advice:
+    """The rows come in the order of the config. The sentence starts with the method's name."""
+    known, column = losses(problem), error_column(problem)
+    level = not_shown_worse(problem, rows)
     # Equal samples are not equal time, so samplers are compared by what a second buys.
-    rates = [row for row in largest_budgets(ranked) if row.number("ess_true_per_second") > 0]
-    if isnan(best.number("ess_true_per_second")) or len(rates) < 2:
-        return _most_accurate(ranked, error)
-    first, second, *_ = sorted(rates, key=lambda row: -row.number("ess_true_per_second"))
-    ratio = first.number("ess_true_per_second") / second.number("ess_true_per_second")
-    noise = np.hypot(_relative_noise(first), _relative_noise(second))
-    if np.log(ratio) > NOISE_DEVIATIONS * noise:
-        margin = f"{figure(ratio)} times as fast as {second.method}"
-    elif first.number("reliable") < 0.5 <= second.number("reliable"):
-        return second, (
-            f"it passes its own checks ({_result(second, error)}), and {first.method}, "
-            "whose lead is within the noise, does not"
-        )
+    rated = [row for row in rows if row.number("ess_true_per_second") > 0]
+    if is_by_rate := len(rated) > 1 and set(level) <= set(rated):
+        cost = {row: sqrt(_time(row) / row.number("ess_true")) for row in rated}
+        leader = min(rated, key=cost.__getitem__)
+        handicap = {
+            r: cost[r] / r.number("rmse") * leader.number("rmse") / cost[leader] for r in cost
+        }
+        level = [r for r in rated if not is_shown_worse(problem, r, leader, handicap[r])]
+        close = [row for row in level if cost[row] <= CLOSE * cost[leader]]
     else:
-        margin = f"though its lead over {second.method} is within the noise"
-    return first, f"it gains accuracy fastest ({_result(first, error)}), {margin}"
+        reach = CLOSE if column in ("rmse", "log_evidence_error") else 1.0
+        close = [row for row in rows if row in level and known[row] <= reach * known[level[0]]]
+    close = [row for row in close if not is_unreliable(row)] or close
+    best = (close if is_by_rate else _quick(close))[0]
+    tied = [row.method for row in rows if row in level and row is not best]
+
+    result = _result(problem, best)
+    if len(rows) == 1:
+        sentence = f"{best.method} ({result})."
+    elif tied:
+        sentence = (
+            f"{best.method} ({result}), though the gap between it and {listed(tied, most=4)} is "
+            "too small or too noisy to count."
+        )
+    elif is_by_rate:
+        sentence = f"{best.method}: {_pace(best, rated)} ({result})."
+    else:
+        merit = "comes closest" if column else "finds the highest value"
+        sentence = f"{best.method}: it {merit} ({result})."
+    if column is None:
+        sentence += " The optimum is unknown."
+    if is_far_off(best):
+        sentence += " Even so, it is far from the truth."
+    if is_unreliable(best):
+        sentence += " Its own diagnostics failed, though."
+    return Advice(best, sentence, tied)
 
 
-def _most_accurate(ranked: list[ScoredRow], error: str) -> tuple[ScoredRow, str]:
-    best = ranked[0]
-    if len({row.method for row in ranked}) == 1:
-        return best, _result(best, error)
-    if error == "rmse" and best.number(error) > 0 and np.isfinite(_relative_noise(best)):
-        level = [
-            row
-            for row in ranked
-            if row.number(error) > 0
-            and 2 * np.log(row.number(error) / best.number(error))
-            <= min(NOISE_DEVIATIONS * np.hypot(_relative_noise(best), _relative_noise(row)), 1)
-        ]
-        trusted = [row for row in level if not row.number("reliable") < 0.5] or level
-        if (quickest := min(trusted, key=lambda row: row.number("seconds"))) is not best:
-            return quickest, (
-                f"it is the quickest of those within the noise of the lowest error "
-                f"({_result(quickest, error)})"
-            )
-    return best, f"it comes closest ({_result(best, error)})"
+def _pace(best: ScoredRow, rated: Sequence[ScoredRow]) -> str:
+    rates = {row: row.number("ess_true_per_second") for row in rated}
+    rival = max((row for row in rated if row is not best), key=rates.__getitem__)
+    if (ratio := rates[best] / rates[rival]) < 1.05:
+        return f"it is more accurate than {rival.method}, whose runs are too short to time well"
+    return f"it gains accuracy fastest, {figure(ratio)} times as fast as {rival.method}"
 
 
-def _relative_noise(row: ScoredRow) -> float:
-    """Return the standard error of the mean squared error, as a share of it."""
-    squares = np.square([trial["rmse"] for trial in row.trials])
-    if len(squares) < 2 or not squares.any():
-        return np.inf
-    return float(squares.std(ddof=1) / squares.mean() / np.sqrt(len(squares)))
-
-
-def _result(row: ScoredRow, error: str | None) -> str:
-    time = duration(row.number("seconds"))
-    if error is None:
-        return f"{figure(row.number('map_log_value'), 7)} in {time}"
-    if error != "map_gap":
-        return f"error {figure(row.number(error))} in {time}"
+def _result(problem: ScoredProblem, row: ScoredRow) -> str:
+    time, column = duration(row.number("seconds")), error_column(problem)
+    if column is None:
+        return f"a log value of {figure(row.number('map_log_value'), 7)} in {time}"
+    if column != "map_gap":
+        noun = "excess squared error" if column == "excess_mse" else "error"
+        return f"{noun} {figure(row.number(column))} in {time}"
     if reached := row.number("optimum_reached"):
         return f"optimal in {percent(reached)} of runs of {time}"
-    return f"{figure(row.number(error))} nats short after {time}"
+    return f"{figure(row.number(column))} nats short of the optimum after {time}"
 
 
 def _without_ranks(problem: ScoredProblem) -> str:
@@ -135,6 +171,6 @@ def _without_ranks(problem: ScoredProblem) -> str:
             if len(apart) == 2
             else f" Farthest from the others is {odd.method}, by {distance}."
         )
-    if doubtful := [row.method for row in answered if row.number("reliable") < 0.5]:
+    if doubtful := [row.method for row in answered if is_unreliable(row)]:
         sentence += f" The diagnostics of {', '.join(doubtful)} failed."
     return sentence

@@ -17,8 +17,7 @@ def is_far_off(row: ScoredRow) -> bool:
     """Whatever its guarantee and verdict, a typical run misses some quantity by a long way."""
     if "map_gap" in row.summary:
         return row.number("map_gap") > FAR_NATS
-    worst = getattr(row, "worst_in_tolerances", float("nan"))
-    return worst > FAR_TOLERANCES or row.number("log_evidence_error") > FAR_NATS
+    return row.worst_in_tolerances > FAR_TOLERANCES or row.number("log_evidence_error") > FAR_NATS
 
 
 def is_unreliable(row: ScoredRow) -> bool:
@@ -56,3 +55,18 @@ CONCERNS: dict[str, Callable[[ScoredRow], bool]] = {
     "unreliable": is_unreliable,
     **{word: _has_trial("status", word) for word in ("failed", "timeout", "no-answer", "skipped")},
 }
+
+
+def is_judged(word: str, row: ScoredRow) -> bool:
+    """Whether the row had what it takes to meet that concern, so that not meeting it is news."""
+    has_error = any(row.number(name) >= 0 for name in ("rmse", "map_gap", "log_evidence_error"))
+    is_testable = row.summary["answered"] > 1 if row.is_sampler else "verdict" in row.summary
+    return {
+        "disagrees": has_error and is_testable and row.summary.get("verdict") != "approximate",
+        "inconclusive": has_error,
+        "far-off": has_error,
+        "wrong": any("accuracy" in trial for trial in row.trials),
+        "overconfident": overconfidence(row) > 0,
+        "approximate": row.summary["answered"] > 0,
+        "unreliable": row.summary["answered"] > 0,
+    }.get(word, True)

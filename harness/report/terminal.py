@@ -1,4 +1,7 @@
-"""What ends a run: each method at its largest budget, best first, and then the findings."""
+"""What ends a run: each method at its largest budget, best first, then the findings.
+
+A terminal is read from its end, so the recommendation comes last.
+"""
 
 from collections import defaultdict
 from math import isnan
@@ -12,7 +15,7 @@ from rich.text import Text
 from harness.problems.tasks import Kind
 from harness.report.columns import cell, filled, outcome
 from harness.report.comparison import Comparison
-from harness.report.findings import findings
+from harness.report.findings import ADVICE, findings
 from harness.report.text import printable
 from harness.scoring.ranking import best_first, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem
@@ -36,7 +39,8 @@ TRUTH_OPTIONS = (
 
 def summary_table(scores: Scores) -> RenderableType:
     parts = [part for problem in scores.problems for part in _problem_parts(problem)]
-    for heading, sentences in findings(Comparison([scores])).items():
+    found = findings(Comparison([scores]))
+    for heading, sentences in sorted(found.items(), key=lambda item: item[0] == ADVICE):
         parts.append(Text(heading, "bold"))
         parts += [Padding.indent(Text(printable(sentence)), 2) for sentence in sentences]
     return Group(*parts)

@@ -68,7 +68,7 @@ class Scores:
             {column: row.summary[column] for column in KEY} | dict(point)
             for problem in self.problems
             for row in problem.rows
-            for point in getattr(row, "curve", ())
+            for point in row.curve
         ]
         types = {"checkpoint": "int64", "replicates": "int64"}
         return _frame(records, [*KEY, *CURVE_COLUMNS], types)

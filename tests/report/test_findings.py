@@ -1,14 +1,21 @@
+import re
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from harness.estimate import Doubt, Estimate
+from harness.report.advice import advise
 from harness.report.comparison import Comparison
 from harness.report.crossings import crossings
-from harness.report.findings import findings
+from harness.report.findings import finding_records, findings
+from harness.report.text import duration, figure
 from harness.running.method import Guarantee
 from harness.running.trial import Status
+from harness.scoring.tables import KEY
 from tests.scoring.studies import counted, quantities_of, scored, stored_problem, stored_row
 
 LAW = [0.4, 0.6]
@@ -35,7 +42,7 @@ def test_each_planted_failing_is_named_and_the_honest_method_is_not():
     said = found(scored(stored_problem(rows, LAW), is_complete=False))
     assert "use honest" in said["Which method to use"]
     assert said["Disagree with the truth"].startswith("biased disagrees")
-    assert "smug called itself reliable" in said["Too sure of themselves"]
+    assert "smug wrongly called themselves reliable" in said["Too sure of themselves"]
     assert "honest" not in said["Too sure of themselves"]
     assert "late ran out of time" in said["Gave no answer"]
     assert "unfinished" in said["Read with care"]
@@ -90,7 +97,7 @@ def test_with_every_variable_observed_the_log_evidence_is_what_is_judged():
     problem = stored_problem(
         [stored_row(answers)], [], quantities=quantities_of({}), log_evidence=-1.0
     )
-    assert "use sampler: error 0.1" in found(scored(problem))["Which method to use"]
+    assert "use sampler (error 0.1" in found(scored(problem))["Which method to use"]
 
 
 def test_the_crossing_is_where_theory_puts_it():
@@ -106,11 +113,11 @@ def test_the_crossing_is_where_theory_puts_it():
 
 def test_studies_are_compared_only_on_the_same_question():
     before = scored(stored_problem([sampler("m")], LAW))
-    after = scored(stored_problem([sampler("m", slowness=0.5)], LAW))
-    assert "the same error and 0.5 times the time" in found(before, after)["From study to study"]
+    after = scored(stored_problem([sampler("m", slowness=14)], LAW))
+    assert "14 times as large" in found(before, after)["From study to study"]
     changed = stored_problem([sampler("m")], LAW)
     other = scored(replace(changed, outline=replace(changed.outline, digest="other evidence")))
-    assert "From study to study" not in found(before, other)
+    assert "coin is not the same question" in found(before, other)["From study to study"]
 
 
 def test_states_that_were_never_drawn_and_undecided_rows_are_named():
@@ -118,8 +125,9 @@ def test_states_that_were_never_drawn_and_undecided_rows_are_named():
     rows = [sampler("long", law=rare), sampler("short", 10, law=rare)]
     said = found(scored(stored_problem(rows, rare)))
     assert "does not speak for states rarer than 0.01" in said["Rare states"]
-    assert "long never drew some possible states on coin (P(x = s0) = 1e-9)" in said["Rare states"]
-    assert said["Not yet decided"].startswith("short is inconclusive on coin (about ")
+    assert "long and short never drew some possible states on coin" in said["Rare states"]
+    assert "P(x = s0) = 1e-9" in said["Rare states"]
+    assert said["Not yet decided"].startswith("short is inconclusive on coin. About ")
     strict = found(scored(stored_problem(rows, rare), relative_tolerance=0.1))
     assert "does not speak" not in strict["Rare states"]
     assert "Rare states" not in found(scored(stored_problem([sampler("plain")], LAW)))
@@ -131,3 +139,100 @@ def test_under_a_sampled_truth_the_nearest_is_recommended_and_not_the_briefest()
     assert "use near" in said["Which method to use"]
     assert "within the truth's precision" in said["Which method to use"]
     assert said["Not yet decided"].count("no finer than the tolerance") == 1
+
+
+@pytest.mark.parametrize("jitter", [-1e-3, 0, 1e-3])
+def test_a_millisecond_does_not_change_the_advice(jitter):
+    exact = Estimate(values=np.array(LAW), exact=True)
+    twins = [counted(np.random.default_rng(seed), LAW, 10_000, 50) for seed in (0, 1)]
+    for first, second, guarantee in (([exact], [exact], "exact"), (*twins, "consistent")):
+        rows = [
+            stored_row([replace(a, seconds=seconds) for a in answers], name, guarantee)
+            for name, answers, seconds in (("a", first, 1.5e-3 + jitter), ("b", second, 1.5e-3))
+        ]
+        advice = advise(scored(stored_problem(rows, LAW)).problems[0])
+        assert (advice.method, advice.tied) == ("a", ["b"])
+
+
+def test_like_warnings_are_one_sentence_and_a_smaller_budget_is_not_hidden():
+    rows = [doubting(f"m{number}", 100) for number in range(8)]
+    rows.append(sampler("m0", 1000, law=[0.5, 0.5]))
+    said = findings(Comparison([scored(stored_problem(rows, LAW))]))
+    assert len(said["Failed their own checks"]) == 2
+    (sentence,) = said["Disagree with the truth"]
+    assert sentence.startswith("m0 disagrees with the truth on coin at 1,000 samples.")
+
+
+ROWS = st.tuples(
+    st.sampled_from(["consistent", "approximate", "exact"]),
+    st.sampled_from([0, 0, 0.005, 0.03, 0.39]),  # its bias
+    st.sampled_from([1, 3, 12]),  # its replicates
+    st.sampled_from([1, 1, 30]),  # how much it understates its errors
+    st.sampled_from([None, None, None, "doubts", "none", *sorted(set(Status) - {Status.OK})]),
+    st.sampled_from([1e-3, 0.046, 2.0]),  # its seconds
+)
+KEYS = st.tuples(st.sampled_from("pqrstuvw"), st.integers(0, 5), st.sampled_from([100, 10_000]))
+
+
+def planted(method, samples, guarantee, bias, replicates, overconfidence, fault, seconds):
+    law = np.array([LAW[0] - bias, LAW[1] + bias])
+    answers = [Estimate(values=law, exact=guarantee == "exact")] * replicates
+    if guarantee == "consistent":
+        answers = counted(np.random.default_rng(method), law, samples, replicates, overconfidence)
+    doubts = (Doubt("not-mixed", "stuck"),) * (fault == "doubts")
+    answers = [replace(answer, seconds=seconds, doubts=doubts) for answer in answers]
+    if fault == "none":
+        answers = [Status.NO_ANSWER]
+    elif isinstance(fault, Status):
+        answers.append(fault)
+    return stored_row(answers, f"m{method}", Guarantee(guarantee), samples)
+
+
+@given(st.dictionaries(KEYS, ROWS, min_size=1, max_size=30), st.booleans())
+@settings(max_examples=120, deadline=None, derandomize=True)
+def test_the_findings_agree_with_the_tables(plan, has_truth):
+    rows = defaultdict(list)
+    for (problem, method, samples), row in plan.items():
+        rows[problem].append(planted(method, samples, *row))
+    scores = scored(*(stored_problem(r, LAW, p, has_truth=has_truth) for p, r in rows.items()))
+    records = finding_records(Comparison([scores]))
+    table = scores.summary.set_index(KEY)
+
+    def keys(*headings):
+        rows = (row for h in headings for finding in records.get(h, ()) for row in finding.rows)
+        return {tuple(row.summary[column] for column in KEY) for row in rows}
+
+    def where(flags):
+        return set(table.index[flags])
+
+    wrong = where(table.verdict == "disagrees")
+    assert keys("Disagree with the truth") == wrong
+    assert keys("Far from the truth") == where(table.rmse > 0.05) - wrong
+    assert keys("Gave no answer") == where(table.answered < table.replicates)
+    assert keys("Failed their own checks") == where(table.reliable < 0.5)
+    assert keys("Not yet decided") <= where(table.verdict == "inconclusive")
+    smug = where((table.reliable >= 0.5) & (table.ess_claimed > 20 * table.ess_true))
+    assert keys("Too sure of themselves") >= smug
+    for heading, found in records.items():
+        for finding in found:
+            assert not re.search(r"\bnan\b|  | [.,]", finding.sentence)
+            if finding.sentence.startswith(("No method was shown", "No reliable")):
+                assert not keys(heading, "Far from the truth")
+            if heading != "Rare states":
+                assert all(row.method in finding.sentence for row in finding.rows)
+            if heading in ("Disagree with the truth", "Far from the truth") and finding.rows:
+                assert figure(max(r.number("max_error") for r in finding.rows)) in finding.sentence
+
+    for problem in scores.problems:
+        advice, own = advise(problem), table.loc[problem.outline.name].query("answered > 0")
+        cells = own.sort_index().groupby("method").tail(1).droplevel("budget")
+        sound = cells.query("answered == replicates and verdict != 'disagrees' and rmse >= 0")
+        if sound.empty:
+            assert advice.method is None
+            continue
+        star = sound.loc[advice.method]
+        assert duration(star.seconds) in advice.sentence
+        assert (star.verdict == "exact") == (sound.verdict == "exact").any()
+        assert (star.rmse > 0.05) == (sound.rmse > 0.05).all()
+        better = sound[(sound.rmse < star.rmse / 1.3) & (sound.seconds <= star.seconds)]
+        assert star.verdict == "exact" or set(better.index) <= set(advice.tied)

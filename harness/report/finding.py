@@ -1,0 +1,73 @@
+"""A finding is a sentence with the rows that it is about, and the rows give it its words."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from harness.report.text import budget_text, counted, listed
+from harness.scoring.rows import ScoredRow
+
+type Rows = Sequence[ScoredRow]
+
+MAX_SENTENCES = 3  # of one kind. Beyond that, one sentence lists the methods
+MAX_PLACES = 4  # problems that are named, before the rest are counted
+
+
+class Finding(NamedTuple):
+    sentence: str
+    rows: Rows = ()
+
+
+class Phrase(NamedTuple):
+    singular: str  # what is said of a method, such as "is inconclusive"
+    plural: str
+    detail: Callable[[Rows], str]  # a sentence to follow, or nothing
+
+
+def about(found: Rows, all_rows: Rows, phrase: Phrase) -> list[Finding]:
+    """Say the phrase of these rows. Every method is named, and those that fare alike together."""
+    budgets: dict[tuple[str, str], int] = defaultdict(int)
+    for row in all_rows:
+        budgets[row.method, row.summary["problem"]] += 1
+    by_method = _grouped(found, lambda row: row.method)
+    places = {method: _where(rows, budgets) for method, rows in by_method.items()}
+    groups = _grouped(found, lambda row: places[row.method])
+    if len(groups) > MAX_SENTENCES:
+        each = [
+            f"{method} ({_briefly(rows, places[method])})" for method, rows in by_method.items()
+        ]
+        return [_finding(f"{listed(each, len(each))} {phrase.plural}", found, phrase)]
+    findings = []
+    for place, rows in groups.items():
+        methods = list(_grouped(rows, lambda row: row.method))
+        verb = phrase.singular if len(methods) == 1 else phrase.plural
+        findings.append(_finding(f"{listed(methods, len(methods))} {verb} {place}", rows, phrase))
+    return findings
+
+
+def _finding(start: str, rows: Rows, phrase: Phrase) -> Finding:
+    return Finding(f"{start}. {phrase.detail(rows).strip()}".strip(), rows)
+
+
+def _grouped(rows: Rows, key: Callable[[ScoredRow], str]) -> dict[str, list[ScoredRow]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _where(rows: Rows, budgets: dict[tuple[str, str], int]) -> str:
+    """Name one method's problems, and its budgets unless that is all of them."""
+    problems = defaultdict(list)
+    for problem, own in _grouped(rows, lambda row: row.summary["problem"]).items():
+        is_all = len(own) == budgets[own[0].method, problem]
+        named = listed([budget_text(row.budget) for row in own]).replace(" samples,", ",")
+        problems["" if is_all else f" at {named.replace(' samples and', ' and')}"].append(problem)
+    always = " at every budget" if len(problems) > 1 else ""
+    places = [f"on {listed(each, MAX_PLACES)}{when or always}" for when, each in problems.items()]
+    return ", and ".join(places)
+
+
+def _briefly(rows: Rows, place: str) -> str:
+    problems = len({row.summary["problem"] for row in rows})
+    return place if problems <= 2 else f"on {counted(problems, 'problem')}"

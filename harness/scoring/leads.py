@@ -1,0 +1,53 @@
+"""Whether one row's lead over another, on one problem, is more than noise."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.estimate import Floats
+from harness.scoring.changes import Difference, Ratio
+from harness.scoring.paired import LEVEL, mean_test
+from harness.scoring.ranking import best_first, error_column, losses
+from harness.scoring.rows import ScoredProblem, ScoredRow
+
+LEAD = 1.1  # of errors. Machines differ from run to run by more than a smaller lead is worth
+
+
+def each_run(row: ScoredRow, column: str) -> Floats:
+    """Return the column's number for each replicate that has one."""
+    numbers = np.array([trial.get(column) for trial in row.trials], float)
+    return numbers[np.isfinite(numbers)]
+
+
+def not_shown_worse(problem: ScoredProblem, rows: Iterable[ScoredRow]) -> list[ScoredRow]:
+    """Return the best of these rows, and then the others that are not shown to be worse."""
+    known = losses(problem)
+    ranked = best_first(problem, (row for row in rows if row in known))
+    return [
+        row
+        for row in ranked
+        if row.is_whole == ranked[0].is_whole
+        and (known[row] == known[ranked[0]] or not is_shown_worse(problem, row, ranked[0]))
+    ]
+
+
+def is_shown_worse(
+    problem: ScoredProblem, row: ScoredRow, best: ScoredRow, handicap: float = 1.0
+) -> bool:
+    """`handicap` multiplies the row's error, as for the longer time that it took."""
+    column = error_column(problem)
+    if row.case_losses is not None and best.case_losses is not None and len(row.case_losses) > 1:
+        differences = best.case_losses - handicap**2 * row.case_losses
+        return mean_test(differences[np.isfinite(differences)]) <= LEVEL / 2
+    if column == "excess_mse":
+        return False
+    pair = [each_run(each, column or "map_log_value") for each in (best, row)]
+    if any(r.is_sampler and len(runs) < 2 for r, runs in zip((best, row), pair, strict=True)):
+        return False
+    # One run of a method that is no sampler stands for them all.
+    ahead, behind = (np.resize(runs, max(len(runs), 2)) for runs in pair)
+    if problem.outline.task.is_optimum and column in ("map_gap", None):
+        sign = 1 if column else -1
+        return Difference(sign * ahead, sign * behind, 0).change(LEVEL / 2).low > 0
+    ahead, behind = (np.maximum(runs, np.finfo(float).eps) for runs in (ahead, behind))
+    return Ratio(ahead, handicap * behind, LEAD).change(LEVEL / 2).low > LEAD

@@ -1,0 +1,317 @@
+"""Each problem, method and budget of a new study, tested against the same row of a baseline."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from math import inf, nan
+
+import numpy as np
+
+from harness.diagnostics.codes import Code
+from harness.estimate import ROUNDING, Floats
+from harness.running.method import Guarantee
+from harness.running.trial import Status
+from harness.scoring.changes import (
+    AimedRatio,
+    Change,
+    Contrast,
+    Difference,
+    Ratio,
+    levels,
+    standardised,
+)
+from harness.scoring.leads import each_run
+from harness.scoring.rows import ScoredProblem, ScoredRow
+from harness.scoring.tables import Scores, score
+
+SPEED_MARGIN = 1.5  # times as long: runs on like shared machines often differ by a third
+SPARE_SECONDS = 0.01  # beyond that margin, since a short run can lose a time slice to anything
+ERROR_MARGIN = 0.01  # a share of an error, or nats of a log value: more than rounding moves either
+MIN_ALIKE = 4  # fewer runs of a random search can all agree by luck, over one time in 100
+STEADIER = 0.9  # the standardised error is tested too where its spread is below this share
+
+
+class Outcome(StrEnum):
+    REGRESSED = "regressed"
+    UNDECIDED = "undecided"  # it cannot be tested, and that keeps the gate from passing
+    IMPROVED = "improved"
+    PASSED = "passed"
+    NOT_COMPARED = "not-compared"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One measure of one row. Its numbers are NaN where no test was made."""
+
+    problem: str
+    method: str
+    budget: str
+    measure: str = "row"  # or "answers", "seconds", "standardised_error", or a measure of error
+    outcome: Outcome = Outcome.NOT_COMPARED
+    reason: str = ""  # a clause, for an outcome that its numbers do not explain
+    base: float = nan
+    new: float = nan
+    scale: str = ""  # of the next four: "ratio" or "difference". Higher is worse
+    change: float = nan
+    low: float = nan
+    high: float = nan
+    detectable: float = nan
+    level: float = nan  # the chance that this test alone raises a false alarm
+    is_main: bool = False  # it is the row's measure of error
+    is_identical: bool = False  # every replicate repeats the baseline's number
+
+
+@dataclass(frozen=True)
+class _Test:
+    """A check that waits for its share of the false alarms."""
+
+    check: Check
+    contrast: Contrast
+    second: Contrast | None = None  # another view of the same errors
+
+    @property
+    def need(self) -> float:
+        return min(self.contrast.need, self.second.need if self.second else inf)
+
+    def made(self, level: float) -> Iterator[Check]:
+        level = level / 2 if self.second else level
+        first = _judged(self.check, self.contrast, level)
+        if self.second:
+            second = _judged(self.check, self.second, level)
+            first = replace(first, detectable=min(first.detectable, second.detectable))
+            has_grown = first.outcome is Outcome.PASSED and first.change > self.contrast.margin
+            if has_grown and second.outcome is Outcome.REGRESSED:
+                yield replace(
+                    second, measure="standardised_error", base=nan, new=nan, is_main=False
+                )
+                first = replace(first, outcome=Outcome.REGRESSED)
+        yield first
+
+
+def _judged(check: Check, contrast: Contrast, level: float) -> Check:
+    found = contrast.change(level)
+    is_ratio = isinstance(contrast, Ratio)
+    outcome = Outcome.PASSED
+    if found.low > contrast.margin:
+        outcome = Outcome.REGRESSED
+    elif found.high < (1 / contrast.margin if is_ratio else -contrast.margin):
+        outcome = Outcome.IMPROVED
+    if check.measure == "seconds":  # times are tested as logs
+        found, is_ratio = Change(*np.exp(np.minimum(found, 700))), True
+    size, low, high, detectable = map(float, found)
+    return replace(
+        check,
+        outcome=outcome,
+        scale="ratio" if is_ratio else "difference",
+        change=size,
+        low=low,
+        high=high,
+        detectable=detectable,
+        level=level,
+    )
+
+
+def regression_checks(base: Scores, new: Scores, speed_margin: float = SPEED_MARGIN) -> list[Check]:
+    found = list(_study_checks(*_on_one_truth(base, new), speed_margin))
+    shares = iter(levels([each.need for each in found if isinstance(each, _Test)]).tolist())
+    return [
+        check
+        for each in found
+        for check in (each.made(next(shares)) if isinstance(each, _Test) else [each])
+    ]
+
+
+def twin_of(problem: ScoredProblem, others: Sequence[ScoredProblem]) -> ScoredProblem | None:
+    """Return the same question in another study: under the same name, or else under any."""
+    same = [other for other in others if other.outline.digest == problem.outline.digest]
+    return min(same, key=lambda other: other.outline.name != problem.outline.name, default=None)
+
+
+def _on_one_truth(base: Scores, new: Scores) -> tuple[Scores, Scores]:
+    """A sampled truth differs between studies, and one may lack it. The baseline's counts."""
+    judges = {p.outline.digest: p for s in (new, base) for p in s.study.problems if p.truth}
+
+    def rescored(scores: Scores) -> Scores:
+        problems = list(scores.problems)
+        for at, own in enumerate(scores.study.problems):
+            judge = judges.get(own.outline.digest, own)
+            if judge.truth and not (own.truth and _is_same(own.truth.values, judge.truth.values)):
+                stored = replace(own, truth=judge.truth, cases=judge.cases)
+                (problems[at],) = score(replace(scores.study, problems=[stored])).problems
+        return replace(scores, problems=problems)
+
+    return rescored(base), rescored(new)
+
+
+def _is_same(first: Floats | None, second: Floats | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return first.shape == second.shape and np.allclose(first, second, 1e-9, 0, equal_nan=True)
+
+
+def _study_checks(base: Scores, new: Scores, speed_margin: float) -> Iterator[Check | _Test]:
+    names, met = {problem.outline.name for problem in new.problems}, set()
+    for problem in base.problems:
+        twin = twin_of(problem, new.problems)
+        rows = {(row.method, str(row.budget)): row for row in twin.rows} if twin else {}
+        for row in problem.rows:
+            check = _check_of(row)
+            if other := rows.get((row.method, str(row.budget))):
+                met.add(other)
+                yield from _row_checks(check, problem, row, other, speed_margin)
+            elif not row.summary["answered"]:
+                yield replace(check, reason="the baseline has no answer")
+            elif not twin and problem.outline.name in names:
+                reason = "the two studies ask different questions under this name"
+                yield replace(check, outcome=Outcome.UNDECIDED, reason=reason)
+            elif new.study.is_complete:
+                reason = "it is missing from the new study"
+                yield replace(check, outcome=Outcome.REGRESSED, reason=reason)
+            else:
+                yield replace(check, outcome=Outcome.UNDECIDED, reason="it has not been run yet")
+    for row in (row for problem in new.problems for row in problem.rows if row not in met):
+        yield _crash(_check_of(row), row) or replace(_check_of(row), reason="the baseline lacks it")
+
+
+def _check_of(row: ScoredRow) -> Check:
+    return Check(problem=row.summary["problem"], method=row.method, budget=str(row.budget))
+
+
+def _crash(check: Check, row: ScoredRow) -> Check | None:
+    if row.summary["status"] != Status.FAILED:
+        return None
+    reason = f"it now crashes ({row.summary['reason'].rstrip('.')})"
+    return replace(check, measure="answers", outcome=Outcome.REGRESSED, reason=reason)
+
+
+def _row_checks(
+    check: Check, problem: ScoredProblem, base: ScoredRow, new: ScoredRow, speed_margin: float
+) -> Iterator[Check | _Test]:
+    answers = replace(check, measure="answers")
+    if base.summary["status"] != Status.FAILED and (crash := _crash(check, new)):
+        yield crash
+        return
+    if not base.summary["answered"]:
+        yield replace(answers, reason="the baseline has no answer")
+        return
+    unlike = _unlike(base, new)
+    if lost := _lost(base, new):
+        yield replace(answers, outcome=Outcome.REGRESSED, reason=lost)
+    if not new.summary["answered"]:
+        return
+    if base.budget.seconds and unlike:
+        yield replace(answers, reason=f"its budget is in seconds, and {unlike}")
+        return
+    if not (base.is_whole and new.is_whole) and min(len(base.trials), len(new.trials)) > 1:
+        missed = [
+            np.array([t["status"] != Status.OK for t in r.trials], float) for r in (base, new)
+        ]
+        shares = replace(answers, base=1 - missed[0].mean(), new=1 - missed[1].mean())
+        yield _Test(shares, Difference(missed[0], missed[1], 0.0))
+    # Under a budget of seconds a slower machine draws less, and an error goes as the root of that.
+    allowed = (speed_margin if speed_margin < inf else SPEED_MARGIN) ** 0.5 - 1
+    margin = max(allowed if base.budget.seconds else 0.0, ERROR_MARGIN)
+    measures = _measures(problem, base)
+    if not measures:
+        yield replace(check, measure="rmse", reason="there is no truth to measure its error by")
+    for measure in measures:
+        main = replace(check, measure=measure, is_main=measure == measures[0])
+        yield _error_check(main, base, new, margin)
+    if speed_margin < inf:
+        yield _speed_check(replace(check, measure="seconds"), base, new, speed_margin)
+
+
+def _unlike(base: ScoredRow, new: ScoredRow) -> str:
+    first, second = ({t["processor"] for t in row.trials} - {""} for row in (base, new))
+    if len(first | second) > 1:
+        return "the processors differ"
+    return "the numbers of threads differ" if base.budget.threads != new.budget.threads else ""
+
+
+def _lost(base: ScoredRow, new: ScoredRow) -> str:
+    """Say what the row no longer gives, where chance cannot be the cause."""
+    if not new.summary["answered"]:
+        reason = f"it now gives no answer ({new.summary['reason'].rstrip('.')})"
+        return reason if base.is_whole or 2 * base.summary["answered"] > len(base.trials) else ""
+    if base.moments and new.moments and np.setdiff1d(base.moments.index, new.moments.index).size:
+        return "it now leaves out quantities that it gave"
+    if base.summary.get("verdict") == "exact" and new.summary.get("verdict") == "disagrees":
+        return "it claims to be exact, and no longer is"
+    return ""
+
+
+def _measures(problem: ScoredProblem, row: ScoredRow) -> list[str]:
+    """Return the trials' columns that measure its error, the main one first."""
+    columns = ["rmse" if len(each_run(row, "rmse")) else "brier", "log_evidence_error"]
+    if problem.outline.task.is_optimum and len(each_run(row, "map_log_value")):
+        columns = ["map_gap" if "map_gap" in row.summary else "map_log_value"]
+    return [column for column in columns if len(each_run(row, column))]
+
+
+def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -> Check | _Test:
+    is_optimum = check.measure in ("map_gap", "map_log_value")
+    column = "map_log_value" if is_optimum else check.measure
+    before, after = each_run(base, column), each_run(new, column)
+    if not len(after):
+        return replace(check, outcome=Outcome.REGRESSED, reason="it no longer gives this measure")
+    is_identical = len(before) == len(after) and np.allclose(before, after, 1e-9, 0)
+    check = replace(check, is_identical=is_identical)
+    kind: Callable[[Floats, Floats, float], Contrast] = Difference
+    if is_optimum:
+        gap = np.nan_to_num(base.number("map_gap")) if base.budget.seconds else 0.0
+        values, margin = (before.mean(), after.mean()), max(ERROR_MARGIN, margin * gap)
+        if check.measure == "map_gap":
+            values = base.number("map_gap"), base.number("map_gap") + values[0] - values[1]
+        before, after = -before, -after
+    elif check.measure == "brier":
+        # Most of the score is the cases' own noise. The spread of answers is the method's part.
+        own = np.nan_to_num(base.number("variance")) * ((1 + margin) ** 2 - 1)
+        values, margin = (before.mean(), after.mean()), max(ROUNDING, own)
+    else:
+        values = np.sqrt(np.square(before).mean()), np.sqrt(np.square(after).mean())
+        before, after = np.maximum(before, ROUNDING), np.maximum(after, ROUNDING)
+        is_noisy = np.ptp(before) > 0 or np.ptp(after) > 0
+        kind, margin = AimedRatio if check.is_main and is_noisy else Ratio, 1 + margin
+    check = replace(check, base=float(values[0]), new=float(values[1]))
+    contrast = kind(*(np.resize(runs, max(len(runs), 2)) for runs in (before, after)), margin)
+
+    pairs = (base, before), (new, after)
+    is_flat = not (np.ptp(before) or np.ptp(after))
+    if any(_is_one_draw(row, runs, is_optimum and is_flat) for row, runs in pairs):
+        found = _judged(check, contrast, 0.5)
+        if found.outcome is Outcome.REGRESSED:
+            reason = "it is worse, but has too few independent replicates to rule out chance"
+            return replace(check, outcome=Outcome.UNDECIDED, reason=reason)
+        if is_identical:
+            return replace(check, outcome=Outcome.PASSED, scale=found.scale, change=found.change)
+        return replace(check, reason="it has too few independent replicates")
+    return _Test(check, contrast, _second_view(contrast, base, new, check.measure))
+
+
+def _is_one_draw(row: ScoredRow, runs: Floats, may_be_luck: bool) -> bool:
+    """Whether a random method's runs show nothing of its spread. Another has none to show."""
+    if row.guarantee != Guarantee.CONSISTENT or row.summary.get("verdict") == "exact":
+        return False
+    return Code.FIXED_SEED in row.doubt_codes or len(runs) < (MIN_ALIKE if may_be_luck else 2)
+
+
+def _second_view(first: Contrast, base: ScoredRow, new: ScoredRow, measure: str) -> Contrast | None:
+    if measure != "rmse" or not isinstance(first, AimedRatio):
+        return None
+    if base.errors is None or new.errors is None or base.errors.shape[1] != new.errors.shape[1]:
+        return None
+    if not all(np.ptp(errors, axis=0).max() > ROUNDING for errors in (base.errors, new.errors)):
+        return None
+    second = AimedRatio(*standardised(base.errors, new.errors), first.margin)
+    return second if second.spread < STEADIER * first.spread else None
+
+
+def _speed_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -> Check | _Test:
+    before, after = (np.maximum(each_run(row, "seconds"), 1e-6) for row in (base, new))
+    check = replace(check, base=base.number("seconds"), new=new.number("seconds"))
+    if unlike := _unlike(base, new):
+        return replace(check, reason=unlike)
+    if min(len(before), len(after)) < 2:
+        return replace(check, reason="it has one replicate")
+    allowed = np.log(margin + SPARE_SECONDS / np.median(before))
+    return _Test(check, Difference(np.log(before), np.log(after), allowed))
