@@ -1,7 +1,10 @@
-"""The assignments that users' code and programs give, with log values that are computed here."""
+"""What users' code is told of an optimum's question, and the true values of its assignments."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from inspect import Parameter, signature
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from harness.kernels.compiler import untimed
 from harness.methods.discrete.exact_explanations import listing, summed_log_value
 from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.tasks import MARGINAL_MAP
 
 TOO_WIDE = "No log value is given, since the sum over the other variables is too wide to compute."
 
@@ -48,3 +52,22 @@ def _checked(problem: DiscreteProblem, given: object) -> Integers:
     if states.shape != counts.shape or (states != states.astype(int) % counts)[maximised].any():
         raise InputError(f"`assignment` must number a state of each of {len(counts)} variables.")
     return np.where(maximised, states, -1).astype(np.int64)
+
+
+def question_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
+    """Return those of `variables` and `top` that a function takes after the four usual ones."""
+    later = list(signature(function).parameters.values())[4:]
+    named = (each for each in later if each.kind is each.POSITIONAL_OR_KEYWORD)
+    return {each.name: each for each in named if each.name in ("variables", "top")}
+
+
+def question_for(function: Callable[..., Any], problem: DiscreteProblem) -> dict[str, Any]:
+    """Return their arguments. One with a default keeps it, unless the question rests on it."""
+    asked = [problem.model.variables[variable] for variable in problem.free[problem.is_asked]]
+    arguments = {"variables": asked, "top": problem.top}
+    matters = {"variables": problem.task == MARGINAL_MAP or problem.top > 1, "top": problem.top > 1}
+    return {
+        name: arguments[name]
+        for name, parameter in question_parameters(function).items()
+        if matters[name] or parameter.default is Parameter.empty
+    }
