@@ -67,6 +67,7 @@ def compare(
     samples: shared.Samples = None,
     seconds: shared.Seconds = None,
     variables: shared.Variables = None,
+    top: shared.Top = None,
     parameters: shared.Parameters = None,
     expectations: shared.Expectations = None,
     truth_seconds: Annotated[
@@ -92,6 +93,7 @@ def compare(
         seconds=seconds,
         task=task,
         variables=variables,
+        top=top,
         seed=seed,
         evidence_file=evidence_file,
         parameters=settings(parameters, "--param"),

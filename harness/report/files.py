@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
-from harness.scoring.tables import TEXT_COLUMNS, Scores
+    from harness.scoring.tables import Scores
 
 # A spreadsheet evaluates a cell that starts so, unless it is a plain number or only signs.
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
@@ -20,7 +21,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if FORMULA.match(cell) and not HARMLESS.fullmatch(cell) else cell
 
 
-def write_tables(scores: Scores, folder: Path) -> None:
+def write_tables(scores: "Scores", folder: Path) -> None:
     for name in ("summary", "trials", "quantities", "ranking", "curves"):
         write_whole(folder / f"{name}.csv", _csv(getattr(scores, name)))
 
@@ -42,7 +43,9 @@ def replacing(path: Path) -> Iterator[TextIO]:
         draft.unlink(missing_ok=True)
 
 
-def _csv(table: pd.DataFrame) -> str:
+def _csv(table: "pd.DataFrame") -> str:
+    from harness.scoring.tables import TEXT_COLUMNS  # late, as a query needs no scoring
+
     guarded = {
         column: table[column].map({cell: as_text(cell) for cell in table[column].unique()})
         for column in TEXT_COLUMNS.intersection(table.columns)

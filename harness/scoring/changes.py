@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
@@ -97,7 +97,7 @@ class Ratio(Contrast):
 class AimedRatio(Ratio):
     """A row's main test, which is given more of the level if it needs more."""
 
-    @cached_property
+    @property
     def spread(self) -> float:
         """It rests on the replicates pooled, so sharing the level by it adds no false alarms."""
         pooled = np.concatenate([self.base, self.new]) ** ROOT
@@ -119,17 +119,34 @@ def _widest(noise: float, other: float, critical: float) -> float:
     return float(((1 + np.sqrt(own + others - own * others)) / (1 - own)) ** (1 / ROOT))
 
 
-def standardised(base: Floats, new: Floats) -> tuple[Floats, Floats]:
-    """Return the length of each replicate's errors (R, K), with their correlation taken out.
+class Standardised(AimedRatio):
+    """The lengths of the replicates' errors, with the quantities' correlation taken out.
 
     Errors that move together have few degrees of freedom, and so a noisy root mean square. Here
     each direction in which they vary counts once. Both studies are scaled alike, by their pool.
     """
-    pooled = np.concatenate([base, new])
-    directions, sizes, _ = np.linalg.svd(pooled, full_matrices=False)
-    shares = np.square(sizes) / np.square(sizes).sum()
-    lengths = np.sqrt(np.square(directions) @ (shares / (shares + RIDGE)))
-    return lengths[: len(base)], lengths[len(base) :]
+
+    @classmethod
+    def of(cls, base: Floats, new: Floats, margin: float) -> Self:
+        """The errors are (replicates, quantities). A squared length is a ridge leverage."""
+        directions, sizes, _ = np.linalg.svd(np.concatenate([base, new]), full_matrices=False)
+        shares = np.square(sizes) / np.square(sizes).sum()
+        lengths = np.sqrt(np.square(directions) @ (shares / (shares + RIDGE)))
+        return cls(lengths[: len(base)], lengths[len(base) :], margin)
+
+    @cached_property
+    def _slope(self) -> float:
+        """A run is in the pool that scales it, so its length grows as this power of its error."""
+        leverages = np.square(np.concatenate([self.base, self.new]))
+        return float(1 - np.square(leverages).sum() / leverages.sum())
+
+    @property
+    def spread(self) -> float:
+        return super().spread / self._slope
+
+    def change(self, level: float) -> Change:
+        found = super().change(level)
+        return found._replace(detectable=found.detectable ** (1 / self._slope))
 
 
 def levels(needs: Sequence[float]) -> Floats:

@@ -17,8 +17,8 @@ from harness.scoring.changes import (
     Contrast,
     Difference,
     Ratio,
+    Standardised,
     levels,
-    standardised,
 )
 from harness.scoring.leads import each_run
 from harness.scoring.rows import ScoredProblem, ScoredRow
@@ -302,7 +302,7 @@ def _second_view(first: Contrast, base: ScoredRow, new: ScoredRow, measure: str)
         return None
     if not all(np.ptp(errors, axis=0).max() > ROUNDING for errors in (base.errors, new.errors)):
         return None
-    second = AimedRatio(*standardised(base.errors, new.errors), first.margin)
+    second = Standardised.of(base.errors, new.errors, first.margin)
     return second if second.spread < STEADIER * first.spread else None
 
 
