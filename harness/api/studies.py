@@ -97,6 +97,8 @@ def compare(
     top: int | str | None = None,
     reference: Location | None = None,
     truth_seconds: float | str | None = None,
+    cases: Any = None,
+    truth: str = "auto",
     out: Location | None = None,
     jobs: int | None = None,
     progress: bool = True,
@@ -106,7 +108,8 @@ def compare(
 
     A method is named as for `query`, or is a dict as in a config. Each of `options`, and each
     further keyword, goes to all the methods that have it. `truth_seconds` limits the search for a
-    truth, and `reference` names a file of summaries to take in its place.
+    truth, and `reference` names a file of summaries to take in its place. `cases` and `truth` are
+    as in a config. With no exact answer, the methods are also judged on simulated cases.
     """
     entry = {
         **(parameters or {}),
@@ -118,6 +121,8 @@ def compare(
         "expectations": expectations,
         "top": top,
         "reference": reference,
+        "cases": cases,
+        "truth": truth,
     }
     listed = methods if isinstance(methods, list | tuple) else [methods]
     placement = Placement(out=out, jobs=jobs)

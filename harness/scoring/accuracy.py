@@ -61,8 +61,18 @@ class Replicates:
     """R answers to the K asked quantities that all of them estimate. J of those have a truth."""
 
     def __init__(
-        self, estimates: Sequence[Estimate], quantities: Quantities, truth: Truth | None
+        self,
+        estimates: Sequence[Estimate],
+        quantities: Quantities,
+        truth: Truth | None,
+        draws: Floats | None = None,
     ) -> None:
+        if draws is None:
+            draws = np.array([[e.samples if e.ess is None else e.ess] for e in estimates], float)
+        # An answer that counts no samples has only the noise that its replicates show.
+        draws = np.where(draws == 0, np.inf, draws.clip(1))[: len(estimates)]
+        # (R, Q) a limit on each run's effective draws: its samples, or its weights' ESS.
+        self.draws = np.broadcast_to(draws, (len(estimates), len(quantities)))
         self.estimates, self.quantities = estimates, quantities
         self.precision = truth.precision if truth else 0.0
         missing = np.full(len(quantities), np.nan)
@@ -211,15 +221,9 @@ class Replicates:
         values, true = self._all_values[:, index], self._all_truth[index]
         true = np.where(np.isfinite(true), true, values.mean(0))
         rarer, seen = np.minimum(true, 1 - true), np.where(true < 0.5, values, 1 - values)
-        is_rare = rarer < max(RARE, 1 / np.median(self.draws()))
+        is_rare = rarer < np.maximum(RARE, 1 / np.median(self.draws[:, index], axis=0))
         is_short = (seen <= rarer / 2).mean(0) >= 0.5
         return self.quantities.is_probability[index] & is_rare & is_short
-
-    def draws(self) -> Floats:
-        """Return (R,) a limit on each run's effective draws: its samples, or its weights' ESS."""
-        sizes = [e.samples if e.ess is None else e.ess for e in self.estimates]
-        # An answer that counts no samples has only the noise that its replicates show.
-        return np.maximum(np.array([size or np.inf for size in sizes], np.float64), 1.0)
 
     def coverage(self, is_sampler: bool) -> tuple[Floats, Floats]:
         """Return (R,) how many of each replicate's intervals hold the truth, and how many count."""
@@ -232,8 +236,8 @@ class Replicates:
         if is_sampler:
             share = np.where(self.is_probability, np.minimum(self.truth, 1 - self.truth), 1.0)
             # By the method's own count: by the true one, a stuck chain would escape judgement.
-            effective = np.fmin(self.draws(), self.ess_claimed())
-            counts &= np.outer(effective, share) >= MIN_EXPECTED_DRAWS
+            effective = np.fmin(self.draws[:, self.judged], self.ess_claimed())
+            counts &= effective * share >= MIN_EXPECTED_DRAWS
         return (counts & (low <= 0) & (high >= 0)).sum(1), counts.sum(1)
 
     def _intervals(self, estimate: Estimate) -> Floats:

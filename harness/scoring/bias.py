@@ -36,7 +36,7 @@ class BiasTest:
         self.squares = np.square(replicates.errors - self.bias).sum(0)
         # What must be shown of the errors as measured, since the truth itself may be off.
         self.inner, self.outer = allowed - replicates.blur, allowed + replicates.blur
-        self.draws = replicates.draws().sum()
+        self.draws = replicates.draws[:, replicates.judged].sum(0)
         self.draw_variances = np.nan_to_num(replicates.draw_variances, posinf=0)
         self.effective_draws = np.maximum(self.draws, self._shown_draws())
         self.claimed = replicates.claimed_variances()[replicates.judged]  # of a run; NaN for none
@@ -95,7 +95,7 @@ class BiasTest:
         # Half a draw inwards: without it, Wilson's interval is too short for a count of 1 or 2.
         nearer = (seen + (is_low - 0.5) / draws[shares]).clip(0, 1)
         low, high = wilson_intervals(nearer, draws[shares], quantiles[shares])
-        undrawn = -np.log(rates[shares]) / self.draws * np.where(is_low, 1 - seen, seen)
+        undrawn = -np.log(rates[shares]) / self.draws[shares] * np.where(is_low, 1 - seen, seen)
         counted = np.maximum(np.where(is_low, high - seen, seen - low), undrawn)
         margins[shares] = np.maximum(margins[shares], counted / replicates.scale[shares])
         return excess > margins

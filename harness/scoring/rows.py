@@ -16,6 +16,7 @@ from harness.running.method import Guarantee
 from harness.running.trial import Status, Trial
 from harness.scoring.accuracy import Moments, Replicates, has_error_bars
 from harness.scoring.curves import curve_of, optimum_slack
+from harness.scoring.forecasts import Calibration
 from harness.scoring.study import StoredCases, StoredProblem, StoredRow
 from harness.scoring.verdict import Tolerance, claim_verdict, sampler_verdict
 from harness.truth.cdfs import at_true_quantiles
@@ -46,6 +47,7 @@ class ScoredRow:
     worst_in_tolerances: float = np.nan  # the largest of the quantities' errors, over its tolerance
     # (C,) each case's mean squared error. With no truth, plus a term that all methods share.
     case_losses: Floats | None = None
+    calibration: Calibration | None = None  # on simulated cases
 
     @property
     def is_whole(self) -> bool:
@@ -63,11 +65,20 @@ class ScoredProblem:
     no_truth_reason: str
     rows: Sequence[ScoredRow]
     cases: StoredCases | None = None
+    bounds: tuple[float, float] = (
+        -np.inf,
+        np.inf,
+    )  # proven, on the ln Z of a network with no truth
 
 
 def score_row(
-    problem: StoredProblem, row: StoredRow, trials: Sequence[Trial], tolerance: Tolerance
+    problem: StoredProblem,
+    row: StoredRow,
+    trials: Sequence[Trial],
+    tolerance: Tolerance,
+    draws: Floats | None = None,
 ) -> ScoredRow:
+    """`draws` (trials, Q) are given where the quantities come from runs of different sizes."""
     outline, truth = problem.outline, problem.truth
     key = {"problem": outline.name, "method": row.method, "budget": str(row.budget)}
     records = [key | _trial_record(trial, truth) for trial in trials]
@@ -75,7 +86,7 @@ def score_row(
     stored = [trial.estimate for trial in trials if trial.estimate and trial.status == Status.OK]
     estimates = [at_true_quantiles(estimate, outline.quantities, truth) for estimate in stored]
     summary: dict[str, Any] = {**key, "replicates": len(trials), "answered": len(answers)}
-    summary |= _outcome(trials)
+    summary |= outcome_of(trials)
     scored = ScoredRow(
         method=row.method,
         guarantee=row.guarantee,
@@ -87,9 +98,11 @@ def score_row(
         return scored
 
     authors = {estimate.answered_by or row.built_in for estimate in estimates}
-    if truth and truth.route and row.built_in and truth.route in authors:
-        summary["truth_route"] = truth.route
-    replicates = Replicates(estimates, outline.quantities, truth)
+    if truth and row.built_in and (shared := set(truth.route.split(", ")) & authors):
+        summary["truth_route"] = ", ".join(sorted(shared))
+    if draws is not None:
+        draws = draws[[trial.status == Status.OK for trial in trials]]
+    replicates = Replicates(estimates, outline.quantities, truth, draws)
     is_sampler = (
         row.guarantee == Guarantee.CONSISTENT
         and outline.task.is_expectation
@@ -105,7 +118,7 @@ def score_row(
         for record, number in zip(answers, numbers.tolist(), strict=True):
             record[column] = number
     if is_one_run := any(estimate.has_doubt(Code.FIXED_SEED) for estimate in estimates):
-        replicates = Replicates(estimates[:1], outline.quantities, truth)
+        replicates = Replicates(estimates[:1], outline.quantities, truth, draws)
     summary |= replicates.pooled() | _over_trials(answers)
     if not is_sampler:
         summary["verdict"] = claim_verdict(replicates, truth, tolerance).value
@@ -138,7 +151,7 @@ def score_row(
     )
 
 
-def _outcome(trials: Sequence[Trial]) -> dict[str, str]:
+def outcome_of(trials: Sequence[Trial], noun: str = "replicates") -> dict[str, str]:
     """A row with any answer is `ok`, unless a replicate crashed: that must not go unseen."""
     missing = [trial for trial in trials if trial.status != Status.OK]
     if not missing:
@@ -147,7 +160,7 @@ def _outcome(trials: Sequence[Trial]) -> dict[str, str]:
     status = Status.FAILED if Status.FAILED in counts else counts.most_common(1)[0][0]
     reason = next(trial.reason for trial in missing if trial.status == status)
     if len(missing) < len(trials):
-        reason = f"{len(missing)} of {len(trials)} replicates gave no answer ({status}): {reason}"
+        reason = f"{len(missing)} of {len(trials)} {noun} gave no answer ({status}): {reason}"
         status = status if status == Status.FAILED else Status.OK
     return {"status": status.value, "reason": reason}
 

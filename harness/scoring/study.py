@@ -6,6 +6,7 @@ planned, then stored, then scored, and each stage's class says so in its name.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from harness.estimate import Estimate, Flags, Floats, Truth
@@ -32,6 +33,7 @@ class StoredCases:
 
     asked: Flags  # (C, Q) those of the outline's quantities that each case asks
     truth: Truth | None = None  # of all C * Q quantities, one case after another
+    no_truth_reason: str = ""
     log_evidences: Floats | None = None  # (C,) the true ones
     # The rest is for simulated cases. An outcome's mean, given the evidence, is the true value.
     outcomes: Floats | None = None  # (C, Q)
@@ -50,6 +52,7 @@ class StoredProblem:
     no_truth_reason: str
     rows: tuple[StoredRow, ...]
     cases: StoredCases | None = None  # `truth` then holds the means of the cases' true values
+    bounds: tuple[float, float] = (-inf, inf)  # proven, on the ln Z of a network with no truth
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,10 +1,12 @@
 """The config that `compare` writes for one question."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, InputError, did_you_mean
+from harness.experiment.config.cases import TASKS, Cases
 from harness.experiment.config.choices import resolve
 from harness.experiment.config.plan import Plan, make_plan
 from harness.experiment.config.problem_entries import plan_problems
@@ -16,6 +18,8 @@ from harness.problems.continuous.hierarchical import Hierarchical
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.problem import Problem
+from harness.problems.tasks import Kind
+from harness.running.costs import OPERATIONS_PER_SECOND, sample_operations
 from harness.running.method import REQUIRED
 from harness.truth.blinding import why_declined
 
@@ -25,6 +29,8 @@ LARGE_STUDY_SECONDS = 160  # each worker and each peer must also compile such a 
 REPLICATES = 10
 PEER_REPLICATES = 4
 SECONDS_PER_ROW = 10.0
+SECONDS_FOR_CASES = 40.0  # for one pass of all the methods over the cases that a user gives
+MIN_CASE_SECONDS, MIN_CASE_SAMPLES = 0.005, 10_000  # with less, setting up is all that is compared
 # These leave time, within two minutes, to read the model and to write the report.
 HURRIED_LIMITS = {"seconds": 20, "truth_seconds": 20, "study_seconds": 100}
 
@@ -45,14 +51,18 @@ def plan_comparison(
     draft = {"seed": seed, "budget": budget, "problems": [entry], "methods": ["auto"]}
     config = checked(Config, draft, source)
     problems = plan_problems(config, source)
-    problem = problems[0].problem
-    longest = _default_seconds(problem) if is_default else max(config.budget.seconds or [SECONDS])
+    problem, cases = problems[0].example, problems[0].cases
+    entries = [_entry(method, problem) for method in methods or _applicable(problem, not cases)]
+    longest = max(config.budget.seconds or [SECONDS])
+    if is_default:
+        longest = _case_seconds(cases, len(entries)) if cases else _default_seconds(problem)
     if is_default:
         draft["budget"] = {"seconds": longest}
     replicates = max(PEER_REPLICATES, min(REPLICATES, int(SECONDS_PER_ROW / longest)))
+    if cases:  # they average out the noise, and a second pass parts the bias from the variance
+        replicates = 2
     # A user who names the seconds, or both the samples and the methods, has chosen the wait.
     is_hurried = seconds is None and (samples is None or not methods)
-    entries = [_entry(method, problem) for method in methods or _applicable(problem)]
     limits: dict[str, float] = dict(HURRIED_LIMITS) if is_hurried else {}
     if is_hurried and _default_seconds(problem) > SECONDS:
         limits["study_seconds"] = LARGE_STUDY_SECONDS
@@ -66,7 +76,9 @@ def plan_comparison(
         "limits": limits,
         "methods": _with_options(entries, options, problem) if options else entries,
     }
-    return make_plan(checked(Config, draft, source), source, problems)
+    plan = make_plan(checked(Config, draft, source), source, problems)
+    may_simulate = not cases and problem.task in TASKS and not problems[0].truth
+    return replace(plan, may_simulate=may_simulate, chose_methods=not methods)
 
 
 def _default_seconds(problem: Problem) -> float:
@@ -77,7 +89,17 @@ def _default_seconds(problem: Problem) -> float:
     return LARGE_SECONDS if is_sampled and problem.model.dimension > LARGE_DIMENSION else SECONDS
 
 
-def _applicable(problem: Problem) -> Iterator[str]:
+def _case_seconds(cases: Cases, methods: int) -> float:
+    """Shorten the runs until all the cases fit, as long as a run can still tell something."""
+    problem = cases.problem(0)
+    if problem.kind is Kind.DENSITY:
+        return _default_seconds(problem)
+    least = MIN_CASE_SAMPLES * sample_operations(problem) / OPERATIONS_PER_SECOND
+    fitting = max(SECONDS_FOR_CASES / len(cases) / methods, least, MIN_CASE_SECONDS)
+    return float(f"{min(fitting, SECONDS):.1g}")
+
+
+def _applicable(problem: Problem, with_peers: bool) -> Iterator[str]:
     """Peers come last, so that their long compiles cannot use up the others' time."""
     pair = problem.kind, problem.task
     ours = [each() for each in method_classes(*pair) if not _needs_options(each)]
@@ -90,7 +112,7 @@ def _applicable(problem: Problem) -> Iterator[str]:
                 yield plugin.name
         except HarnessError as error:
             tell(f"warning: the plugin {plugin.name!r} is left out: {error}")
-    yield from (method.name for method in ours if method.is_foreign)
+    yield from (method.name for method in ours if method.is_foreign and with_peers)
 
 
 def _needs_options(method: Any) -> bool:

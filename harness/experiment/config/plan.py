@@ -7,6 +7,7 @@ from math import prod
 
 from harness.checking.second_opinion import Check
 from harness.errors import InputError
+from harness.experiment.config.cases import Cases
 from harness.experiment.config.grids import axes_of
 from harness.experiment.config.method_entries import PlannedMethod, plan_methods
 from harness.experiment.config.problem_entries import PlannedProblem, count_problems, plan_problems
@@ -38,18 +39,23 @@ class PlannedRow:
     replicates: int
     limits: Limits
     skip_reason: str | None
+    cases: Cases | None = None
     behaviour: str = ""  # a hash of what was seen of users' code
 
     @property
     def sources(self) -> tuple[UserObject, ...]:
         return (*self.problem.sources, *self.method.sources)
 
+    @property
+    def trials(self) -> int:
+        return self.replicates * (len(self.cases) if self.cases else 1)
+
     @cached_property
     def key(self) -> str:
         """A hash of all that makes its trials' numbers."""
         budget = self.budget
         return digest_of(
-            self.problem.digest,
+            (self.cases or self.problem).digest,
             self.method.digest,
             [budget.samples, budget.seconds, budget.threads, budget.memory],
             self.check,
@@ -72,6 +78,8 @@ class Plan:
     methods: Sequence[PlannedMethod]
     rows: Sequence[PlannedRow]
     installed: str = ""  # a hash of every package, where users' code is run
+    may_simulate: bool = False  # cases are added if its one problem has no exact answer
+    chose_methods: bool = False  # the user named none
 
 
 def make_plan(config: Config, source: Source, problems: Sequence[PlannedProblem] = ()) -> Plan:
@@ -89,7 +97,12 @@ def make_plan(config: Config, source: Source, problems: Sequence[PlannedProblem]
                             f"{row.label!r} is listed twice for {row.name} at {row.budget}. "
                             "Remove one, or give each its own label."
                         )
-    digest = digest_of([planned.problem.digest for planned in problems])
+    digest = digest_of([(planned.cases or planned.problem).digest for planned in problems])
+    if (trials := sum(row.trials for row in rows.values())) > MAX_TRIALS:
+        raise InputError(
+            f"the study has {trials:,} trials, one for each case and replicate of each row. "
+            f"The limit is {MAX_TRIALS:,}."
+        )
     return Plan(
         name=config.name or f"{problems[0].name.partition('(')[0][:60]}-{digest[:8]}",
         config=config,
@@ -122,7 +135,7 @@ def _rows(planned: PlannedProblem, entry: PlannedMethod, config: Config) -> Iter
         return
     problem, methods = planned.problem, entry.methods
     if (method := methods.get((problem.kind, problem.task))) is not None:
-        skip_reason = why_declined(method, problem, config.seed)
+        skip_reason = why_declined(method, planned.example, config.seed)
     else:
         method = next(iter(methods.values()))
         skip_reason = f"is not a method for {described(problem.kind, problem.task)}"
@@ -139,7 +152,8 @@ def _rows(planned: PlannedProblem, entry: PlannedMethod, config: Config) -> Iter
             budget=budget,
             check=entry.check,
             seed=config.seed,
-            replicates=entry.replicates,
+            replicates=planned.entry.get("replicates") or entry.replicates,
+            cases=planned.cases,
             limits=config.limits,
             skip_reason=skip_reason,
         )

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
 from harness.estimate import Truth
+from harness.experiment.config.cases import Cases, plan_cases
 from harness.experiment.config.grids import MAX_GRID_POINTS, axes_of, points_of, qualified
 from harness.experiment.config.paths import matching, with_variables
-from harness.experiment.config.schema import Config, ProblemEntry, Source
+from harness.experiment.config.schema import Config, ProblemEntry, Simulation, Source
 from harness.problems.catalog import Entry, find_entry
 from harness.problems.formats.text import typed_path
 from harness.problems.load import load_problem
@@ -26,6 +28,16 @@ class PlannedProblem:
     key: str  # its entry's place in the config
     entry: Mapping[str, Any]  # an entry that gives this one problem
     truth: Truth | None = None  # from the entry's file of reference summaries
+    cases: Cases | None = None  # if given, the trials are on these, and not on `problem`
+
+    @cached_property
+    def example(self) -> Problem:
+        """What a method is asked whether it can answer."""
+        return self.cases.problem(0) if self.cases else self.problem
+
+    @property
+    def seeks_truth(self) -> bool:
+        return self.entry.get("truth") != "none"
 
     @property
     def is_public(self) -> bool:
@@ -46,6 +58,7 @@ class _Variant:
     arguments: Mapping[str, Any]
     parameters: Mapping[str, Any]
     entry: Mapping[str, Any]
+    cases: object
 
 
 def count_problems(config: Config, source: Source) -> int:
@@ -79,6 +92,14 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
     defaults, observed = _defaults(entry.model), entry.random_evidence or {}
     axes: dict[str, list[Any]] = {"model": list(models), "seed": entry.seed or [seed]}
     reference = {"reference": entry.reference and with_variables(str(entry.reference))}
+    if entry.reference and (entry.cases is not None or entry.truth == "none"):
+        raise InputError("`reference` is the truth of one problem. Leave out `cases` and `truth`.")
+    cases = with_variables(str(entry.cases)) if isinstance(entry.cases, str | Path) else entry.cases
+    judging = {
+        "cases": cases.model_dump(exclude_none=True) if isinstance(cases, Simulation) else cases,
+        "truth": None if entry.truth == "auto" else entry.truth,
+        "replicates": entry.replicates,
+    }
     axes |= observed | axes_of(parameters)
     for point in points_of(axes):
         arguments = {
@@ -99,10 +120,11 @@ def _variants(entry: ProblemEntry, key: str, seed: int, folder: Path) -> Iterato
         # A seed is written only if given: the study's seed draws evidence, but no model.
         filled = {
             name: value
-            for name, value in (arguments | reference | defaults | chosen).items()
+            for name, value in (arguments | reference | judging | defaults | chosen).items()
             if value is not None and (name != "seed" or entry.seed)
         }
-        yield _Variant(key, entry.name, files is not None, varied, arguments, chosen, filled)
+        is_globbed = files is not None
+        yield _Variant(key, entry.name, is_globbed, varied, arguments, chosen, filled, cases)
 
 
 def _defaults(model: object) -> dict[str, Any]:
@@ -133,7 +155,11 @@ def _loaded(variant: _Variant, folder: Path) -> PlannedProblem:
     unshown = {key: value for key, value in variant.varied.items() if f"{key}=" not in name}
     reference = variant.entry.get("reference")
     truth = from_summaries(problem, folder / typed_path(reference)) if reference else None
-    return PlannedProblem(qualified(name, unshown), problem, variant.key, variant.entry, truth)
+    cases = None
+    if variant.cases is not None:
+        cases = plan_cases(problem, variant.cases, variant.arguments["seed"], folder)
+    name = qualified(name, unshown)
+    return PlannedProblem(name, problem, variant.key, variant.entry, truth, cases)
 
 
 def _named_apart(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -29,7 +29,16 @@ from harness.problems.numbers import Count, Whole
 MIN_MEMORY = 16 * 10**6
 DEFAULT_TRIAL_SECONDS = 600.0
 SET_UP_SECONDS = 60.0
-_NAMING_KEYS = ("name", "label", "variables", "problems")  # here `null` is an ordinary name
+MAX_CASES = 1_000_000
+# Of the chain that smooths each hidden draw. A longer one leaves only the skewed part of the noise.
+SWEEPS = 20
+_NAMING_KEYS = (
+    "name",
+    "label",
+    "variables",
+    "observe",
+    "problems",
+)  # here `null` is an ordinary name
 _PLAINER = {
     "missing": "is missing",
     "too_short": "is empty",
@@ -67,6 +76,17 @@ def _enough_memory(size: int) -> int:
 def _spelt_check(given: object) -> str:
     word = str(given).casefold()
     return {"yes": "true", "on": "true", "no": "false", "off": "false"}.get(word, word)
+
+
+def _folded(given: object) -> str:
+    return str(given).casefold()
+
+
+def _spelt_cases(given: object) -> object:
+    """A mapping asks for a simulation, and so does a bare count. All else is a table."""
+    if isinstance(given, int) or (isinstance(given, str) and given.isdecimal()):
+        given = {"simulate": given}
+    return checked(Simulation, given, Source("", Path())) if isinstance(given, Mapping) else given
 
 
 type Some[T] = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
@@ -148,6 +168,13 @@ class Limits(Section):
         return self.seconds or SET_UP_SECONDS + 3 * budget_seconds
 
 
+class Simulation(Section):
+    simulate: Annotated[Count, Field(ge=2, le=MAX_CASES)]
+    leaves: Annotated[float, Field(gt=0, le=1)] | None = None
+    observe: Some[str] | None = None
+    sweeps: Annotated[Whole, Field(le=10**6)] = SWEEPS
+
+
 class ProblemEntry(Section):
     """Any other key is a parameter of the model."""
 
@@ -162,6 +189,9 @@ class ProblemEntry(Section):
     variables: Some[str] | None = None
     expectations: Any = None
     top: Count | None = None
+    cases: Annotated[Any, BeforeValidator(_spelt_cases)] = None
+    truth: Annotated[Literal["auto", "none"], BeforeValidator(_folded)] = "auto"
+    replicates: Count | None = None
     reference: Text | Path | None = None
     seed: Annotated[Some[Whole], BeforeValidator(_counted)] | None = None
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from os import PathLike
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import InputError
-from harness.experiment.config.plan import Plan
+from harness.experiment.config.plan import Plan, PlannedRow
+from harness.experiment.execution.case_schedule import CaseSchedule
+from harness.experiment.execution.fallback import with_simulated_cases
 from harness.experiment.execution.pools import LocalPool, Pool
 from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.reuse import changed_files, with_behaviour, with_software
@@ -61,20 +64,24 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
         plan = with_software(plan, fresh=placement.fresh)
         stored = None if placement.fresh else store.truths() if store else {}
         sought = find_truths(plan, pool, progress, stored)
-        findings = [each.finding for each in sought]
+        if plan.may_simulate:
+            plan, sought = with_simulated_cases(plan, sought[0], pool, progress)
         names = [planned.name for planned in plan.problems]
         densities = {n: s.known.density for n, s in zip(names, sought, strict=True) if s.known}
+        densities |= {n: "known" for n, s in zip(names, sought, strict=True) if s.has_case_truths}
         # Probes run here even for a cluster, since they show which files must be sent to it.
         with closing(LocalPool(placement.jobs, progress.compiling)) as here:
             plan = with_behaviour(plan, densities, here, progress)
         store = store or _claim(held, plan, folder, placement)
         store.add_truths({each.key: each.known for each in sought if each.known})
         config_file = config_file_of(plan, folder, store.contents())
-        begin(store, describe(plan, findings, folder, config_file), folder)
-        with_truth = densities.keys()
-        schedule = Schedule(pool, store, progress, deadline=deadline, with_truth=with_truth)
+        begin(store, describe(plan, sought, folder, config_file), folder)
         try:
-            schedule.run(plan.rows, fresh=placement.fresh)
+            for kind, rows, share in _phases(plan):
+                schedule = kind(
+                    pool, store, progress, deadline=deadline, with_truth=densities, share=share
+                )
+                schedule.run(rows, fresh=placement.fresh)
         except KeyboardInterrupt:
             pool.cancel()
             if (study := store.study()).problems:
@@ -84,11 +91,25 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
             raise
         if (judged := challenge_truths(plan, sought, store, pool)) != sought:
             store.add_truths({each.key: each.known for each in judged if each.known})
-            store.begin(describe(plan, [each.finding for each in judged], folder, config_file))
+            store.begin(describe(plan, judged, folder, config_file))
         store.mark_complete()
         _warn_of_edits(plan)
         progress.begin("report", 1)
         return publish(store.study(), folder), folder
+
+
+def _phases(plan: Plan) -> Iterator[tuple[type[Schedule], list[PlannedRow], float]]:
+    """Yield the rows that are scheduled together, and their share of the time that is left."""
+    pooled = [planned.name for planned in plan.problems if planned.cases]
+    if rows := [row for row in plan.rows if not row.cases]:
+        # It takes many more trials to learn anything from cases.
+        yield Schedule, rows, 1 / (1 + 4 * len(pooled))
+    for place, name in enumerate(pooled):
+        yield (
+            CaseSchedule,
+            [row for row in plan.rows if row.name == name],
+            1 / (len(pooled) - place),
+        )
 
 
 def _claim(held: ExitStack, plan: Plan, folder: Path, placement: Placement) -> Store:

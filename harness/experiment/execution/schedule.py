@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
+from typing import Any
 
 from harness.errors import HarnessError, ImpossibleEvidence
 from harness.experiment.config.plan import PlannedRow
@@ -23,7 +24,7 @@ MIN_REPLICATES = 2  # for a variance, even when the study's time is short
 
 
 @dataclass(eq=False)
-class _Work:
+class Work:
     """What is left of a row."""
 
     row: PlannedRow
@@ -31,10 +32,12 @@ class _Work:
     next_replicate: int = 0
     left: int = field(init=False)
     seconds: float = 0.0  # that its methods ran for
+    landed: int = 0
+    answered: int = 0
     timed_out: bool = False
 
     def __post_init__(self) -> None:
-        self.left = self.row.replicates - sum(done < self.row.replicates for done in self.settled)
+        self.left = self.row.trials - sum(done < self.row.trials for done in self.settled)
 
     def take(self) -> int:
         while self.next_replicate in self.settled:
@@ -44,10 +47,10 @@ class _Work:
 
 
 @dataclass(eq=False)
-class _Batch:
+class Batch:
     """One method's rows on one problem. A slot stays with them, to reuse what it compiled."""
 
-    works: list[_Work]
+    works: list[Work]
     set_up_seconds: float | None = None
     trial_seconds: float = 0.0
 
@@ -55,7 +58,7 @@ class _Batch:
     def pickled_method(self) -> bytes:
         return pickled(self.works[0].row.method)
 
-    def unfinished(self) -> _Work | None:
+    def unfinished(self) -> Work | None:
         return next((work for work in self.works if work.left), None)
 
     def is_worth_sharing(self) -> bool:
@@ -69,9 +72,9 @@ class _Batch:
 
 @dataclass(frozen=True)
 class _Flight:
-    batch: _Batch
-    work: _Work
-    replicate: int
+    batch: Batch
+    work: Work
+    replicates: Sequence[int]
     started: float
 
 
@@ -84,13 +87,16 @@ class Schedule:
         *,
         deadline: float | None,
         with_truth: Collection[str],
+        share: float = 1.0,
     ) -> None:
+        """`share` is how much of the time until the deadline these rows should take."""
+        self._share, self._started = share, time.monotonic()
         self._pool, self._store, self._progress = pool, store, progress
         self._deadline, self._with_truth = deadline, with_truth
-        self._flights: dict[Future[Trial], _Flight] = {}
-        self._waiting: deque[_Batch] = deque()
-        self._begun: list[_Batch] = []
-        self._freed: list[_Batch] = []
+        self._flights: dict[Future[Any], _Flight] = {}
+        self._waiting: deque[Batch] = deque()
+        self._begun: list[Batch] = []
+        self._freed: list[Batch] = []
         self._landed = 0
         self._is_changed: dict[object, bool] = {}  # many rows read the same, perhaps large, files
         self._pickled = lru_cache(maxsize=4)(pickled)
@@ -98,23 +104,20 @@ class Schedule:
     def run(self, rows: Sequence[PlannedRow], *, fresh: bool) -> None:
         """With `fresh`, a stored trial stays until its new run has ended and takes its place."""
         # Rows that differ only in their labels share their trials.
-        longest = {r.key: r for r in sorted(rows, key=lambda r: r.replicates) if not r.skip_reason}
+        longest = {r.key: r for r in sorted(rows, key=lambda r: r.trials) if not r.skip_reason}
         for row in longest.values():
             self._store.forget_unsettled(row.key, row.time_limit)
             if row.sources:
                 self._forget_stale(row)
         distinct = (row for row in rows if longest.get(row.key) is row)
-        works = [
-            _Work(row, set() if fresh else self._store.replicates(row.key)) for row in distinct
-        ]
-        total, left = sum(work.row.replicates for work in works), sum(work.left for work in works)
+        works = [Work(row, set() if fresh else self._store.replicates(row.key)) for row in distinct]
+        total, left = sum(work.row.trials for work in works), sum(work.left for work in works)
         self._progress.begin("trials", total, done=total - left)
         if left < total:
             self._progress.tell(f"{total - left:,} of {total:,} trials are already stored.")
         for threads in sorted({work.row.budget.threads for work in works}):
             chosen = (work for work in works if work.left and work.row.budget.threads == threads)
-            by_pair = groupby(chosen, lambda work: (work.row.name, work.row.label))
-            self._waiting = deque(_Batch(list(group)) for _, group in by_pair)
+            self._waiting = deque(self._batches(chosen))
             self._drain(threads)
         if self._is_overdue():
             self._close_unreached(works)
@@ -124,6 +127,10 @@ class Schedule:
                 "Run it again for more, or raise the limits in its config.yaml."
             )
 
+    def _batches(self, works: Iterator[Work]) -> Iterator[Batch]:
+        by_pair = groupby(works, lambda work: (work.row.name, work.row.label))
+        return (Batch(list(group)) for _, group in by_pair)
+
     def _forget_stale(self, row: PlannedRow) -> None:
         """A trial can read files that no probe does, so each keeps its own list."""
 
@@ -132,7 +139,7 @@ class Schedule:
                 self._is_changed[read] = bool(changed_files(row.sources, trial.files))
             return self._is_changed[read]
 
-        self._store.forget_if(row.key, row.replicates, is_stale)
+        self._store.forget_if(row.key, row.trials, is_stale)
 
     def _is_overdue(self) -> bool:
         return self._deadline is not None and time.monotonic() > self._deadline
@@ -148,7 +155,7 @@ class Schedule:
             for future in landed:
                 self._land(future, slots)
 
-    def _candidates(self) -> Iterator[_Batch]:
+    def _candidates(self) -> Iterator[Batch]:
         """Yield batches with work left: one that just freed a slot, a new one, or any other."""
         while self._freed:
             if (batch := self._freed.pop()).unfinished():
@@ -160,63 +167,72 @@ class Schedule:
         flying = {flight.batch for flight in self._flights.values()}
         yield from (b for b in self._begun if b not in flying or b.is_worth_sharing())
 
-    def _launch(self, batch: _Batch) -> None:
+    def _launch(self, batch: Batch) -> None:
         work = batch.unfinished()
         assert work is not None
-        row = work.row
-        order = Order(
-            problem=self._pickled(row.problem),
+        future, replicates = self._submit(batch, work)
+        self._flights[future] = _Flight(batch, work, replicates, time.monotonic())
+        self._progress.describe(f"{work.row.name}: {work.row.label}")
+
+    def _submit(self, batch: Batch, work: Work) -> tuple[Future[Any], list[int]]:
+        order = self._order(batch, work.row, self._pickled(work.row.problem), work.take())
+        return self._pool.submit(carry_out, order, threads=order.budget.threads), [order.replicate]
+
+    def _order(self, batch: Batch, row: PlannedRow, problem: bytes, replicate: int) -> Order:
+        return Order(
+            problem=problem,
             method=batch.pickled_method,
             budget=row.budget,
             check=row.check,
             seed=row.seed,
-            replicate=work.take(),
+            replicate=replicate,
             seconds=row.time_limit,
             memory=row.limits.memory,
         )
-        future = self._pool.submit(carry_out, order, threads=row.budget.threads)
-        self._flights[future] = _Flight(batch, work, order.replicate, time.monotonic())
-        self._progress.describe(f"{row.name}: {row.label}")
 
-    def _land(self, future: Future[Trial], slots: int) -> None:
+    def _land(self, future: Future[Any], slots: int) -> None:
         flight = self._flights.pop(future)
         batch, work = flight.batch, flight.work
-        trial = self._outcome(future, flight)
-        self._store.add(work.row.key, trial, work.row.time_limit)
-        self._landed += 1
-        self._progress.advance()
-        elapsed = time.monotonic() - flight.started
-        batch.trial_seconds = trial.estimate.seconds if trial.estimate else elapsed
+        trials = self._outcome(future, flight)
+        self._store.add_all(work.row.key, trials, work.row.time_limit)
+        self._landed += len(trials)
+        self._progress.advance(len(trials))
+        elapsed = (time.monotonic() - flight.started) / len(trials)
+        seconds = sum(trial.estimate.seconds if trial.estimate else elapsed for trial in trials)
+        batch.trial_seconds = seconds / len(trials)
         if batch.set_up_seconds is None:
             batch.set_up_seconds = elapsed - batch.trial_seconds
-        work.seconds += batch.trial_seconds
-        work.timed_out |= trial.status is Status.TIMEOUT
+        work.seconds += seconds
+        work.landed += len(trials)
+        work.answered += sum(trial.status is Status.OK for trial in trials)
+        work.timed_out |= any(trial.status is Status.TIMEOUT for trial in trials)
         if self._has_had_its_share(work, slots):
             self._progress.advance(work.left)
             work.left = 0
         self._freed.append(batch)
 
-    def _outcome(self, future: Future[Trial], flight: _Flight) -> Trial:
+    def _outcome(self, future: Future[Any], flight: _Flight) -> list[Trial]:
         try:
-            return future.result()
+            return [found] if isinstance(found := future.result(), Trial) else found
         except ImpossibleEvidence as error:
             if flight.work.row.name not in self._with_truth:
                 raise
-            return without_answer(flight.replicate, error)
+            return [without_answer(replicate, error) for replicate in flight.replicates]
         except HarnessError:
             raise
         except Exception as error:
-            return without_answer(flight.replicate, error)
+            return [without_answer(replicate, error) for replicate in flight.replicates]
 
-    def _has_had_its_share(self, work: _Work, slots: int) -> bool:
+    def _has_had_its_share(self, work: Work, slots: int) -> bool:
         """Under a limit on the study's time, slow rows get fewer replicates."""
         if self._deadline is None:
             return False
         rows = sum(w.left > 0 for batch in (*self._begun, *self._waiting) for w in batch.works)
-        share = (self._deadline - time.monotonic()) * min(1, slots / max(rows, 1))
+        end = self._started + self._share * (self._deadline - self._started)
+        share = (end - time.monotonic()) * min(1, slots / max(rows, 1))
         return work.timed_out or (work.next_replicate >= MIN_REPLICATES and work.seconds > share)
 
-    def _close_unreached(self, works: Sequence[_Work]) -> None:
+    def _close_unreached(self, works: Sequence[Work]) -> None:
         """Give a reason to each row that has no trial. Any later run will try it again."""
         self._pool.cancel()
         for work in works:

@@ -18,12 +18,14 @@ from harness.diagnostics.traces import diagnose
 from harness.diagnostics.warned_traces import stored_trace
 from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Estimate
+from harness.experiment.config.cases import Cases
 from harness.experiment.environment import processor
 from harness.kernels.compiler import untimed, working_seconds
 from harness.problems.problem import Problem
+from harness.problems.user_code.objects import FileHashes
 from harness.running.budget import Budget
 from harness.running.checkpoints import drive_with_checkpoints
-from harness.running.driver import drive, trial_seed
+from harness.running.driver import drive, prepare, trial_seed
 from harness.running.method import Method
 from harness.running.trial import Status, Trial
 from harness.running.workers import Cancelled, LimitExceeded, Watch, WorkerDied, call_limited
@@ -46,9 +48,10 @@ class Order:
     replicate: int
     seconds: float
     memory: int
+    has_truth: bool = True  # if not, the trials of many cases keep no error bars
 
 
-def pickled(part: Problem | Method) -> bytes:
+def pickled(part: Problem | Method | Cases) -> bytes:
     try:
         return cloudpickle.dumps(part)
     except (TypeError, pickle.PicklingError) as error:
@@ -57,21 +60,29 @@ def pickled(part: Problem | Method) -> bytes:
 
 def carry_out(order: Order, watch: Watch | None = None) -> Trial:
     """Return the trial, whatever came of it. Only a proof of impossible evidence is raised."""
+    outcome = guarded(_timed_trial, order, watch=watch)
+    return without_answer(order.replicate, outcome) if isinstance(outcome, Exception) else outcome
+
+
+def guarded[R](
+    work: Callable[..., R | None], order: Order, *arguments: Any, watch: Watch | None
+) -> R | Exception:
+    """Call work(order, ...) in a worker until it gives something, or return what stopped it."""
     deaths = 0
     while True:
         try:
             limits = {"seconds": order.seconds, "memory": order.memory}
-            if trial := call_limited(_timed_trial, order, watch=watch, **limits):
-                return trial
+            if outcome := call_limited(work, order, *arguments, watch=watch, **limits):
+                return outcome
         except (Cancelled, ImpossibleEvidence):
             raise
         except WorkerDied as error:
             # One death may be the machine's doing, and a second is the trial's.
             deaths += 1
             if deaths == 2:
-                return without_answer(order.replicate, error)
+                return error
         except Exception as error:
-            return without_answer(order.replicate, error)
+            return error
 
 
 def without_answer(replicate: int, error: Exception) -> Trial:
@@ -82,11 +93,11 @@ def without_answer(replicate: int, error: Exception) -> Trial:
 
 
 @lru_cache(maxsize=2)
-def _unpickled(content: bytes) -> Any:
+def unpickled(content: bytes) -> Any:
     return pickle.loads(content)
 
 
-def _coldness() -> tuple[int, float]:
+def coldness() -> tuple[int, float]:
     """Return the modules loaded and the time spent on loading kernels: both grow on first use."""
     return len(sys.modules), time.perf_counter() - working_seconds()
 
@@ -94,28 +105,37 @@ def _coldness() -> tuple[int, float]:
 def _timed_trial(order: Order) -> Trial | None:
     """Return None if the run only served to warm this worker up, and must be made again."""
     with untimed():
-        problem: Problem = _unpickled(order.problem)
-        method: Method = _unpickled(order.method)
+        problem: Problem = unpickled(order.problem)
+        method: Method = unpickled(order.method)
     try:
         trial = _warm_trial(problem, method, order)
     except (Declined, NoAnswer) as error:
         trial = without_answer(order.replicate, error)
-    files = tuple(source.files() for source in (*problem.sources, *method.sources))
-    return trial and replace(trial, files=files)
+    return trial and replace(trial, files=files_read(problem, method))
+
+
+def files_read(problem: Problem, method: Method) -> tuple[FileHashes, ...]:
+    return tuple(source.files() for source in (*problem.sources, *method.sources))
+
+
+def was_warm_up(before: tuple[int, float], order: Order, estimate: Estimate) -> bool:
+    """Tell whether a run paid for a first use, and must be made again. It says so only once."""
+    modules, loading = coldness()
+    was_cold = modules > before[0] or loading > before[1] + 1e-3
+    if not was_cold or (pair := hash((order.problem, order.method))) in _warmed:
+        return False
+    _warmed.add(pair)
+    return estimate.seconds < LONGEST_WARM_UP_SECONDS
 
 
 def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
     seed = trial_seed(order.seed, problem, method, order.budget, order.replicate)
     handed = blinded(problem, order.seed, order.replicate)
-    modules, loading = _coldness()
+    before = coldness()
     estimate = prepared_drive(
         method, handed, order.budget, seed, order.check, drive_with_checkpoints
     )
-    modules_after, loading_after = _coldness()
-    was_cold = modules_after > modules or loading_after > loading + 1e-3
-    pair = hash((order.problem, order.method))
-    if was_cold and pair not in _warmed and estimate.seconds < LONGEST_WARM_UP_SECONDS:
-        _warmed.add(pair)
+    if was_warm_up(before, order, estimate):
         return None
     with untimed():
         return _recorded(estimate, problem, order.replicate)
@@ -131,13 +151,13 @@ def prepared_drive(
 ) -> Estimate:
     """Run a method in a worker. Preparing comes first, since it may load another BLAS."""
     with untimed(), problem.scope:
-        method.prepare(problem)
-    with _blas_threads(budget.threads):
+        prepare(method, problem)
+    with blas_threads(budget.threads):
         estimate = driver(method, problem, budget, seed)
         return with_second_opinion(estimate, method, problem, budget, seed, check)
 
 
-def _blas_threads(threads: int) -> AbstractContextManager[Any]:
+def blas_threads(threads: int) -> AbstractContextManager[Any]:
     # A worker starts with one, and looking for the libraries takes milliseconds.
     return threadpool_limits(threads) if threads > 1 else nullcontext()
 

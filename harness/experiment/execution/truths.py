@@ -15,6 +15,7 @@ from harness.estimate import Floats
 from harness.experiment.config.plan import Plan
 from harness.experiment.config.problem_entries import PlannedProblem
 from harness.experiment.environment import software
+from harness.experiment.execution.case_truths import judge_cases, pooled_finding
 from harness.experiment.execution.pools import Pool, call_in
 from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.reuse import changed_files
@@ -28,17 +29,25 @@ from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS
 from harness.problems.user_code.objects import FileHashes
 from harness.running.workers import LimitExceeded, WorkerDied
+from harness.scoring.study import StoredCases
 from harness.truth.challenge import can_be_challenged, lacking, redone
 from harness.truth.finder import find_truth
 from harness.truth.finding import Finding
 from harness.truth.real.nodes import density_at_nodes, has_nodes
 from harness.truth.real.peaks import places_reached
 
+WITHHELD = "none was sought, since `truth` is `none`"
+
 
 class Sought(NamedTuple):
     finding: Finding
     key: str
     known: KnownTruth | None  # what is to be stored
+    cases: StoredCases | None = None
+
+    @property
+    def has_case_truths(self) -> bool:
+        return self.cases is not None and self.cases.truth is not None
 
 
 def find_truths(
@@ -52,9 +61,15 @@ def find_truths(
     def find(planned: PlannedProblem, key: str) -> Sought:
         progress.describe(planned.name)
         problem, known = planned.problem, None
-        if planned.truth:
+        if planned.cases:
+            with plan.source.blaming(planned.key):
+                cases = judge_cases(planned.cases, pool, allowed, seeks_truth=planned.seeks_truth)
             progress.advance()
-            return Sought(Finding(planned.truth), key, None)
+            finding = pooled_finding(cases) if planned.seeks_truth else Finding(None, WITHHELD)
+            return Sought(finding, key, None, cases)
+        if planned.truth or not planned.seeks_truth:
+            progress.advance()
+            return Sought(Finding(planned.truth, "" if planned.truth else WITHHELD), key, None)
         with plan.source.blaming(planned.key):
             if stored is not None:
                 known = stored.get(key) or (shared_truths.load(key) if planned.is_public else None)
@@ -87,7 +102,11 @@ def challenge_truths(
     with ThreadPoolExecutor(pool.slots(1)) as threads, pool.cancelling_on_error():
         for planned, each in zip(plan.problems, sought, strict=True):
             values = np.empty(0)
-            if each.finding.truth and can_be_challenged(planned.problem, each.finding.truth):
+            if (
+                each.known
+                and each.finding.truth
+                and can_be_challenged(planned.problem, each.finding.truth)
+            ):
                 # In this thread, which is the store's.
                 trials = chain.from_iterable(map(study.load_trials, rows.get(planned.name, ())))
                 values = places_reached(planned.problem, (trial.estimate for trial in trials))
@@ -102,7 +121,7 @@ def _challenged(
 
     So each run judges those again, by the density as it then is.
     """
-    (finding, key, known), problem = sought, planned.problem
+    (finding, key, known, _), problem = sought, planned.problem
     if not (known and values.size):
         return sought
     try:

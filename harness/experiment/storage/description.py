@@ -19,6 +19,7 @@ from harness.experiment.config.plan import Plan
 from harness.experiment.config.problem_entries import PlannedProblem
 from harness.experiment.config.schema import Config
 from harness.experiment.environment import processor, software
+from harness.experiment.execution.truths import Sought
 from harness.experiment.storage.records import Contents
 from harness.problems.digest import digest_of
 from harness.running.threads import cores
@@ -28,7 +29,8 @@ from harness.truth.finding import Finding
 MANIFEST_FORMAT = 1
 
 
-def describe(plan: Plan, findings: Sequence[Finding], folder: Path, config_file: str) -> Contents:
+def describe(plan: Plan, sought: Sequence[Sought], folder: Path, config_file: str) -> Contents:
+    findings = [each.finding for each in sought]
     rows = defaultdict(list)
     for row in plan.rows:
         rows[row.name].append(
@@ -37,19 +39,21 @@ def describe(plan: Plan, findings: Sequence[Finding], folder: Path, config_file:
                 guarantee=row.method.guarantee,
                 budget=row.budget,
                 key=row.key,
-                replicates=row.replicates,
+                replicates=row.trials,
                 skip_reason=row.skip_reason,
                 built_in="" if row.method.sources else row.method.name,
             )
         )
     problems = tuple(
         StoredProblem(
-            outline=replace(planned.problem.outline(), name=planned.name),
-            truth=finding.truth,
-            no_truth_reason=finding.reason,
+            outline=replace((planned.cases or planned.problem).outline(), name=planned.name),
+            truth=each.finding.truth,
+            no_truth_reason=each.finding.reason,
             rows=tuple(rows[planned.name]),
+            cases=each.cases,
+            bounds=each.finding.bounds,
         )
-        for planned, finding in zip(plan.problems, findings, strict=True)
+        for planned, each in zip(plan.problems, sought, strict=True)
     )
     text = config_text(plan, folder)
     return Contents(
@@ -79,7 +83,7 @@ def _manifest(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
             {
                 "name": planned.name,
                 "model_hash": _model_digest(planned),
-                "problem_hash": planned.problem.digest,
+                "problem_hash": (planned.cases or planned.problem).digest,
                 "truth": finding.truth.origin if finding.truth else None,
                 "no_truth_reason": None if finding.truth else finding.reason,
             }

@@ -12,7 +12,7 @@ from typing import Any
 from harness.errors import HarnessError, InputError
 from harness.experiment.storage.records import UNREADABLE, Contents, KnownTruth, packed, unpacked
 from harness.running.trial import Status, Trial
-from harness.scoring.study import StoredRow, Study
+from harness.scoring.study import StoredProblem, StoredRow, Study
 
 FORMAT = 2  # it has every record of format 1, and some that the first release cannot read
 LOCK_SECONDS = 0.5
@@ -67,9 +67,11 @@ class Store:
             self._connection.execute("UPDATE study SET is_complete = 1")
 
     def add(self, key: str, trial: Trial, time_limit: float) -> None:
-        self.insert(
-            "trials", [(key, trial.replicate, trial.status.value, time_limit, packed(trial))]
-        )
+        self.add_all(key, [trial], time_limit)
+
+    def add_all(self, key: str, trials: Iterable[Trial], time_limit: float) -> None:
+        rows = ((key, t.replicate, t.status.value, time_limit, packed(t)) for t in trials)
+        self.insert("trials", rows)
 
     def truths(self) -> dict[str, KnownTruth]:
         found = self._connection.execute("SELECT key, record FROM truths")
@@ -132,7 +134,7 @@ class Store:
             raise InputError(f"{self._path.parent} holds no results yet.")
         contents: Contents = self._unpacked(found[1])
         problems = [
-            replace(problem, rows=tuple(filter(self._has_trials, problem.rows)))
+            replace(problem, rows=tuple(filter(self._has_trials, self._rows_of(problem))))
             for problem in contents.problems
         ]
         return Study(
@@ -145,6 +147,14 @@ class Store:
             relative_tolerance=contents.relative_tolerance,
             is_complete=bool(found[0]),
         )
+
+    def _rows_of(self, problem: StoredProblem) -> Iterator[StoredRow]:
+        """Cases are paired by their places, so a row's trials end at its first gap."""
+        for row in problem.rows:
+            if problem.cases is not None and not row.skip_reason:
+                gaps = set(range(row.replicates + 1)) - self.replicates(row.key)
+                row = replace(row, replicates=min(gaps, default=row.replicates))
+            yield row
 
     def _records(self, key: str, replicates: int) -> sqlite3.Cursor:
         return self._connection.execute(

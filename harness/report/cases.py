@@ -1,0 +1,169 @@
+"""What simulated cases show, in plain sentences: which method to use, and which were found out."""
+
+from collections.abc import Iterator, Sequence
+from math import isnan
+
+import numpy as np
+
+from harness.report.text import duration, figure, listed, percent
+from harness.scoring.cases import beaten_among
+from harness.scoring.excess import excess_of
+from harness.scoring.ranking import largest_budgets
+from harness.scoring.rows import ScoredProblem, ScoredRow
+
+IGNORED = 0.2  # a method that follows the evidence less than this share of the way ignores it
+UNUSUAL = 0.05  # evidence with fewer of the cases than this on one side of it is not typical
+
+
+def case_advice(problem: ScoredProblem) -> tuple[str | None, str]:
+    """Return the method to use, if there is one, and a sentence, where there is no truth."""
+    name, rows = problem.outline.name, _best_first(problem)
+    if not (whole := [row for row in rows if row.is_whole]):
+        return None, f"On {name}, no method can be recommended, since none answered every case."
+    beaten = beaten_among(whole)
+    level = [row for row in whole if not any(row.method in each for each in beaten.values())]
+    best = min(level, key=lambda row: (bool(_faults(row)), row.summary.get("verdict") != "exact"))
+    faults, others = _faults(best), [row for row in whole if row is not best]
+    if _ignores(best) or (faults and not others):
+        start = f"On {name}, no method can be recommended. The closest is {best.method}"
+        return None, f"{start}, and it {faults[0]}."
+    over = f"over {best.summary['cases']:,} simulated cases"
+    time = f"{duration(best.number('seconds'))} a case"
+    if not others:
+        sentence = f"On {name}, only {best.method} answered every case ({time}), so nothing "
+        sentence += f"measures its error. It was not found to be miscalibrated {over}."
+    elif best is whole[0]:
+        sentence = f"On {name}, use {best.method}: {over}, its measured error is the lowest"
+        sentence += f" ({time}). {_gap(others[0], best)}"
+    else:
+        merit = "is exact" if best.summary.get("verdict") == "exact" else "shows no fault"
+        sentence = f"On {name}, use {best.method}: it {merit} ({time}), and {over} no method is "
+        sentence += "shown to have a lower error."
+    if close := [row.method for row in others if row.method not in beaten[best.method]]:
+        sentence += f" It cannot be told apart from {listed(close)}."
+    elif others:
+        sentence += " It is shown to beat every other method that always answered."
+    if faults:
+        sentence += f" But it {faults[0]}."
+    return best.method, sentence + _typicality(problem)
+
+
+def _best_first(problem: ScoredProblem) -> list[ScoredRow]:
+    """Return each method at its largest budget, of those that were scored on all the cases."""
+    losses = {
+        row: row.case_losses for row in largest_budgets(problem.rows) if row.case_losses is not None
+    }
+    most = max(map(len, losses.values()), default=0)
+    rows = [row for row, each in losses.items() if len(each) == most]
+    return sorted(rows, key=lambda row: (not row.is_whole, losses[row].mean()))
+
+
+def _gap(row: ScoredRow, best: ScoredRow) -> str:
+    assert row.case_losses is not None
+    excess = excess_of(row.case_losses - best.case_losses)
+    if isnan(excess.standard_error):
+        return "So few cases give no error bar."
+    return (
+        f"The mean squared error of {row.method}, which is next, is higher by "
+        f"{figure(excess.mean)}, with a standard error of {figure(excess.standard_error)}."
+    )
+
+
+def _typicality(problem: ScoredProblem) -> str:
+    assert problem.cases is not None
+    own, rough = problem.cases.own_log_evidence, problem.cases.rough_answers
+    scope = " This ranking is an average over such cases, and may not hold for any one of them"
+    logs = np.array([answer.log_evidence for answer in rough], float)
+    logs = logs[np.isfinite(logs)]
+    if own is None or not len(logs):
+        return f"{scope}."
+    # Equal evidence, which small networks often repeat, counts on both sides.
+    rarer, likelier = int((logs <= own + 1e-9).sum()), int((logs >= own - 1e-9).sum())
+    if min(rarer, likelier) >= UNUSUAL * len(logs):
+        verdict = f"is typical of them: it is at least as probable as {rarer} of {len(logs)}"
+    else:
+        side, beyond = ("less", rarer) if rarer < likelier else ("more", likelier)
+        verdict = (
+            f"is not typical of them: it is {side} probable than {len(logs) - beyond} of "
+            f"{len(logs)}, so the methods may fare otherwise on it"
+        )
+    return (
+        f"{scope}. Your own evidence {verdict} (ln P is about {figure(own, 4)}, and theirs run "
+        f"from {figure(logs.min(), 4)} to {figure(logs.max(), 4)})."
+    )
+
+
+def _ignores(row: ScoredRow) -> bool:
+    return row.calibration is not None and row.calibration.followed < IGNORED
+
+
+def _faults(row: ScoredRow) -> list[str]:
+    """Return clauses that can follow the method's name."""
+    if (found := row.calibration) is None:
+        return []
+    faults = []
+    if not isnan(found.followed):
+        verb = "ignores the evidence" if _ignores(row) else "makes too little of the evidence"
+        share = percent(round(found.followed, 2))
+        faults.append(f"{verb}: its answers leave the prior {share} as far as they should")
+    if found.is_miscalibrated:
+        faults.append(
+            f"is too {'sure' if found.is_too_sure else 'unsure'}: what it called "
+            f"{found.confidence:.1%} likely, on average, came true {found.accuracy:.1%} of the time"
+        )
+    return faults
+
+
+def case_findings(problems: Sequence[ScoredProblem]) -> dict[str, list[str]]:
+    pooled = [problem for problem in problems if problem.cases is not None]
+    rows = [row for problem in pooled for row in largest_budgets(problem.rows)]
+    faults = [
+        f"On {row.summary['problem']}, {row.method} {fault}."
+        for row in rows
+        for fault in _faults(row)
+    ]
+    if not faults and any(row.calibration for row in rows):
+        faults = ["No method was found to be too sure, or to ignore the evidence."]
+    return {
+        "Which gaps are real": [sentence for each in pooled for sentence in _gaps(each)],
+        "Found out by the simulated cases": faults,
+        "Cases left out": [sentence for each in pooled for sentence in _left_out(each)],
+    }
+
+
+def _gaps(problem: ScoredProblem) -> Iterator[str]:
+    """Say where each method's lead becomes real. Neighbours with the same answer share a clause."""
+    rows = [row for row in _best_first(problem) if row.is_whole]
+    if len(rows) < 2:
+        return
+    beaten, methods = beaten_among(rows), [row.method for row in rows]
+    yield f"On {problem.outline.name}, from the lowest error up: {', '.join(methods)}."
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for method in filter(beaten.get, methods):
+        groups.setdefault(tuple(m for m in methods if m in beaten[method]), []).append(method)
+    for losers, winners in groups.items():
+        whom = listed(losers, most=len(losers))
+        if len(losers) > 2 and list(losers) == methods[-len(losers) :]:
+            whom = f"{losers[0]} and all after it"
+        yield f"{listed(winners)} {'is' if len(winners) == 1 else 'are'} shown to beat {whom}."
+    yield f"{'Any other' if groups else 'Every'} gap is within the noise between cases."
+
+
+def _left_out(problem: ScoredProblem) -> Iterator[str]:
+    assert problem.cases is not None
+    name, rows = problem.outline.name, [r for r in problem.rows if "cases" in r.summary]
+    if 0 < (count := max((row.summary["cases"] for row in rows), default=0)) < len(problem.cases):
+        yield (
+            f"On {name}, there was time for only the first {count:,} of the "
+            f"{len(problem.cases):,} cases. Run it again for more."
+        )
+    charged = [
+        f"{row.method} ({row.summary['cases'] - row.summary['cases_answered']:,})"
+        for row in largest_budgets(rows)
+        if row.case_losses is not None and row.summary["cases_answered"] < row.summary["cases"]
+    ]
+    if charged:
+        yield (
+            f"On {name}, some cases were not always answered by {listed(charged)}. A missing "
+            "answer is scored as the worst that could have been given."
+        )
