@@ -15,18 +15,18 @@ IGNORED = 0.2  # a method that follows the evidence less than this share of the 
 UNUSUAL = 0.05  # evidence with fewer of the cases than this on one side of it is not typical
 
 
-def case_advice(problem: ScoredProblem) -> tuple[str | None, str]:
-    """Return the method to use, if there is one, and a sentence, where there is no truth."""
+def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str]]:
+    """With no truth, return the row to use, a sentence, and the methods that are level with it."""
     name, rows = problem.outline.name, _best_first(problem)
     if not (whole := [row for row in rows if row.is_whole]):
-        return None, f"On {name}, no method can be recommended, since none answered every case."
+        return None, f"On {name}, no method can be recommended, since none answered every case.", []
     beaten = beaten_among(whole)
     level = [row for row in whole if not any(row.method in each for each in beaten.values())]
     best = min(level, key=lambda row: (bool(_faults(row)), row.summary.get("verdict") != "exact"))
     faults, others = _faults(best), [row for row in whole if row is not best]
     if _ignores(best) or (faults and not others):
         start = f"On {name}, no method can be recommended. The closest is {best.method}"
-        return None, f"{start}, and it {faults[0]}."
+        return None, f"{start}, and it {faults[0]}.", []
     over = f"over {best.summary['cases']:,} simulated cases"
     time = f"{duration(best.number('seconds'))} a case"
     if not others:
@@ -45,7 +45,7 @@ def case_advice(problem: ScoredProblem) -> tuple[str | None, str]:
         sentence += " It is shown to beat every other method that always answered."
     if faults:
         sentence += f" But it {faults[0]}."
-    return best.method, sentence + _typicality(problem)
+    return best, sentence + _typicality(problem), close
 
 
 def _best_first(problem: ScoredProblem) -> list[ScoredRow]:

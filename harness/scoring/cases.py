@@ -199,7 +199,9 @@ def _score_row(
         summary["reason"] = f"was too slow to reach more than {reached:,} of the {count:,} cases"
     if not is_done.all() and summary.get("verdict") == "agrees":
         summary |= {"verdict": "inconclusive", "verdict_note": "Some answers are missing."}
-    codes = Counter(d.code for run in answers for each in run if each for d in each.doubts)
+    if given := [answer for answer in chain(*answers) if answer]:
+        summary["reliable"] = float(np.mean([answer.reliable for answer in given]))
+    codes = Counter(doubt.code for answer in given for doubt in answer.doubts)
     scored = replace(
         scored,
         case_losses=None if losses is None else losses.mean(0),
@@ -209,6 +211,8 @@ def _score_row(
         warned=None,
         curve=(),
         errors=scored.errors if is_done.all() else None,
+        moments=scored.moments if is_answered.all() or whole.truth is None else None,
+        never_drawn=scored.never_drawn if is_answered.all() else {},
     )
     return _averaged(scored, stored) if _is_scored(cases) else scored
 
@@ -244,8 +248,6 @@ def _true_losses(
 def _over_runs(trials: Sequence[Trial], cases: StoredCases, count: int) -> dict[str, Any]:
     """Return the columns that count each run on a case alike."""
     columns: dict[str, Any] = outcome_of(trials, "runs") | dict.fromkeys(OF_ONE_CASE)
-    if given := [trial.estimate for trial in trials if trial.estimate]:
-        columns["reliable"] = float(np.mean([answer.reliable for answer in given]))
     if cases.log_evidences is not None:
         claims = np.array(
             [trial.estimate and trial.estimate.log_evidence for trial in trials], float
@@ -275,8 +277,6 @@ def _averaged(row: ScoredRow, stored: StoredProblem) -> ScoredRow:
     )
     names = ("truth", "mean", "variance", "mse", "scale")
     means = {name: np.bincount(places, getattr(moments, name)) / counts for name in names}
-    if not row.is_whole:
-        means["mse"] = np.full(len(index), np.nan)
     is_unseen = (means["mean"] == 0) & (means["truth"] > 0) & bool(row.never_drawn)
     unseen = sorted(zip(means["truth"][is_unseen].tolist(), index[is_unseen], strict=True))
     never_drawn = {quantities.describe(at): true for true, at in reversed(unseen)}

@@ -65,10 +65,7 @@ class ScoredProblem:
     no_truth_reason: str
     rows: Sequence[ScoredRow]
     cases: StoredCases | None = None
-    bounds: tuple[float, float] = (
-        -np.inf,
-        np.inf,
-    )  # proven, on the ln Z of a network with no truth
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # proven, on ln Z, where there is no truth
 
 
 def score_row(

@@ -62,19 +62,16 @@ class Cases(ABC):
 
 class SimulatedCases(Cases):
     def __init__(self, given: Problem, request: Simulation, seed: int) -> None:
+        leaves, is_picked = request.leaves, request.leaves or request.observe is not None
         if isinstance(given, DiscreteProblem):
-            if (request.leaves or request.observe) and given.has_evidence:
+            if is_picked and given.has_evidence:
                 raise InputError(
                     "simulated cases observe the variables of the evidence, or those that "
                     "`leaves` or `observe` picks. Give only one of these."
                 )
-            if not (request.leaves or request.observe or given.has_evidence):
-                raise InputError(
-                    "say what the simulated cases observe: a share of the leaves, as in "
-                    "`leaves: 0.8`, the variables in `observe`, or those of some evidence."
-                )
+            leaves = leaves if is_picked or given.has_evidence else 1.0
         self.given, self.request, self.seed = given, request, seed
-        self.simulator = simulator(given, seed, observe=request.observe, leaves=request.leaves)
+        self.simulator = simulator(given, seed, observe=request.observe, leaves=leaves)
         if not self.quantities.asked.any():
             raise InputError("the cases observe every variable, so there is nothing to estimate.")
         self.digest = digest_of(given.digest, request.model_dump(exclude={"sweeps"}), seed)
@@ -159,7 +156,7 @@ def plan_cases(problem: Problem, request: object, seed: int, folder: Path) -> Ca
     """`request` is a simulation, a file's path, or a DataFrame."""
     if problem.task not in TASKS:
         raise InputError(f"a study pools cases of marginals only, and the task is {problem.task}.")
-    if isinstance(problem, DiscreteProblem) and len(problem.quantities) > problem.first_state[-1]:
+    if problem.asks_joints:
         raise InputError("a study cannot pool `expectations` over the cases of a network.")
     if isinstance(request, Simulation):
         return SimulatedCases(blinded(problem), request, seed)

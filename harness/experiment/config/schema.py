@@ -32,13 +32,7 @@ SET_UP_SECONDS = 60.0
 MAX_CASES = 1_000_000
 # Of the chain that smooths each hidden draw. A longer one leaves only the skewed part of the noise.
 SWEEPS = 20
-_NAMING_KEYS = (
-    "name",
-    "label",
-    "variables",
-    "observe",
-    "problems",
-)  # here `null` is an ordinary name
+_NAMING_KEYS = ("name", "label", "variables", "observe", "problems")  # here `null` is a name
 _PLAINER = {
     "missing": "is missing",
     "too_short": "is empty",
@@ -171,7 +165,7 @@ class Limits(Section):
 class Simulation(Section):
     simulate: Annotated[Count, Field(ge=2, le=MAX_CASES)]
     leaves: Annotated[float, Field(gt=0, le=1)] | None = None
-    observe: Some[str] | None = None
+    observe: Annotated[list[str], BeforeValidator(_listed)] | None = None
     sweeps: Annotated[Whole, Field(le=10**6)] = SWEEPS
 
 

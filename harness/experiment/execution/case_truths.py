@@ -40,7 +40,7 @@ ROUGH_METHODS: dict[Kind, tuple[str, dict[str, str], int]] = {
 }
 
 
-def judge_cases(cases: Cases, pool: Pool, allowed: Any, *, seeks_truth: bool) -> StoredCases:
+def judge_cases(cases: Cases, pool: Pool, allowed: Any, seeks_truth: bool) -> StoredCases:
     stored = StoredCases(asked=cases.asked())
     if seeks_truth:
         try:

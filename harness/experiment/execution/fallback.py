@@ -4,20 +4,21 @@ from dataclasses import replace
 
 from harness.errors import InputError
 from harness.experiment.config.cases import plan_cases
-from harness.experiment.config.plan import Plan, PlannedRow, make_plan
+from harness.experiment.config.plan import Plan, make_plan
 from harness.experiment.config.problem_entries import PlannedProblem
-from harness.experiment.config.schema import Simulation
+from harness.experiment.config.schema import SWEEPS, Simulation
 from harness.experiment.execution.pools import Pool
 from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.truths import Sought, find_truths
-from harness.problems.tasks import Kind
+from harness.problems.discrete.problem import DiscreteProblem
+from harness.running.costs import sweep_operations
 from harness.running.workers import LimitExceeded, WorkerDied
 from harness.truth.simulation import why_not_simulated
 
-# As many cases as a dozen methods can answer in two minutes. So few need their draws smoothed well.
-SIMULATION = Simulation(simulate=40, sweeps=1000)
+CASES = 40  # as many as a dozen methods can answer within two minutes
+# So few cases tell good methods apart only if their draws are well smoothed: for a second or two.
+MAX_SWEEPS, CHAIN_OPERATIONS = 2000, 1e9
 OWN_REPLICATES = 2  # with no truth, the user's own case shows only the answers and their spread
-NO_TIME = "was left out, to leave time for the simulated cases. Name it with --method to run it"
 
 
 def with_simulated_cases(
@@ -25,7 +26,9 @@ def with_simulated_cases(
 ) -> tuple[Plan, list[Sought]]:
     """Return the plan as it should now be, and what is known of each of its problems."""
     (planned,), truth = plan.problems, own.finding.truth
-    is_sampled = truth and planned.problem.kind is Kind.NETWORK and truth.origin.startswith("refer")
+    # A network's sampled reference is too coarse to rank good methods. A density's must serve.
+    is_network = isinstance(planned.problem, DiscreteProblem)
+    is_sampled = truth and is_network and truth.origin.startswith("reference")
     if truth and truth.values is not None and not is_sampled:
         return plan, [own]
     if not (reason := why_not_simulated(planned.problem)):
@@ -41,18 +44,30 @@ def with_simulated_cases(
 
 
 def _with_cases(plan: Plan, planned: PlannedProblem) -> Plan:
-    config, problem = plan.config, planned.problem
-    name = f"cases like {planned.name}"
-    entry = {"cases": SIMULATION.model_dump(exclude_none=True), "truth": "none", "replicates": 1}
-    cases = plan_cases(problem, SIMULATION, config.seed, plan.source.folder)
-    pooled = replace(planned, name=name, entry={**planned.entry, **entry}, cases=cases)
+    problem, request = planned.problem, Simulation(simulate=CASES)
+    if isinstance(problem, DiscreteProblem):
+        sweeps = int(CHAIN_OPERATIONS / CASES / sweep_operations(problem.graph))
+        request = Simulation(
+            simulate=CASES,
+            observe=None if problem.has_evidence else [],
+            sweeps=min(max(sweeps, SWEEPS), MAX_SWEEPS),
+        )
+    entry = {"cases": request.model_dump(exclude_none=True), "truth": "none", "replicates": 1}
+    pooled = replace(
+        planned,
+        name=f"cases like {planned.name}",
+        entry={**planned.entry, **entry},
+        cases=plan_cases(problem, request, plan.config.seed, plan.source.folder),
+    )
     own = replace(planned, entry={**planned.entry, "replicates": OWN_REPLICATES})
+    # Peers compile each case afresh, and on a wide network even one case can take them minutes.
+    peers = {row.label for row in plan.rows if row.method.is_foreign and not row.method.sources}
+    entries = []
+    for each in plan.config.methods:
+        if not (plan.chose_methods and each.method in peers):
+            entries.append(each)
+        elif not isinstance(problem, DiscreteProblem):
+            entries.append(each.model_copy(update={"problems": [own.name]}))
+    config = plan.config.model_copy(update={"methods": entries})
     longer = make_plan(config, plan.source, [own, pooled])
-
-    def is_left_out(row: PlannedRow) -> bool:
-        """Peers compile each case afresh, and on a wide network even one can take minutes."""
-        is_peer = plan.chose_methods and row.method.is_foreign and not row.method.sources
-        return is_peer and (row.cases is not None or problem.kind is Kind.NETWORK)
-
-    rows = [replace(row, skip_reason=NO_TIME) if is_left_out(row) else row for row in longer.rows]
-    return replace(plan, problems=longer.problems, methods=longer.methods, rows=rows)
+    return replace(longer, name=plan.name, installed=plan.installed)

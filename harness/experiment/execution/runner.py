@@ -74,6 +74,7 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
             plan = with_behaviour(plan, densities, here, progress)
         store = store or _claim(held, plan, folder, placement)
         store.add_truths({each.key: each.known for each in sought if each.known})
+        store.add_truths({s.key: s.cases for s in sought if s.cases and s.has_case_truths})
         config_file = config_file_of(plan, folder, store.contents())
         begin(store, describe(plan, sought, folder, config_file), folder)
         try:

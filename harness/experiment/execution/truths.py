@@ -51,7 +51,7 @@ class Sought(NamedTuple):
 
 
 def find_truths(
-    plan: Plan, pool: Pool, progress: Progress, stored: Mapping[str, KnownTruth] | None
+    plan: Plan, pool: Pool, progress: Progress, stored: Mapping[str, Any] | None
 ) -> list[Sought]:
     """`stored` holds the study's earlier truths. With None, every truth is sought afresh."""
     allowed = _allowed(plan)
@@ -62,8 +62,13 @@ def find_truths(
         progress.describe(planned.name)
         problem, known = planned.problem, None
         if planned.cases:
+            key = digest_of(key, planned.cases.digest, repr(getattr(planned.cases, "request", "")))
+            # Nothing here could see that users' code still has the truths that it had.
+            cases = (
+                stored.get(key) if stored and planned.seeks_truth and not problem.sources else None
+            )
             with plan.source.blaming(planned.key):
-                cases = judge_cases(planned.cases, pool, allowed, seeks_truth=planned.seeks_truth)
+                cases = cases or judge_cases(planned.cases, pool, allowed, planned.seeks_truth)
             progress.advance()
             finding = pooled_finding(cases) if planned.seeks_truth else Finding(None, WITHHELD)
             return Sought(finding, key, None, cases)

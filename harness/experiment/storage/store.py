@@ -12,7 +12,7 @@ from typing import Any
 from harness.errors import HarnessError, InputError
 from harness.experiment.storage.records import UNREADABLE, Contents, KnownTruth, packed, unpacked
 from harness.running.trial import Status, Trial
-from harness.scoring.study import StoredProblem, StoredRow, Study
+from harness.scoring.study import StoredCases, StoredProblem, StoredRow, Study
 
 FORMAT = 2  # it has every record of format 1, and some that the first release cannot read
 LOCK_SECONDS = 0.5
@@ -73,11 +73,11 @@ class Store:
         rows = ((key, t.replicate, t.status.value, time_limit, packed(t)) for t in trials)
         self.insert("trials", rows)
 
-    def truths(self) -> dict[str, KnownTruth]:
+    def truths(self) -> dict[str, KnownTruth | StoredCases]:
         found = self._connection.execute("SELECT key, record FROM truths")
         return {key: self._unpacked(record) for key, record in found}
 
-    def add_truths(self, truths: Mapping[str, KnownTruth]) -> None:
+    def add_truths(self, truths: Mapping[str, KnownTruth | StoredCases]) -> None:
         self.insert("truths", ((key, packed(known)) for key, known in truths.items()))
 
     def insert(self, table: str, rows: Iterable[tuple[Any, ...]]) -> int:
