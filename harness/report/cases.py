@@ -5,6 +5,7 @@ from math import isnan
 
 import numpy as np
 
+from harness.estimate import Floats
 from harness.report.text import duration, figure, listed, percent
 from harness.scoring.cases import beaten_among
 from harness.scoring.excess import excess_of
@@ -17,7 +18,7 @@ UNUSUAL = 0.05  # evidence with fewer of the cases than this on one side of it i
 
 def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str]]:
     """With no truth, return the row to use, a sentence, and the methods that are level with it."""
-    name, rows = problem.outline.name, _best_first(problem)
+    name, rows = problem.outline.name, best_first_on_cases(problem)
     if not (whole := [row for row in rows if row.is_whole]):
         return None, f"On {name}, no method can be recommended, since none answered every case.", []
     beaten = beaten_among(whole)
@@ -34,7 +35,7 @@ def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str
         sentence += f"measures its error. It was not found to be miscalibrated {over}."
     elif best is whole[0]:
         sentence = f"On {name}, use {best.method}: {over}, its measured error is the lowest"
-        sentence += f" ({time}). {_gap(others[0], best)}"
+        sentence += f" ({time}). {_gap(others[0].method, rows[others[0]] - rows[best])}"
     else:
         merit = "is exact" if best.summary.get("verdict") == "exact" else "shows no fault"
         sentence = f"On {name}, use {best.method}: it {merit} ({time}), and {over} no method is "
@@ -48,23 +49,23 @@ def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str
     return best, sentence + _typicality(problem), close
 
 
-def _best_first(problem: ScoredProblem) -> list[ScoredRow]:
-    """Return each method at its largest budget, of those that were scored on all the cases."""
+def best_first_on_cases(problem: ScoredProblem) -> dict[ScoredRow, Floats]:
+    """Return the losses of each method at its largest budget, if it reached all the cases."""
     losses = {
         row: row.case_losses for row in largest_budgets(problem.rows) if row.case_losses is not None
     }
     most = max(map(len, losses.values()), default=0)
     rows = [row for row, each in losses.items() if len(each) == most]
-    return sorted(rows, key=lambda row: (not row.is_whole, losses[row].mean()))
+    rows.sort(key=lambda row: (not row.is_whole, losses[row].mean()))
+    return {row: losses[row] for row in rows}
 
 
-def _gap(row: ScoredRow, best: ScoredRow) -> str:
-    assert row.case_losses is not None
-    excess = excess_of(row.case_losses - best.case_losses)
+def _gap(method: str, differences: Floats) -> str:
+    excess = excess_of(differences)
     if isnan(excess.standard_error):
         return "So few cases give no error bar."
     return (
-        f"The mean squared error of {row.method}, which is next, is higher by "
+        f"The mean squared error of {method}, which is next, is higher by "
         f"{figure(excess.mean)}, with a standard error of {figure(excess.standard_error)}."
     )
 
@@ -133,7 +134,7 @@ def case_findings(problems: Sequence[ScoredProblem]) -> dict[str, list[str]]:
 
 def _gaps(problem: ScoredProblem) -> Iterator[str]:
     """Say where each method's lead becomes real. Neighbours with the same answer share a clause."""
-    rows = [row for row in _best_first(problem) if row.is_whole]
+    rows = [row for row in best_first_on_cases(problem) if row.is_whole]
     if len(rows) < 2:
         return
     beaten, methods = beaten_among(rows), [row.method for row in rows]

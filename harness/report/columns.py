@@ -59,6 +59,15 @@ COLUMNS = {
     "upper_bound": Column(
         "upper bound", _log_value, "Median proven bound on the log value or ln Z."
     ),
+    "excess_mse": Column(
+        "excess MSE",
+        figure,
+        "Mean squared error above that of the first method listed, over the same cases. It is "
+        "negative if below, and needs no truth where the cases are simulated.",
+    ),
+    "excess_mse_standard_error": Column(
+        "its standard error", figure, "The standard error of the excess MSE, between cases."
+    ),
     "disagreement": Column(
         "disagreement",
         figure,

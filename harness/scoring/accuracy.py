@@ -67,12 +67,14 @@ class Replicates:
         truth: Truth | None,
         draws: Floats | None = None,
     ) -> None:
+        """If the quantities are those of C cases in turn, `draws` (R, C) has each run's."""
         if draws is None:
             draws = np.array([[e.samples if e.ess is None else e.ess] for e in estimates], float)
         # An answer that counts no samples has only the noise that its replicates show.
         draws = np.where(draws == 0, np.inf, draws.clip(1))[: len(estimates)]
         # (R, Q) a limit on each run's effective draws: its samples, or its weights' ESS.
-        self.draws = np.broadcast_to(draws, (len(estimates), len(quantities)))
+        self._case_size = len(quantities) // draws.shape[1]
+        self.draws = draws.repeat(self._case_size, axis=1)
         self.estimates, self.quantities = estimates, quantities
         self.precision = truth.precision if truth else 0.0
         missing = np.full(len(quantities), np.nan)
@@ -189,10 +191,28 @@ class Replicates:
 
     def ess_claimed(self) -> float:
         """Infinite for a method that claims to make no error."""
-        index = self.moments.index
-        claimed = self.claimed_variances()[index]
-        known = np.isfinite(claimed) & np.isfinite(self._draw_variances[index])
-        return self._ess(index[known], claimed[known])
+        index, claimed = self._claims()
+        return self._ess(index, claimed)
+
+    def _claims(self) -> tuple[Integers, Floats]:
+        claimed = self.claimed_variances()
+        index = np.flatnonzero(np.isfinite(claimed) & np.isfinite(self._draw_variances))
+        return index, claimed[index]
+
+    def _ess_claimed_by_case(self) -> Floats:
+        """Return (J,) the claimed ESS of each quantity's own case."""
+        if self._case_size == len(self.quantities):
+            return np.full(len(self.judged), self.ess_claimed())
+        index, claimed = self._claims()
+        cases, count = index // self._case_size, len(self.quantities) // self._case_size
+        with np.errstate(divide="ignore", invalid="ignore"):
+            sizes = np.divide(
+                *(
+                    np.bincount(cases, each, count)
+                    for each in (self._draw_variances[index], claimed)
+                )
+            )
+        return sizes[self.judged // self._case_size]
 
     def claimed_variances(self) -> Floats:
         """Return (Q,) the mean square of the method's own standard errors, in the pooled units."""
@@ -236,7 +256,7 @@ class Replicates:
         if is_sampler:
             share = np.where(self.is_probability, np.minimum(self.truth, 1 - self.truth), 1.0)
             # By the method's own count: by the true one, a stuck chain would escape judgement.
-            effective = np.fmin(self.draws[:, self.judged], self.ess_claimed())
+            effective = np.fmin(self.draws[:, self.judged], self._ess_claimed_by_case())
             counts &= effective * share >= MIN_EXPECTED_DRAWS
         return (counts & (low <= 0) & (high >= 0)).sum(1), counts.sum(1)
 

@@ -163,7 +163,7 @@ def _score_row(
     draws = np.array(
         [[each and (each.ess or each.samples) for each in run] for run in answers], float
     )
-    scored = score_row(whole, row, joined, tolerance, draws.repeat(len(quantities), axis=1))
+    scored = score_row(whole, row, joined, tolerance, draws)
     summary, records = scored.summary, scored.trials
 
     is_answered = np.array([[answer is not None for answer in run] for run in answers])

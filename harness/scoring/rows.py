@@ -75,7 +75,7 @@ def score_row(
     tolerance: Tolerance,
     draws: Floats | None = None,
 ) -> ScoredRow:
-    """`draws` (trials, Q) are given where the quantities come from runs of different sizes."""
+    """If the problem is C cases in one, `draws` (trials, C) has each run's effective draws."""
     outline, truth = problem.outline, problem.truth
     key = {"problem": outline.name, "method": row.method, "budget": str(row.budget)}
     records = [key | _trial_record(trial, truth) for trial in trials]

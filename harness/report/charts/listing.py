@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from harness.report.charts.calibration import calibration_charts
+from harness.report.charts.cases import case_charts
 from harness.report.charts.decoding import decoding_charts
 from harness.report.charts.draws import density_charts, draw_charts
 from harness.report.charts.errors import error_charts
@@ -15,6 +16,8 @@ from harness.scoring.rows import ScoredProblem
 type Maker = Callable[[ScoredProblem, Looks], Iterator[Chart]]
 
 OF_OPTIMA: tuple[Maker, ...] = (decoding_charts,)
+# A mean over cases is no one's posterior, so there are no charts of variables or draws.
+OF_CASES: tuple[Maker, ...] = (error_charts, case_charts, calibration_charts)
 OF_ESTIMATES: tuple[Maker, ...] = (
     error_charts,
     density_charts,
@@ -27,7 +30,8 @@ OF_ESTIMATES: tuple[Maker, ...] = (
 
 def problem_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
     """Yield the problem's charts, the most telling first."""
-    for make in OF_OPTIMA if problem.outline.task.is_optimum else OF_ESTIMATES:
+    makers = OF_OPTIMA if problem.outline.task.is_optimum else OF_ESTIMATES
+    for make in makers if problem.cases is None else OF_CASES:
         yield from make(problem, looks)
 
 
