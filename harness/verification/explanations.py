@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -19,9 +20,7 @@ from harness.truth.explanations import best_cells
 LISTED = 5  # more than the smallest problems have, so that a short list is checked too
 
 
-def further_problems(
-    plain: Sequence[DiscreteProblem], task: Task
-) -> Iterator[tuple[DiscreteProblem, str]]:
+def further_problems(plain: Sequence[Any], task: Task) -> Iterator[tuple[DiscreteProblem, str]]:
     """Given problems for plain MAP, yield the others that the task needs, with their purposes."""
     if task == MARGINAL_MAP:
         plain = [each.asking(task, each.free[::2].tolist()) for each in plain]
