@@ -21,6 +21,7 @@ MAX_SECONDS = 1.5  # in all, for one process. One that needs more is better serv
 TESTED = {
     *("neighbours", "min_fill", "order_search", "elimination_tree"),
     *("bucket_plan", "bucket_blocks", "bucket_passes", "constraints", "simplify"),
+    *("summing_out", "k_best", "local_moves"),
 }
 
 _compile = CPUDispatcher._compile_for_args

@@ -16,7 +16,9 @@ import json
 import numpy as np
 from harness.kernels import interpreter
 from harness.methods.discrete.exact import Exact
-from harness.problems.tasks import MAP
+from harness.problems.tasks import MAP, MARGINAL_MAP
+from harness.methods.discrete.decoding.auto import AutoDecoding
+from tests.methods.discrete.decoding.test_explanations import assert_best, seeded
 from tests.support import answer, brute_force, enumerate_model, random_problem
 import harness
 
@@ -31,6 +33,10 @@ for seed in range(150):
     problem = random_problem(seed, size=3 + seed % 6, task=MAP, **shape)
     found = interpreter.promptly(lambda: answer(Exact(), problem, seconds=100))
     assert abs(found.map_log_value - enumerate_model(problem)[1].max()) < 1e-12, seed
+for seed in range(30):
+    problem = seeded(seed, (MAP, MARGINAL_MAP)[seed % 4 > 1], top=1 + 4 * (seed % 3))
+    found = interpreter.promptly(lambda: answer(AutoDecoding(), problem, seconds=100))
+    assert_best(problem, found)
 print(json.dumps([harness.query(**question).to_dict() for question in QUESTIONS]))
 """
 QUESTIONS = [

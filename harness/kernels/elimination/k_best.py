@@ -36,6 +36,10 @@ class Shortlist:
         self._kept: dict[bytes, Explanation] = {}
         self.highest = -inf
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._kept) >= self.count
+
     def offer(self, states: Integers, log_value: float) -> None:
         key = states[self.is_ranked].tobytes()
         if log_value > (self._kept[key].log_value + MIN_GAIN if key in self._kept else -inf):

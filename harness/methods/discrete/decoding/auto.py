@@ -39,6 +39,7 @@ class AutoDecoding(Method[DiscreteProblem]):
     tasks = ("map", "marginal-map")
     traits = (Trait.BOUNDS, Trait.EXPLANATIONS)
     default_seconds = Exact.default_seconds
+    delegates = True
 
     max_table: Count | None = None  # caps the junction trees, of the whole model and of its blocks
 

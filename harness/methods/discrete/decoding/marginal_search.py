@@ -85,7 +85,7 @@ class _Search(Run):
         self._sweep = sweep_operations(question.problem.graph)
         self._operations, self._spent, self._done = budget.operations(self._sweep), 0.0, 0.0
         self._found, self._bound = Shortlist(question.count, question.is_ranked), inf
-        self._is_solved, self._cut = False, 0
+        self._is_solved, self._has_covered, self._cut = False, False, 0
         self._steps = self._search()
 
     def advance(self, spent: float) -> None:
@@ -126,6 +126,7 @@ class _Search(Run):
                     yield from blocks.cover((yield from blocks.evaluate(rival)), differs, planner)
             best = yield from blocks.cover(listed[0], differs, planner)
             yield from blocks.cover(best if centre is listed[0] else centre, ~is_summed, planner)
+            self._has_covered = True
 
     def _start(self) -> Work[Integers]:
         """Find the bound, and return the best assignment of all the variables that is found."""
@@ -235,7 +236,7 @@ class _Search(Run):
         return {"value": value + constant, "bound": max(self._bound, value) + constant}
 
     def estimate(self) -> Estimate:
-        while self._found.highest == -inf:  # a late answer is better than none
+        while not (self._found.is_full or self._has_covered):  # a late answer is better than none
             self.advance(1.0)
         found = [
             replace(each, log_value=each.log_value + self._log_constant)
@@ -253,8 +254,8 @@ class _Search(Run):
         notes = [unproven_note(gap) if gap else "The first explanation is proven optimal."]
         if estimate.explanations:
             notes.append(
-                f"These are the {len(found):,} best explanations that the search found. The list "
-                "is not proven: one that is missing from it may be better than some that are in it."
+                f"The list holds the best {len(found):,} that the search found. It is not proven: "
+                "an explanation that is missing from it may be better than some that are in it."
             )
         return replace(estimate, notes=tuple(notes), details={"gap": gap} if gap < inf else {})
 
