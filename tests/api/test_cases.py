@@ -30,10 +30,19 @@ def random_cases(rng, model, columns, count):
     return pd.DataFrame(cells)
 
 
-@pytest.mark.parametrize("is_alone", [False, True])
+@pytest.fixture(params=["lanes", "turns", "alone"])
+def route(request, monkeypatch):
+    if request.param != "lanes":
+        monkeypatch.setattr(many_cases, "MAX_LANE_ENTRIES", 0)
+    if request.param != "turns":
+        monkeypatch.setattr(many_cases, "MAX_ENTRIES", 0.5)
+        monkeypatch.setattr(many_cases, "SEARCH_GAIN", 1e7)
+    return request.param
+
+
 @pytest.mark.parametrize("directed", [True, False])
 @pytest.mark.parametrize("seed", range(12))
-def test_cases_match_brute_force(seed, directed, is_alone):
+def test_cases_match_brute_force(seed, directed, route):
     rng = np.random.default_rng(seed)
     model = random_model(rng, directed=directed, size=7, zeros=0.3 * (seed % 2))
     soft, hard, *columns = rng.permutation(7)[: rng.integers(3, 8)].tolist()
@@ -45,9 +54,8 @@ def test_cases_match_brute_force(seed, directed, is_alone):
         weights *= likelihoods[assignments[:, soft]] * (assignments[:, hard] == state)
         evidence = {f"x{soft}": list(likelihoods), f"x{hard}": f"s{state}"}
     wanted = [f"x{columns[-1]}", f"x{soft}"] if seed % 4 == 0 else None
-    cases = random_cases(rng, model, columns, 12 if is_alone else 270)
-    options = {"max_table": 10**6} if is_alone else {}
-    answers = query(model, evidence, cases=cases, variables=wanted, **options)
+    cases = random_cases(rng, model, columns, 12 if route == "alone" else 270)
+    answers = query(model, evidence, cases=cases, variables=wanted)
 
     labels = [(int(name[1:]), int(state[1:])) for name, state in answers.probabilities.columns]
     indicators = np.array([assignments[:, variable] == state for variable, state in labels])
@@ -65,7 +73,7 @@ def test_cases_match_brute_force(seed, directed, is_alone):
     assert len(impossible) == len(cases) or answers.exact
 
 
-def test_hundreds_of_observations_do_not_underflow():
+def test_hundreds_of_observations_do_not_underflow(route):
     """Half the signs say yes and half no, each with odds of a million, and one breaks the tie."""
     count, rare = 601, 1e-6
     names, sign = [f"v{n}" for n in range(count + 1)], [[1 - rare, rare], [rare, 1 - rare]]
@@ -96,10 +104,9 @@ def test_noisy_max_nodes_are_answered_as_single_queries_answer_them():
         assert answers.marginals.loc[case, "probability"].to_dict() == pytest.approx(dict(single))
 
 
-def test_cases_that_are_answered_one_by_one_say_whether_they_are_exact(monkeypatch):
-    monkeypatch.setattr(many_cases, "MAX_ENTRIES", 10)
+def test_cases_that_are_answered_one_by_one_say_whether_they_are_exact():
     cases = pd.DataFrame({"xray": ["yes", None], "dysp": [None, "no"]})
-    exact = query("asia", cases=cases)
+    exact = query("asia", cases=cases, max_table=100)
     assert [len(block.cases) for block in exact.blocks] == [1, 1]
     sampled = query("asia", cases=cases, method="likelihood-weighting", samples=20_000)
     assert (exact.exact, sampled.exact) == (True, False)
