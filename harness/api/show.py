@@ -14,6 +14,7 @@ from numpy.random import SeedSequence
 from harness.api.answer_text import aligned
 from harness.kernels.elimination.neighbours import neighbours_of
 from harness.kernels.elimination.order_search import LOG_HOPELESS, find_order
+from harness.kernels.interpreter import promptly
 from harness.problems.continuous.summaries import asked_among
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.formats.tables import counted
@@ -53,6 +54,9 @@ class NetworkView:
     @cached_property
     def size(self) -> dict[str, Any]:
         """Of the best elimination order found, with nothing observed; None if it is hopeless."""
+        return promptly(self._searched_size)
+
+    def _searched_size(self) -> dict[str, Any]:
         factors = self.model.factors
         graph = factors.sliced(np.where(factors.cardinality == 1, 0, -1))
         graph = graph.subset(np.diff(graph.first_arc) > 0)
