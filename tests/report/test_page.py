@@ -1,170 +1,98 @@
-import shutil
+import re
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from harness.estimate import Estimate, Series, Statistic, Trace
-from harness.problems.tasks import LEARNING, MAP, MARGINALS, Kind
+from harness.estimate import Doubt, Estimate, Statistic, Trace
+from harness.problems.tasks import MARGINALS, Kind
+from harness.report.charts.drawing import drawing
+from harness.report.charts.figure import looks_of
+from harness.report.charts.listing import problem_charts
+from harness.report.comparison import Comparison
 from harness.report.page import write_page
-from harness.running.trial import Status
-from tests.clock import BACKSTOP_SECONDS
+from tests.report.kinds import discrete, every_kind
 from tests.scoring.studies import counted, quantities_of, scored, stored_problem, stored_row
 
-MARKUP = '</script><b>x</b><a href="#x">&amp;%{y}'
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-DRAWN = "figure => !!figure.querySelector('.plot :is(.mark-symbol path, .mark-line path, image)')"
+
+def page_of(scores, tmp_path):
+    write_page([scores], tmp_path / "report.html")
+    return (tmp_path / "report.html").read_text(encoding="utf-8").partition('id="shared"')[0]
 
 
-def outlined(problem, **fields):
-    return replace(problem, outline=replace(problem.outline, **fields))
+def charts_of(problem):
+    comparison = Comparison([scored(problem)])
+    return {c.title: c for c in problem_charts(comparison.problems[0], looks_of(comparison))}
 
 
-def discrete(rng, name=MARKUP, methods=(MARKUP, "weighted"), variables=2, budgets=(100, 10_000)):
-    draws = rng.integers(2, size=(4, 500, 1), dtype=np.uint8)
-    traces = [Trace(draws, np.arange(1)), Trace(draws, np.arange(1), rng.normal(size=(4, 500)))]
-    rows = [
-        stored_row(
-            [
-                replace(
-                    answer,
-                    values=np.tile(answer.values, variables),
-                    standard_errors=np.tile(answer.standard_errors, variables),
-                    trace=traces[place % 2],
-                )
-                for answer in counted(rng, [0.3, 0.7], samples, 5)
-            ],
-            method,
-            samples=samples,
-        )
-        for place, method in enumerate(methods)
-        for samples in budgets
-    ]
-    quantities = quantities_of({f"{MARKUP}{v}": [MARKUP, "01"] for v in range(variables)})
-    problem = stored_problem(
-        [*rows, stored_row([Status.SKIPPED], "no")], [0.3, 0.7] * variables, name, quantities
-    )
-    children = np.arange(1, variables)
-    return outlined(problem, edges=np.column_stack((children // 2, children)))
+def off_by(*errors):
+    return [Estimate(values=np.array([0.3 + e, 0.7 - e]), samples=9, seconds=1.0) for e in errors]
 
 
-def real(rng, pair, variables, **fields):
-    moments = np.tile([0.0, 1.0], len(variables))
-    statistic = [Statistic.MEAN, Statistic.VARIANCE] * len(variables)
-    quantities = quantities_of(dict.fromkeys(variables, ("mean", "variance")), statistic)
-    answers = [
-        Estimate(values=moments + rng.normal(0, 0.1, len(moments)), seconds=0.1, **fields)
-        for _ in range(3)
-    ]
-    x = np.linspace(-3, 3, 50)
-    densities = {variables[0]: Series("value", x, np.exp(-x * x / 2) / 2.5)}
-    return stored_problem(
-        [stored_row(answers)], moments, pair[0].value, quantities, pair, densities=densities
-    )
+def test_a_cells_colour_is_the_size_of_its_error_whatever_the_verdict(tmp_path):
+    rows = [stored_row(off_by(size, -size), str(size)) for size in (0.009, 0.02, 0.04, 0.15)]
+    scores = scored(stored_problem(rows, [0.3, 0.7]))
+    assert set(scores.summary.verdict) == {"inconclusive"}
+    assert re.findall(r'<td class="shade-(\w+)', page_of(scores, tmp_path)) == list("0123")
 
 
-def every_kind(rng):
-    rising = Series("seconds", np.array([0.01, 0.1]), np.array([-9.0, -2.0]))
-    best = Estimate(
-        assignment=np.array([0, 1, 1, 0]),
-        map_log_value=-2.0,
-        upper_bound=-1.0,
-        series={"value": rising},
-        seconds=0.2,
-    )
-    pixels = quantities_of(dict.fromkeys("abcd", "01"))
-    decoding = stored_problem(
-        [stored_row([best] * 2)], None, "map", pixels, (Kind.NETWORK, MAP), map_log_value=-2.0
-    )
-    ess = Series("step", np.arange(3.0), np.array([90.0, 30.0, 80.0]))
-    return [
-        discrete(rng),
-        outlined(decoding, picture=np.eye(2)),
-        real(
-            rng,
-            (Kind.DENSITY, MARGINALS),
-            ["mu"],
-            trace=Trace(rng.normal(size=(4, 99, 1)), np.arange(1)),
-        ),
-        real(
-            rng,
-            (Kind.TIME_SERIES, MARGINALS),
-            [f"level[{step}]" for step in range(3)],
-            series={"ess": ess},
-        ),
-        *(outlined(real(rng, (Kind.DATA, LEARNING), ["w"]), rows=rows) for rows in (100, 1000)),
-    ]
+def test_the_page_gives_the_tolerance_and_says_what_a_method_is(tmp_path):
+    row = replace(stored_row(off_by(0.1), "mine"), built_in="gibbs")
+    text = page_of(scored(stored_problem([row], [0.3, 0.7]), tolerance=0.037), tmp_path)
+    assert "Here it is 0.037 for a probability" in text
+    assert re.search(r"mine</bdi></dt><dd>[^<]*variable[^<]*budget grows", text)
 
 
-@pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    """Yield the page, and all that it logged or asked of the network."""
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH")
-    path = tmp_path_factory.mktemp("page") / "report.html"
-    write_page([scored(*every_kind(np.random.default_rng(0)), name=MARKUP)], path)
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        chromium = driver.chromium.launch(
-            executable_path=browser, args=QUIET, timeout=1000 * BACKSTOP_SECONDS
-        )
-        page, complaints = chromium.new_context(offline=True).new_page(), []
-        page.set_default_timeout(1000 * BACKSTOP_SECONDS)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith("http") and complaints.append(sent.url))
-        page.goto(path.as_uri())
-        yield page, complaints
-        chromium.close()
+def test_backticks_become_code_but_not_in_a_name(tmp_path):
+    doubt = Doubt("own", "Try `--set <b>=1` on `a`b`.")
+    row = stored_row([replace(*off_by(0.1), doubts=(doubt,))], "`a`b`")
+    text = page_of(scored(stored_problem([row], [0.3, 0.7])), tmp_path)
+    assert "Try <code>--set &lt;b&gt;=1</code> on `a`b`." in text
 
 
-def test_charts_of_every_kind_are_drawn_on_sight_with_no_complaint(opened):
-    page, complaints = opened
-    figures = page.query_selector_all("figure")
-    assert not figures[-1].evaluate(DRAWN)
-    for figure in figures:
-        figure.evaluate("figure => figure.scrollIntoView()")
-        page.wait_for_function(DRAWN, arg=figure)
-    assert set(page.locator("h4").all_inner_texts()) >= {
-        *("Error against time", "Error against samples", "Bias² against variance", "Coverage"),
-        *("Claimed against true ESS", "The worst variables", "The network, coloured by error"),
-        *("Traces", "Weights", "Value and bound against time", "Pictures", "Tracks"),
-        *("Densities against the truth", "ESS over the steps", "Error against rows"),
-    }
-    assert complaints == []
+def test_anytime_curves_come_first_and_hold_each_checkpoints_error():
+    early, middle, last = off_by(0.2, 0.1, 0.01)
+    earlier = replace(early, seconds=1 / 64), replace(middle, seconds=1 / 8)
+    row = stored_row([replace(last, checkpoints=earlier)] * 2)
+    (title, chart), *_ = charts_of(stored_problem([row], [0.3, 0.7])).items()
+    (curve,) = (mark for mark in drawing(chart)["marks"] if "tips" in mark)
+    assert title == "Anytime curves"
+    assert 10 ** np.array(curve["x"]) == pytest.approx([1 / 64, 1 / 8, 1], rel=1e-3)
+    assert 10 ** np.array(curve["y"]) == pytest.approx([0.2, 0.1, 0.01], rel=1e-3)
 
 
-def test_names_stay_text_in_the_page_and_in_a_saved_figure(opened):
-    page, _ = opened
-    assert page.locator("h1").inner_text() == MARKUP
-    with page.expect_download() as download:
-        page.locator("#problem-1 .save").first.click()
-    texts = ElementTree.parse(download.value.path()).iter("{http://www.w3.org/2000/svg}text")
-    assert MARKUP in ["".join(text.itertext()) for text in texts]
-    assert page.locator("a[href='#x'], .plot a").count() == 0
+def test_the_worst_variables_show_the_error_that_orders_them():
+    # The errors of b cancel, so its mean is the nearer to the truth.
+    runs = [Estimate(values=np.array([0.55, 0.5 + e]), seconds=1.0) for e in (0.2, -0.2)]
+    quantities = quantities_of({"a": ["on"], "b": ["on"]})
+    charts = charts_of(stored_problem([stored_row(runs)], [0.5, 0.5], quantities=quantities))
+    axis = charts["The worst variables"].views["sampler"].y
+    assert (axis.names, axis.notes) == (["b = on", "a = on"], ["0.2", "0.05"])
 
 
-def test_tables_sort_by_value_with_blanks_last_and_filter(opened):
-    table = opened[0].locator("#problem-1 .table")
-    column = table.locator("th").all_text_contents().index("samples") + 1
-    for expected in (["100"] * 2 + ["10,000"] * 2, ["10,000"] * 2 + ["100"] * 2):
-        table.locator(f"th:nth-child({column})").click()
-        assert table.locator(f"td:nth-child({column})").all_inner_texts() == [*expected, ""]
-    table.locator("input").fill("WEIGHTED 10,000")
-    assert table.locator("tbody tr:visible").count() == 1
+def test_traces_open_on_the_variable_budget_and_run_that_a_warning_names():
+    quantities = quantities_of({name: ["mean"] for name in "abcd"}, Statistic.MEAN)
+    usual = Estimate(values=np.zeros(4), trace=Trace(np.zeros((2, 9, 3)), np.arange(3)))
+    doubt = Doubt("not-mixed", "R-hat for the mean of d is 3.")
+    warned = replace(usual, trace=Trace(np.full((2, 9, 1), 7.0), np.array([3])), doubts=(doubt,))
+    rows = [stored_row([usual, warned], samples=10), stored_row([usual] * 2, samples=1000)]
+    problem = stored_problem(rows, [0] * 4, "p", quantities, (Kind.DENSITY, MARGINALS))
+    (name, view), *_ = charts_of(problem)["Traces"].views.items()
+    assert name == "sampler, 10 samples: d (warned of)"
+    assert (view.marks[0].y == 7).all()
 
 
-def test_a_narrow_window_does_not_scroll_sideways(opened):
-    page, _ = opened
-    page.set_viewport_size({"width": 380, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+def test_the_truths_track_is_drawn_over_the_filters():
+    (view,) = charts_of(every_kind(np.random.default_rng(0))[3])["Tracks"].views.values()
+    assert view.marks[-1].look.label == "truth" and view.marks[-1].style["dash"]
+
+
+def test_no_two_of_many_methods_look_alike():
+    rng = np.random.default_rng(0)
+    rows = [stored_row(counted(rng, [0.3, 0.7], 100, 2), f"m{index}") for index in range(40)]
+    looks = looks_of(Comparison([scored(stored_problem(rows, [0.3, 0.7]))])).values()
+    assert len({(look.colour, look.dash) for look in looks}) == 40
+    assert [look.number for look in looks] == list(range(1, 41))
 
 
 def test_a_large_study_makes_a_page_under_15_megabytes(tmp_path):

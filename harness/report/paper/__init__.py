@@ -1,0 +1,1 @@
+"""A study for a paper: LaTeX tables, and figures a column wide."""
