@@ -7,6 +7,7 @@ from math import log2
 import numpy as np
 
 from harness.estimate import Estimate, Truth
+from harness.problems.discrete.explanations import map_gap
 from harness.problems.problem import Outline
 from harness.scoring.accuracy import Replicates
 from harness.truth.cdfs import at_true_quantiles
@@ -50,6 +51,8 @@ def _by_time(answers: Sequence[Estimate]) -> list[list[Estimate]]:
 
 def _best_so_far(answer: Estimate, end: float) -> list[Estimate]:
     """Read an optimiser's best value at each halving of the time."""
+    if len(answer.explanations) > 1:  # the history of the best says nothing of the list's
+        return []
     if answer.map_log_value is None or (values := answer.series.get("value")) is None:
         return []
     times = end / 2.0 ** np.arange(20, 0, -1)
@@ -66,9 +69,8 @@ def _point(answers: Sequence[Estimate], outline: Outline, truth: Truth) -> Point
     if all(answer.samples for answer in answers):
         each["samples"] = np.array([answer.samples for answer in answers])
     point: Point = {name: float(np.median(numbers)) for name, numbers in each.items()}
-    values = [answer.map_log_value for answer in answers]
-    if truth.map_log_value is not None and None not in values:
-        gaps = truth.map_log_value - np.array(values)
+    if None not in (found := [map_gap(answer, truth) for answer in answers]):
+        gaps = np.array(found)
         each["map_gap"] = np.where(np.abs(gaps) <= optimum_slack(truth), 0.0, gaps)
         point["map_gap"] = float(each["map_gap"].mean())
     restated = [at_true_quantiles(answer, outline.quantities, truth) for answer in answers]

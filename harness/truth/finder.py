@@ -5,7 +5,7 @@ from importlib import import_module
 from harness.problems.discrete.explanations import is_plain_map
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
-from harness.problems.tasks import MARGINALS, Kind
+from harness.problems.tasks import Kind
 from harness.running.workers import call_limited
 from harness.truth.finding import Finding, LimitedCall
 
@@ -34,8 +34,7 @@ def find_truth(
     """
     solver = import_module(f"harness.truth.{_solver_for(problem)}")
     finding = solver.solve(problem, seconds=seconds, memory=memory, call=call)
-    is_of_marginals = (problem.kind, problem.task) == (Kind.NETWORK, MARGINALS)
-    if finding.truth or not (reference and is_of_marginals) or problem.asks_joints:
+    if finding.truth or not reference or problem.kind is not Kind.NETWORK or problem.asks_joints:
         return finding
     from harness.truth.wide.reference import with_reference
 
