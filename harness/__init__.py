@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from harness.api.answer import Answer
     from harness.api.case_answers import CaseAnswers
     from harness.api.check import FitCheck, check
+    from harness.api.export import export
     from harness.api.fit import Fit, fit
     from harness.api.gates import fail_on, gate
     from harness.api.query import query
@@ -30,6 +31,7 @@ _EXPORTS = {
     "api.answer": ("Answer",),
     "api.case_answers": ("CaseAnswers",),
     "api.check": ("FitCheck", "check"),
+    "api.export": ("export",),
     "api.fit": ("Fit", "fit"),
     "api.gates": ("fail_on", "gate"),
     "api.query": ("query",),
@@ -76,6 +78,7 @@ __all__ = [
     "compare",
     "declare",
     "estimate_of",
+    "export",
     "fail_on",
     "fit",
     "gate",
