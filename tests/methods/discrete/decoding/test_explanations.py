@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.random import SeedSequence
 from pytest import approx
 from scipy.special import logsumexp
 
 from harness.errors import Declined, ImpossibleEvidence
+from harness.kernels.elimination.junction_tree import finish
 from harness.methods.discrete.decoding import marginal_search
 from harness.methods.discrete.decoding.auto import AutoDecoding
+from harness.methods.discrete.decoding.marginal_bound import upper_bound
 from harness.methods.discrete.decoding.marginal_search import MarginalSearch
 from harness.methods.discrete.exact import Exact
 from harness.methods.discrete.exact_explanations import summed_log_value
@@ -141,3 +144,37 @@ def test_a_noisy_node_in_a_chain_gives_what_its_whole_table_does(method, task, p
 def test_a_method_that_gives_one_explanation_declines_several(name):
     with pytest.raises(Declined, match="gives one explanation, and 3 are asked for"):
         answer(make_method(name, Kind.NETWORK, MAP), asking(grid(2, 2), [], MAP, 3), samples=9)
+
+
+@pytest.mark.parametrize("max_table", [4, 8, None])
+def test_mini_buckets_bound_the_best_sum_and_meet_it_when_none_is_split(max_table):
+    for seed in range(10):
+        problem = asking(complete(8, seed), [0, 3, 4, 6])
+        work = upper_bound(problem.graph, ~problem.is_asked, 1e9, 1e9, max_table, SeedSequence(0))
+        gap = finish(work) - max(values_by_states(problem).values())
+        assert -1e-9 < gap < (np.inf if max_table else 1e-3)
+
+
+def test_where_no_sum_fits_auto_ranks_an_estimate_of_the_joint_and_gives_no_value():
+    problem = asking(complete(11, field=1.0), [2, 7], top=2)
+    true, found = (
+        values_by_states(problem),
+        answer(AutoDecoding(max_table=8), problem, samples=40_000),
+    )
+    assert tuple(found.assignment[[2, 7]]) == max(true, key=true.get)
+    assert (found.map_log_value, found.exact, len(found.explanations)) == (None, False, 2)
+    chance = np.exp(max(true.values()) - logsumexp(list(true.values())))
+    error = max(5 * found.details["standard_errors"][0], 1e-3)
+    assert found.details["probabilities"][0] == approx(chance, abs=error)
+    assert found.upper_bound >= max(true.values())
+
+
+def test_where_no_sum_fits_the_search_gives_only_bounds_and_a_doubt():
+    problem = asking(complete(11), [2, 7])
+    true, found = (
+        values_by_states(problem),
+        answer(MarginalSearch(max_table=8), problem, samples=40_000),
+    )
+    assert (found.map_log_value, found.exact, found.reliable) == (None, False, False)
+    own = true[tuple(found.assignment[[2, 7]])]
+    assert found.lower_bound <= own <= max(true.values()) <= found.upper_bound
