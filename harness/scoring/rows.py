@@ -10,6 +10,7 @@ import numpy as np
 
 from harness.diagnostics.codes import Code
 from harness.estimate import Estimate, Floats, Series, Truth
+from harness.problems.discrete.explanations import map_gap
 from harness.problems.problem import Outline
 from harness.running.budget import Budget
 from harness.running.method import Guarantee
@@ -192,8 +193,7 @@ def _trial_record(trial: Trial, truth: Truth | None) -> dict[str, Any]:
     }
     if truth and truth.log_evidence is not None and estimate.log_evidence is not None:
         record["log_evidence_error"] = abs(estimate.log_evidence - truth.log_evidence)
-    if truth and truth.map_log_value is not None and estimate.map_log_value is not None:
-        gap = truth.map_log_value - estimate.map_log_value
+    if truth and (gap := map_gap(estimate, truth)) is not None:
         record["map_gap"] = 0.0 if abs(gap) <= optimum_slack(truth) else gap
     return record
 

@@ -30,8 +30,9 @@ MIN_MEMORY = 16 * 10**6
 DEFAULT_TRIAL_SECONDS = 600.0
 SET_UP_SECONDS = 60.0
 MAX_CASES = 1_000_000
-# Of the chain that smooths each hidden draw. A longer one leaves only the skewed part of the noise.
-SWEEPS = 20
+# Of the chain that smooths each hidden draw. The first few remove most of the noise that it can.
+# What a long one leaves is so skewed that two standard errors no longer make a 95% interval.
+SWEEPS = 3
 _NAMING_KEYS = ("name", "label", "variables", "observe", "problems")  # here `null` is a name
 _PLAINER = {
     "missing": "is missing",
