@@ -26,13 +26,13 @@ PROBLEMS = [  # a model, its parameters, and its random evidence
     *(("potts", {"size": 6, "states": 4, "coupling": j}, None) for j in (1, 2, 5)),
     *(("dense-potts", {"size": 30, "states": 4, "coupling": j}, None) for j in (2, 3.5, 6, 15)),
     *(("dense-spins", {"size": 40, "coupling": j}, None) for j in (0.7, 1.5, 5)),
-    ("planar-glass", {}, None),
+    ("planar-glass", {"size": 24, "coupling": 0.4}, None),
     *(("ldpc", {"size": 36, "noise": noise}, None) for noise in (0.03, 0.1)),
     *(("diagnosis", {}, {"positive": count, "negative": 5}) for count in (8, 18)),
     *(
         ("random-network", {"size": 100, "parents": 3, "width": 12, "concentration": c}, evidence)
         for c in (0.03, 0.2)
-        for evidence in ({"variables": 30}, {"positive": 6})
+        for evidence in ({"variables": 30}, {"positive": 4})
     ),
     *((name, {}, {"leaves": 1.0}) for name in ("alarm", "hepar2", "win95pts", "andes")),
 ]

@@ -1,6 +1,7 @@
 """With no truth, proven bounds on ln Z can still show that an estimate is wrong."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -22,11 +23,11 @@ def judged_by_bounds(stored: StoredProblem, problem: ScoredProblem) -> ScoredPro
         return problem
     ours = {row.method for row in stored.rows if _is_ours(row.built_in)}
     provers = [row for row in problem.rows if row.method in ours]
-    lower = float(np.fmax.reduce(_column(provers, "lower_bound"), initial=-inf))
-    upper = float(np.fmin.reduce(_column(provers, "upper_bound"), initial=inf))
+    lower = float(np.fmax.reduce(_column(provers, "lower_bound"), initial=stored.bounds[0]))
+    upper = float(np.fmin.reduce(_column(provers, "upper_bound"), initial=stored.bounds[1]))
     for row in problem.rows:
         row.summary.update(_judgement(row, lower, upper))
-    return problem
+    return replace(problem, bounds=(lower, upper))
 
 
 def _is_ours(name: str) -> bool:

@@ -27,21 +27,23 @@ from harness.running.method import Method, Trait
 from harness.running.workers import LimitExceeded, WorkerDied
 from harness.truth.finding import GRACE, Finding, LimitedCall, probability_truth
 
-# Each family looks for the mass in its own way, and each gives ln Z, which shows what it missed.
-# Plain chains are no family: they start from importance draws and move as tempering does, so they
-# share the blind spots of both.
+# Each family looks for the mass in its own way, and gives ln Z, which shows what it has missed.
+# Mini-buckets stand for importance sampling, since they can overrate a mode but not overlook it.
 FAMILIES = {
+    "importance sampling": ("mini-bucket-importance",),
     "tempering": ("noisy-or-annealing", "parallel-tempering"),
-    "importance sampling": ("guided-importance", "mini-bucket-importance"),
     "compression": ("compressed-elimination",),
 }
+# Draws from the prior miss a narrow mode, as tempering does. A plain chain starts from importance
+# draws and moves as tempering does. So these serve only where weights prove that nothing is missed.
+PRIOR, CHAIN = "likelihood-weighting", "block-gibbs"
 BOUNDERS = ("mean-field", "mini-bucket-importance", "tree-reweighted")
 # Of the time. A method that needs more than the longest pilot to start would gain too little after.
 BOUND_SHARE, PILOT_SHARE, MAX_PILOT_SHARE, LONG_SHARE = 0.02, 0.05, 0.15, 0.4
 MAX_PRECISION = 0.03  # three times the usual tolerance: a coarser truth would tell little
 DEVIATIONS = 3
 MAX_ERROR = MAX_PRECISION / (2 * DEVIATIONS)  # the gap between two runs adds about as many again
-AMPLE_ERROR = 2e-4  # for a precision near a tenth of the usual tolerance
+AMPLE_ERROR = 5e-4  # for a precision well within the usual tolerance
 CHANCE = 1e-3  # of finding that two sound runs disagree, over all the quantities at once
 
 
@@ -64,16 +66,24 @@ class Witness(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The largest of a marginal, or infinity if the run doubts itself or lacks ln Z."""
-        is_sound = self.estimate.reliable and np.isfinite(self.values[-1] + self.errors[-1])
-        return float(np.fmax.reduce(self.errors[:-1], initial=0) or inf) if is_sound else inf
+        """The largest of a marginal, or infinity if the run doubts itself or lost its ln Z."""
+        is_whole = self.method.name == CHAIN or np.isfinite(self.values[-1] + self.errors[-1])
+        largest = float(np.fmax.reduce(self.errors[:-1], initial=0))
+        return largest if largest and is_whole and self.estimate.reliable else inf
+
+    def has_no_blind_spot(self, log_bound: float | None) -> bool:
+        """If no weight exceeds U, a share m of the mass gets at least m Z / U of the draws."""
+        if log_bound is None:
+            return False
+        draws = (self.estimate.ess or 0) * np.exp(self.values[-1] - log_bound)
+        return bool(draws * MAX_ERROR > -log(CHANCE))
 
 
 def with_reference(
     failure: Finding, problem: Problem, *, seconds: float, memory: int, call: LimitedCall
 ) -> Finding:
     """Go on from a search for the exact answer. Only a network's marginals can gain by this."""
-    if failure.truth or not isinstance(problem, DiscreteProblem) or problem.task != MARGINALS:
+    if not isinstance(problem, DiscreteProblem) or problem.task != MARGINALS:
         return failure
     try:
         found = call(
@@ -118,43 +128,53 @@ class _Runs:
         self.witnesses.append(Witness.of(method, estimate, self._problem))
         return self.witnesses[-1]
 
-    def _affordable(self, names: tuple[str, ...]) -> list[tuple[Method, float]]:
+    def _affordable(self, *names: str) -> list[tuple[Method, float]]:
         """Return those that apply, each with the share of the time that its pilot needs."""
-        methods = (
-            method for method in map(named_method, names) if not method.declines(self._problem)
-        )
-        operations = self._seconds * OPERATIONS_PER_SECOND
-        shares = ((each, each.cost(self._problem).operations / operations) for each in methods)
-        return [
-            (each, max(share, PILOT_SHARE)) for each, share in shares if share < MAX_PILOT_SHARE
-        ]
+        found, problem = [], self._problem
+        for method in (each for each in map(named_method, names) if not each.declines(problem)):
+            share = method.cost(problem).operations / OPERATIONS_PER_SECOND / self._seconds
+            found += [(method, max(share, PILOT_SHARE))] * (share <= MAX_PILOT_SHARE)
+        return found
+
+    def _promising(self, methods: list[tuple[Method, float]]) -> Witness | None:
+        """Return the first pilot whose long run should be precise enough."""
+        for method, share in methods:
+            pilot = self._run(method, share)
+            if pilot.error * sqrt(share / LONG_SHARE) <= MAX_ERROR:
+                return pilot
+        return None
+
+    def _seconded(self, pilot: Witness, log_bound: float | None) -> list[Witness]:
+        chain = pilot.has_no_blind_spot(log_bound) and self._promising(self._affordable(CHAIN))
+        return [pilot, chain] if chain else []
 
     def best_pilots(self) -> list[Witness]:
         """Return those of two families. Give up as soon as there can be no two that will do."""
-        hopes = {family: self._affordable(names) for family, names in FAMILIES.items()}
-        best: dict[str, Witness] = {}
+        prior = self._promising(self._affordable(PRIOR))
+        if prior and (pair := self._seconded(prior, self._crude[1])):
+            return pair
+        hopes, pilots = {family: self._affordable(*FAMILIES[family]) for family in FAMILIES}, []
         for family in FAMILIES:
-            if sum(map(bool, hopes.values())) < 2:
-                break
-            for method, share in hopes[family]:
-                pilot = self._run(method, share)
-                if pilot.error * sqrt(share / LONG_SHARE) <= MAX_ERROR:
-                    best[family] = min(pilot, best.get(family, pilot), key=lambda each: each.error)
-            if family not in best:
+            if not (pilot := self._promising(hopes[family])):
                 hopes[family] = []
-        if len(best) < 2:
-            failed = " and by ".join(family for family in FAMILIES if not hopes[family])
-            raise NoAnswer(
-                f"it takes two families of methods, and {self._seconds:g} s are too few for a "
-                f"reliable and precise answer by {failed}"
-            )
-        _require_agreement(self._problem, self.witnesses)
-        return sorted(best.values(), key=lambda each: each.error)[:2]
+            elif pair := self._seconded(pilot, pilot.estimate.upper_bound):
+                return pair
+            else:
+                pilots.append(pilot)
+            if len(failed := [each for each in FAMILIES if not hopes[each]]) > len(FAMILIES) - 2:
+                raise NoAnswer(
+                    f"it takes two families of methods, and {self._seconds:g} s are too few for a "
+                    f"reliable and precise answer by {' or by '.join(failed)}"
+                )
+        return sorted(pilots, key=lambda each: each.error)[:2]
 
     def lengthened(self, pilots: list[Witness]) -> list[Witness]:
         """The more precise comes first, and leaves to the other any time that it does not need."""
+        _require_agreement(self._problem, self.witnesses)
         found = []
-        for runs_left, pilot in zip((2, 1), pilots, strict=True):
+        for runs_left, pilot in zip(
+            (2, 1), sorted(pilots, key=lambda each: each.error), strict=True
+        ):
             spent = pilot.estimate.seconds / self._seconds
             wanted = spent * (pilot.error / AMPLE_ERROR) ** 2
             share = min(wanted, (self._left() - 2 * BOUND_SHARE) / runs_left)
@@ -188,8 +208,9 @@ def agreed_truth(
     runs, errors = np.array([(each.values, each.errors) for each in pair]).swapaxes(0, 1)
     # One weight for all of a run's marginals, so that each variable's still sum to 1.
     values = np.average(runs, axis=0, weights=[each.error**-2 for each in pair])
-    values[-1] = np.average(runs[:, -1], weights=errors[:, -1] ** -2)
-    reach = (np.abs(runs - values) + DEVIATIONS * errors).max(axis=0)
+    has_log = np.isfinite(runs[:, -1])
+    values[-1] = np.average(runs[has_log, -1], weights=errors[has_log, -1] ** -2)
+    reach = np.fmax(*(np.abs(runs - values) + DEVIATIONS * errors))
     if not (precision := float(np.nanmax(reach[:-1]))) <= MAX_PRECISION:
         raise NoAnswer(f"{' and '.join(names)} confirm each other only to {precision:.2g}")
     # By Markov's inequality, even a run whose weights collapsed seldom overstates Z by much.

@@ -1,0 +1,122 @@
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from harness.errors import NoAnswer
+from harness.estimate import Doubt, Estimate
+from harness.methods.discrete.exact import Exact
+from harness.problems.discrete.model import bayesian_network
+from harness.problems.discrete.problem import pose
+from harness.problems.load import load_problem
+from harness.truth.finder import find_truth
+from harness.truth.wide import reference
+from harness.truth.wide.reference import Witness, agreed_truth, named_method, seek_reference
+from harness.truth.wide.structure import by_structure
+from tests.graphs import problem_of, random_tables
+from tests.support import answer
+
+COIN = problem_of([2], [(0,)], [[0, 0]])
+UNBOUNDED = -np.inf, np.inf
+
+
+def call_here(function, *arguments, seconds, memory):
+    return function(*arguments)
+
+
+def witness(name, chance, error=1e-3, log_evidence=0.0, **more):
+    estimate = Estimate(
+        values=np.array([chance, 1 - chance]),
+        standard_errors=np.full(2, error),
+        log_evidence=log_evidence,
+        log_evidence_standard_error=0.01,
+        **more,
+    )
+    return Witness.of(named_method(name), estimate, COIN)
+
+
+def pair(first=0.5, second=0.502, **more):
+    return [
+        witness("compressed-elimination", first, 1e-6),
+        witness("parallel-tempering", second, **more),
+    ]
+
+
+def test_the_precision_holds_if_either_run_is_right():
+    truth = agreed_truth(COIN, pair(), pair(), UNBOUNDED)
+    assert truth.values == pytest.approx([0.5, 0.5], abs=1e-6)
+    assert truth.precision == pytest.approx(0.002 + 3 * 0.001, abs=1e-6)
+    assert truth.origin.startswith("reference: ")
+    assert truth.route == "compressed-elimination, parallel-tempering"
+
+
+@pytest.mark.parametrize(
+    ("runs", "others", "bounds", "reason"),
+    [
+        ({"second": 0.51}, [], UNBOUNDED, "disagree on P"),
+        ({"log_evidence": 0.2}, [], UNBOUNDED, "disagree on ln Z"),
+        ({"log_evidence": None}, [], UNBOUNDED, "failed its own checks"),
+        ({"doubts": (Doubt("not-mixed", ""),)}, [], UNBOUNDED, "failed its own checks"),
+        ({"error": 0.02}, [], UNBOUNDED, "only to 0.06"),
+        ({}, [], (1.0, 2.0), "other runs show"),
+        ({}, [{"chance": 0.4}], UNBOUNDED, "disagree on P"),
+        (
+            {},
+            [{"chance": 0.5, "log_evidence": 9.0, "doubts": (Doubt("low-ess", ""),)}],
+            UNBOUNDED,
+            "other runs show",
+        ),
+    ],
+)
+def test_any_objection_denies_a_reference(runs, others, bounds, reason):
+    third = [witness("mini-bucket-importance", **each) for each in others]
+    with pytest.raises(NoAnswer, match=reason):
+        agreed_truth(COIN, pair(**runs), pair(**runs) + third, bounds)
+
+
+def test_a_wide_model_of_no_known_structure_earns_a_reference():
+    solvable = load_problem("dense-spins", parameters={"size": 40, "coupling": 0.5})
+    true = by_structure(solvable, 60, 2**30).truth
+    solvable.graph.log_table[-1] += 1e-7  # which hides the structure and moves nothing
+    assert not find_truth(solvable, seconds=1, call=call_here, reference=False).truth
+    truth = find_truth(solvable, seconds=1, call=call_here).truth
+    assert truth.origin.startswith("reference: ")
+    assert np.abs(truth.values - true.values).max() <= truth.precision < 0.01
+    assert abs(truth.log_evidence - true.log_evidence) <= truth.log_evidence_precision
+
+
+def test_a_hopeless_model_is_given_up_early_with_its_bounds(clock):
+    glass = random_tables([2] * 20, list(combinations(range(20), 2)), spread=30)
+    clock.step = 0.02
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reference, "named_method", narrow_method)
+        truth, reason, (lower, upper) = seek_reference(glass, 4, 2**30)
+    assert truth is None and "too few" in reason and clock.now < 0.3 * 4
+    assert -np.inf < lower <= answer(Exact(), glass, seconds=60).log_evidence <= upper < np.inf
+
+
+def narrow_method(name):
+    method = named_method(name)
+    return method.model_copy(
+        update={"max_table": 8} if "max_table" in method.option_names() else {}
+    )
+
+
+def test_a_needle_that_prior_draws_and_chains_both_miss_is_not_overlooked(clock):
+    """Half of the posterior lies on the one assignment in which all 30 coins show heads."""
+    coins, both = 30, np.eye(2)[[0, 0, 0, 1]]
+    parents = [[]] * coins + [[coins + n - 1 if n else 0, n + 1] for n in range(coins - 1)]
+    parents.append([len(parents) - 1])
+    tables = [[0.5, 0.5]] * coins + [both] * (coins - 1) + [[1 - 2.0**-coins, 2.0**-coins, 0, 1]]
+    names = [f"x{n}" for n in range(len(tables))]
+    model = bayesian_network("needle", names, [("no", "yes")] * len(names), parents, tables)
+    problem, clock.step = pose(model, {names[-1]: "yes"}, variables=["x0"]), 0.02
+    truth = seek_reference(problem, 4, 2**30).truth
+    assert truth is None or abs(truth.values[1] - 0.75) <= truth.precision
+
+
+def test_weights_prove_that_nothing_is_missed_only_near_their_bound():
+    run = witness("likelihood-weighting", 0.5)
+    run = run._replace(estimate=replace(run.estimate, ess=1e5))
+    assert run.has_no_blind_spot(1.0) and not run.has_no_blind_spot(10.0)
