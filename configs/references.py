@@ -22,7 +22,7 @@ from harness.truth.wide.structure import by_structure, may_have_structure
 
 MEMORY = 2**31
 PROBLEMS = [  # a model, its parameters, and its random evidence
-    *(("spin-glass", {"size": 10, "field": 0.3, "coupling": j}, None) for j in (0.5, 1, 2, 6)),
+    *(("spin-glass", {"size": 10, "field": 0.3, "coupling": j}, None) for j in (0.5, 1, 1.5, 6)),
     *(("potts", {"size": 6, "states": 4, "coupling": j}, None) for j in (1, 2, 5)),
     *(("dense-potts", {"size": 30, "states": 4, "coupling": j}, None) for j in (2, 3.5, 6, 15)),
     *(("dense-spins", {"size": 40, "coupling": j}, None) for j in (0.7, 1.5, 5)),

@@ -12,6 +12,7 @@ from harness.scoring.accuracy import Replicates
 from harness.scoring.bias import BiasTest
 
 COARSE_TRUTH = "the truth is no finer than the tolerance"
+REFERENCE_SLACK = 2  # times its precision, which chance seldom passes and never doubles
 
 
 class Verdict(StrEnum):
@@ -85,6 +86,13 @@ def claim_verdict(replicates: Replicates, truth: Truth | None, tolerance: Tolera
         for own, true in zip(estimate.explanations, truth.explanations, strict=False)
     ]
     slack = 10 * max(truth.precision, ROUNDING)  # published logs have their digits in base 10
+    if truth.log_evidence_precision:  # a sampled reference, whose ln Z has a precision of its own
+        slack, pairs = REFERENCE_SLACK * truth.precision, []
+        logs = np.array([estimate.log_evidence for estimate in estimates], float)
+        if (
+            np.abs(logs - truth.log_evidence) > REFERENCE_SLACK * truth.log_evidence_precision
+        ).any():
+            return Verdict.DISAGREES
     allowed = np.minimum(slack, tolerance.allowed_by_share(replicates) + replicates.blur)
     is_off = (np.abs(replicates.errors) > allowed).any() or any(
         abs(claimed - true) > slack * max(1.0, abs(true))

@@ -6,7 +6,7 @@ import pytest
 from harness.estimate import Estimate
 from harness.report.bounds import bound_findings
 from harness.running.method import Guarantee
-from tests.scoring.studies import scored, stored_problem, stored_row
+from tests.scoring.studies import only_row, scored, stored_problem, stored_row
 
 HALVES = np.full(2, 0.5)
 
@@ -56,3 +56,13 @@ def test_the_findings_name_the_row_and_say_that_bounds_are_all_that_a_markov_net
     scores = judged(row("mine", [9], log_evidence_standard_error=0.01))
     general, particular = bound_findings(scores.problems)
     assert "cannot be simulated" in general and "mine is shown to be wrong" in particular
+
+
+@pytest.mark.parametrize(
+    ("chance", "log", "verdict"),
+    [(0.51, 100.2, "exact"), (0.55, 100.0, "disagrees"), (0.5, 101.0, "disagrees")],
+)
+def test_a_claim_to_be_exact_is_held_to_a_references_own_precisions(chance, log, verdict):
+    claim = Estimate(values=np.array([chance, 1 - chance]), log_evidence=log, exact=True)
+    reference = {"precision": 0.01, "log_evidence": 100.0, "log_evidence_precision": 0.2}
+    assert only_row([claim], HALVES, **reference).verdict == verdict
