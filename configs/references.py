@@ -34,7 +34,7 @@ PROBLEMS = [  # a model, its parameters, and its random evidence
         for c in (0.03, 0.2)
         for evidence in ({"variables": 30}, {"positive": 4})
     ),
-    *((name, {}, {"leaves": 1.0}) for name in ("alarm", "hepar2", "win95pts", "andes")),
+    *((name, {}, {"positive": 8}) for name in ("alarm", "hepar2", "win95pts", "andes")),
 ]
 
 

@@ -14,6 +14,7 @@ from harness.problems.discrete.problem import DiscreteProblem, pose
 from harness.problems.learning.problem import Dataset, KnownModel
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
+from harness.running.declining import reason_to_decline
 from harness.running.method import Method
 
 DRAWING_BUDGET = Budget(seconds=60)  # as long as the search for a truth gets by default
@@ -63,6 +64,6 @@ _blinded_once = lru_cache(maxsize=1)(blinded)  # a plan asks all its methods abo
 def why_declined(method: Method, problem: Problem, seed: int = 0) -> str | None:
     """Ask whether a method applies, of the problem as its first replicate will see it."""
     try:
-        return method.declines(_blinded_once(problem, seed))
+        return reason_to_decline(method, _blinded_once(problem, seed))
     except Declined as reason:
         return str(reason)

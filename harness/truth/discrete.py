@@ -23,7 +23,7 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.published import DIGITS, Published, read_published
 from harness.problems.tasks import MAP, MARGINALS, Kind
 from harness.running.budget import Budget
-from harness.running.driver import drive
+from harness.running.driver import drive_once
 from harness.running.method import Method
 from harness.running.pilots import evidence_error
 from harness.running.workers import LimitExceeded, WorkerDied
@@ -101,7 +101,7 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
 def _proven_answer(
     method: Method, problem: DiscreteProblem, seconds: float, memory: int
 ) -> Estimate:
-    answer = drive(method, problem, Budget(seconds=seconds, memory=memory), SeedSequence(0))
+    answer = drive_once(method, problem, Budget(seconds=seconds, memory=memory), SeedSequence(0))
     if not answer.exact and evidence_error(answer) > 0:
         raise NoAnswer(f"it found no proof in {seconds:g} s")
     return answer

@@ -21,7 +21,7 @@ Concentration = Annotated[float, Field(ge=1e-3, le=1e6)]
 Width = Annotated[Count, Field(le=40)]
 Attraction = Annotated[float, Field(ge=0, le=100)]
 Rank = Annotated[Count, Field(le=3)]  # its truth is an integral over that many dimensions
-MAX_PLANAR_COUPLING = 3.0  # at 4, double precision fails on some grids of 40 × 40
+MAX_PLANAR_COUPLING = 2.5  # at 3, double precision fails on some grids of 40 × 40
 SPINS = np.array([-1.0, 1.0])
 CHECKS_PER_BIT, BITS_PER_CHECK = 3, 6
 

@@ -42,6 +42,7 @@ BOUNDERS = ("mean-field", "mini-bucket-importance", "tree-reweighted")
 BOUND_SHARE, PILOT_SHARE, MAX_PILOT_SHARE, LONG_SHARE = 0.02, 0.05, 0.15, 0.4
 MAX_PRECISION = 0.03  # three times the usual tolerance: a coarser truth would tell little
 DEVIATIONS = 3
+LOG_WIDENING = 5 / 3  # ln Z has no largest gap among many to add to its margin, and may have no gap
 MAX_ERROR = MAX_PRECISION / (2 * DEVIATIONS)  # the gap between two runs adds about as many again
 AMPLE_ERROR = 5e-4  # for a precision well within the usual tolerance
 CHANCE = 1e-3  # of finding that two sound runs disagree, over all the quantities at once
@@ -210,6 +211,7 @@ def agreed_truth(
     values = np.average(runs, axis=0, weights=[each.error**-2 for each in pair])
     has_log = np.isfinite(runs[:, -1])
     values[-1] = np.average(runs[has_log, -1], weights=errors[has_log, -1] ** -2)
+    errors[:, -1] *= LOG_WIDENING
     reach = np.fmax(*(np.abs(runs - values) + DEVIATIONS * errors))
     if not (precision := float(np.nanmax(reach[:-1]))) <= MAX_PRECISION:
         raise NoAnswer(f"{' and '.join(names)} confirm each other only to {precision:.2g}")

@@ -75,7 +75,8 @@ def test_any_objection_denies_a_reference(runs, others, bounds, reason):
         agreed_truth(COIN, pair(**runs), pair(**runs) + third, bounds)
 
 
-def test_a_wide_model_of_no_known_structure_earns_a_reference():
+def test_a_wide_model_of_no_known_structure_earns_a_reference(clock):
+    clock.step = 0.005
     solvable = load_problem("dense-spins", parameters={"size": 40, "coupling": 0.5})
     true = by_structure(solvable, 60, 2**30).truth
     solvable.graph.log_table[-1] += 1e-7  # which hides the structure and moves nothing
