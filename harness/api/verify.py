@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -11,8 +12,9 @@ from harness.errors import InputError
 from harness.experiment.config.choices import resolve
 from harness.methods.registry import method_classes
 from harness.problems.load import as_evidence, load_problem
-from harness.problems.tasks import PAIRS, Pair
-from harness.running.method import Method
+from harness.problems.sequential.problem import SequentialProblem
+from harness.problems.tasks import JOINT, PAIRS, SMOOTHING, Pair
+from harness.running.method import Method, Trait
 from harness.truth.blinding import blinded
 from harness.verification import suite
 from harness.verification.battery import battery
@@ -29,13 +31,15 @@ def verify(
     model: Any = None,
     evidence: Mapping[Any, Any] | None = None,
     evidence_file: str | PathLike[str] | None = None,
+    parameters: Mapping[str, Any] | None = None,
     on_progress: Callable[[str], None] = lambda _: None,
     **more_options: Any,
 ) -> Verification:
     """Check methods, named as for `query`, against exact answers; with none, all built in.
 
     Their options go in `options`, or in further keywords. `model` adds a problem of your own to
-    the battery. `samples` is what one call is given in the first round; by default it follows the
+    the battery, with its `parameters`, and calibrates the methods on data simulated from it.
+    `samples` is what one call is given in the first round; by default it follows the
     sampler's speed.
     """
     if (options := {**(options or {}), **more_options}) and not methods:
@@ -46,9 +50,17 @@ def verify(
         raise InputError(f"verification needs at least {MIN_SAMPLES} samples, not {samples}.")
     if model is None and (evidence or evidence_file):
         raise InputError("evidence needs a model of your own: the battery brings its evidence.")
+    if model is None and parameters:
+        raise InputError("parameters need a model of your own, which they are passed to.")
     problems = []
     if model is not None:
-        problems.append(load_problem(model, evidence=evidence, evidence_file=evidence_file))
+        problems = [
+            load_problem(
+                model, evidence=evidence, evidence_file=evidence_file, parameters=parameters
+            )
+        ]
+        if isinstance(series := problems[0], SequentialProblem):
+            problems.append(replace(series, task=SMOOTHING))
 
     def repeat(method: Any, samples: int) -> str:
         if not isinstance(method, str) or not isinstance(model, str | PathLike | None):
@@ -56,12 +68,14 @@ def verify(
                 repr(method) if isinstance(method, str) else getattr(method, "__name__", "method")
             )
             own = "" if model is None else ", model=..., evidence=..."
+            own += f", parameters={parameters!r}" if parameters else ""
             own += f", options={options!r}" if options else ""
             return f"harness.verify({name}, seed={seed}, samples={samples}{own})"
         words: Sequence[object] = [
             *("harness", "verify", method, "--seed", seed, "--samples", samples),
             *(word for pair in options.items() for word in ("--set", _typed(*pair))),
             *(("--model", model) if model else ()),
+            *(word for pair in (parameters or {}).items() for word in ("--param", _typed(*pair))),
             *(("--evidence-file", evidence_file) if evidence_file else ()),
             *(
                 word
@@ -100,7 +114,10 @@ def _resolved(given: Any, options: Mapping[str, Any]) -> list[tuple[Method, Pair
             raise refusals[0]
         return found
     method = choice.adapter.with_options(choice.settings(options)).keeping_all_draws()
-    first = {pair: battery(*pair, is_black_box=True)[0].problem for pair in choice.pairs}
+    # A joint is our own tally of the draws or marginals that are checked already.
+    has_joints = JOINT.name in method.tasks and Trait.BLACK_BOX not in method.traits
+    pairs = [(kind, task) for kind, task in choice.pairs if has_joints or task != JOINT]
+    first = {pair: battery(*pair, is_black_box=True)[0].problem for pair in pairs}
     return [(method, pair) for pair in first if method.is_for_task_of(blinded(first[pair]))]
 
 

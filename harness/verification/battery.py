@@ -1,6 +1,6 @@
 """Small problems, each built to expose one kind of fault, smallest first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -13,8 +13,9 @@ from harness.problems.continuous.posteriors import BetaBernoulli
 from harness.problems.discrete.model import DiscreteModel, bayesian_network, markov_network
 from harness.problems.discrete.problem import pose
 from harness.problems.load import load_problem
-from harness.problems.tasks import MARGINALS, Kind, Task
+from harness.problems.tasks import JOINT, MAP, MARGINAL_MAP, MARGINALS, Kind, Task
 from harness.verification.cases import Case, Role, case_of
+from harness.verification.explanations import further_problems
 
 # A variable's states, its parents, and a row for each state of those, last parent fastest.
 type Node = tuple[str, str, Sequence[Any]]
@@ -191,14 +192,9 @@ CATALOG_CASES: Mapping[Kind, Entries] = {
 
 @cache
 def battery(kind: Kind, task: Task, *, is_black_box: bool = False) -> list[Case]:
-    """A black box is spared the densities that are there for their structure."""
     if kind is Kind.NETWORK:
-        cases = [
-            case_of(pose(_network(name, nodes), evidence, task=task), purpose)
-            for name, (purpose, evidence, nodes) in NETWORKS.items()
-        ]
-        wider = [replace(case, is_optional=is_black_box) for case in _wider_cases(task)]
-        return [*cases, *wider, *([faint(TINY), ladder()] if task == MARGINALS else [])]
+        return NETWORK_CASES[task](task, is_black_box)
+    # A black box is spared the densities that are there for their structure.
     cases = [
         case_of(
             load_problem(name, parameters=parameters, task=task, expectations=_crossed(name, task)),
@@ -210,6 +206,46 @@ def battery(kind: Kind, task: Task, *, is_black_box: bool = False) -> list[Case]
     if (kind, task) != (Kind.DENSITY, MARGINALS):
         return cases
     return [*cases, _faint_density() if is_black_box else _gaussian_network()]
+
+
+def _plain(task: Task, is_black_box: bool) -> list[Case]:
+    cases = [
+        case_of(pose(_network(name, nodes), evidence, task=task), purpose)
+        for name, (purpose, evidence, nodes) in NETWORKS.items()
+    ]
+    return [*cases, *(replace(case, is_optional=is_black_box) for case in _wider_cases(task))]
+
+
+def _marginals(task: Task, is_black_box: bool) -> list[Case]:
+    return [*_plain(task, is_black_box), faint(TINY), ladder()]
+
+
+def _optima(task: Task, is_black_box: bool) -> list[Case]:
+    plain = _plain(MAP, is_black_box)
+    further = [
+        replace(case_of(problem, purpose), is_optional=is_black_box and not problem.is_directed)
+        for problem, purpose in further_problems([case.problem for case in plain], task)
+    ]
+    return [*plain, *further] if task == MAP else further
+
+
+def _joints(task: Task, is_black_box: bool) -> list[Case]:
+    """Its methods are those for marginals, so this checks only the way from one to the other."""
+    cases = []
+    for name, asked in {"prior": "A B", "ruled-out": "Rain Hose", "noisy-or": "Flu Cold"}.items():
+        purpose, evidence, nodes = NETWORKS[name]
+        problem = pose(_network(name, nodes), evidence, task=task, variables=asked.split())
+        cases.append(case_of(problem, purpose))
+    return cases
+
+
+# A new task on networks brings its line.
+NETWORK_CASES: Mapping[Task, Callable[[Task, bool], list[Case]]] = {
+    MARGINALS: _marginals,
+    JOINT: _joints,
+    MAP: _optima,
+    MARGINAL_MAP: _optima,
+}
 
 
 @cache

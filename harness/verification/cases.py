@@ -11,13 +11,20 @@ from scipy.special import logsumexp
 
 from harness.errors import InputError
 from harness.estimate import Floats, Integers, Truth
+from harness.problems.continuous.gaussians import Gaussian
+from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
 from harness.running.workers import call_limited
-from harness.truth.finder import find_truth
+from harness.truth.finder import DEFAULT_SECONDS, find_truth
+from harness.truth.simulation import why_not_simulated
+from harness.verification.explanations import brute_force_optimum
 
 MAX_JOINT_STATES = 1024
 MAX_RELAXATION_SWEEPS = 6.0
+MAX_NAMED = 10  # observations, in a message
+# Where data can be simulated, a truth is not worth a long search, or a long reference run.
+TRUTH_SECONDS, MAX_SOLVED_DIMENSION = 15.0, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +81,12 @@ class Joint:
 
 
 class Role(Enum):
-    """The last two are for consistent methods, and have checks of their own in `weights`."""
+    """All but the first have checks of their own, in `weights` and in `calibration`."""
 
     PLAIN = auto()
     FAINT = auto()  # all the weights are tiny
     LADDER = auto()  # each state's weight is a tenth of the last one's
+    SIMULATED = auto()  # it has no truth, but stands for data sets that are drawn from its model
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,23 +100,50 @@ class Case:
     role: Role = Role.PLAIN
 
     def __str__(self) -> str:
-        evidence = (
-            self.problem.named_evidence() if isinstance(self.problem, DiscreteProblem) else {}
-        )
-        given = ", ".join(f"{variable}={state}" for variable, state in evidence.items())
-        return f"{self.problem.name} ({self.purpose}{'; given ' if given else ''}{given})"
+        problem, given = self.problem, ""
+        if isinstance(problem, DiscreteProblem) and self.role is not Role.SIMULATED:
+            pairs = [f"{variable}={state}" for variable, state in problem.named_evidence().items()]
+            given = ", ".join(pairs[:MAX_NAMED]) + (", ..." if len(pairs) > MAX_NAMED else "")
+        return f"{problem.name} ({self.purpose}{'; given ' if given else ''}{given})"
 
 
-def case_of(problem: Problem, purpose: str, *, is_easy: bool = False) -> Case:
+class NoTruth(InputError):
+    pass
+
+
+def own_cases(problem: Problem) -> list[Case]:
+    """Return a user's problem with its truth, and as a source of simulated data: whichever work."""
+    if reason := why_not_simulated(problem):
+        try:
+            return [case_of(problem, "your model")]
+        except NoTruth as error:
+            text = f"{str(error).rstrip('.')}. Nor can data be simulated from it, as {reason}."
+            raise InputError(text) from None
+    truth = Truth(origin="none")
+    simulated = Case(problem, truth, "your model, on simulated data", role=Role.SIMULATED)
+    model = problem.model if isinstance(problem, ContinuousProblem) else None
+    if model and model.dimension > MAX_SOLVED_DIMENSION and not isinstance(model, Gaussian):
+        return [simulated]
+    try:
+        return [case_of(problem, "your model", seconds=TRUTH_SECONDS), simulated]
+    except NoTruth:
+        return [simulated]
+
+
+def case_of(
+    problem: Problem, purpose: str, *, is_easy: bool = False, seconds: float = DEFAULT_SECONDS
+) -> Case:
     """Solve by brute force where that is quick. `is_easy` vouches for mixing where it is not."""
     if isinstance(problem, DiscreteProblem):
         if not len(problem.free):
             raise InputError(f"every variable of {problem.name} is observed: nothing is drawn.")
         if prod(problem.graph.cardinality.tolist()) <= MAX_JOINT_STATES:
             return _enumerated(problem, purpose)
-    finding = find_truth(problem, call=_here if is_easy else call_limited, reference=False)
+    finding = find_truth(
+        problem, seconds=seconds, call=_here if is_easy else call_limited, reference=False
+    )
     if finding.truth is None:
-        raise InputError(f"{problem.name} has no truth to verify against: {finding.reason}")
+        raise NoTruth(f"{problem.name} has no truth to verify against: {finding.reason}")
     return Case(problem, finding.truth, purpose, mixes=is_easy)
 
 
@@ -123,13 +158,13 @@ def _enumerated(problem: DiscreteProblem, purpose: str) -> Case:
         raise problem.impossible()
     mixes = joint.relaxation_sweeps <= MAX_RELAXATION_SWEEPS
     if problem.task.is_optimum:
-        truth = Truth(origin="brute force", map_log_value=float(joint.log_values.max()))
-        return Case(problem, truth, purpose, joint, mixes)
-    values = joint.marginals(joint.law)
+        return Case(problem, brute_force_optimum(problem, joint.log_values), purpose, joint, mixes)
+    values = joint.law @ np.array([problem.outcomes(row) for row in joint.assignments])
     truth = Truth(
         origin="brute force",
         values=values,
         draw_variances=values * (1 - values),
         log_evidence=float(logsumexp(joint.log_values)),
     )
-    return Case(problem, truth, purpose, joint, mixes)
+    # The draws of a joint are its cells, and no assignments.
+    return Case(problem, truth, purpose, None if problem.asks_joints else joint, mixes)

@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
     fault: str | None = None
     note: str | None = None
     sensitivity: float | None = None
+    passed: str | None = None  # how a pass is told, if not by its sensitivity
     error: float = 0.0  # an approximation's, of which only the largest is told
 
 

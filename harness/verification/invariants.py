@@ -9,11 +9,13 @@ from scipy.sparse import coo_array, csgraph
 from harness.estimate import Estimate, Statistic
 from harness.problems.continuous.gaussians import Gaussian
 from harness.problems.continuous.posteriors import NormalMean
+from harness.problems.discrete.explanations import shortfall
 from harness.problems.discrete.factors import owners_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.tasks import Kind
 from harness.running.method import Guarantee, Method, Trait
 from harness.verification.cases import Case
+from harness.verification.explanations import invalid_explanation
 from harness.verification.inquiry import Evidence
 
 ROUNDING = 1e-5  # six printed digits of a log10, or single precision; as in a study's verdict
@@ -44,6 +46,11 @@ def largest_gap(case: Case, answer: Estimate, statistic: Statistic | None = None
         if None not in (seen, true):
             size = np.nan_to_num(abs(seen - true) / max(1, abs(true)), nan=np.inf)
             gaps.append((size, name, true, seen))
+    if answer.explanations and (worst := shortfall(answer, truth)):
+        rank, seen, true = worst
+        gaps.append(
+            ((true - seen) / max(1, abs(true)), f"explanation {rank}'s log value", true, seen)
+        )
     if not gaps:
         return None
     size, name, true, seen = max(gaps)
@@ -108,12 +115,7 @@ def _lack(method: Method, case: Case, answer: Estimate) -> str | None:
 
 def _invalidity(problem: DiscreteProblem, answer: Estimate) -> str | None:
     if problem.task.is_optimum:
-        if answer.assignment is None or answer.map_log_value is None:
-            return "There is no assignment with a value."
-        true = problem.log_value(answer.assignment)
-        if not np.isclose(true, answer.map_log_value, ROUNDING, ROUNDING):
-            return f"The assignment's log value is {true:.8g}, not {answer.map_log_value:.8g}."
-        return None
+        return invalid_explanation(problem, answer, ROUNDING)
     if answer.values is None:
         return None
     quantities = problem.quantities

@@ -12,13 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.errors import Declined, HarnessError, InputError, NoAnswer
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS, Kind, Pair, described
 from harness.running.method import Guarantee, Method, Trait
 from harness.scoring.accuracy import has_error_bars
 from harness.truth.blinding import blinded, why_declined
+from harness.truth.simulation import simulator
 from harness.verification.battery import battery, discrete_latent, faint
-from harness.verification.cases import Case, Role, case_of
+from harness.verification.calibration import calibration_checks
+from harness.verification.calibration.trials import CHECK as CALIBRATION
+from harness.verification.calibration.trials import Trials
+from harness.verification.cases import Case, Role, own_cases
 from harness.verification.inquiry import Evidence, Inquiry
 from harness.verification.invariants import CONVERGENCE, invariant_checks, largest_gap
 from harness.verification.outcome import UNCHECKED, Check, MethodOutcome, Verification, note
@@ -72,10 +77,11 @@ def verify(
     on_progress: Callable[[str], None] = lambda _: None,
 ) -> Verification:
     """Check each candidate on its battery, and on those of `problems` that it serves."""
-    extra = [((p.kind, p.task), case_of(p, "your model")) for p in problems]
-    for pair, _ in extra:
-        if pair not in [candidate.pair for candidate in candidates]:
-            raise InputError(f"none of these methods is for {described(*pair)}.")
+    served = [p for p in problems if any(one.pair == (p.kind, p.task) for one in candidates)]
+    if problems and not served:
+        first = problems[0]
+        raise InputError(f"none of these methods is for {described(first.kind, first.task)}.")
+    own = {(problem.kind, problem.task): own_cases(problem) for problem in served}
     settings = replace(settings, rate=settings.rate / len(candidates))
     results = []
     for candidate in candidates:
@@ -87,9 +93,9 @@ def verify(
             cases = [*cases, discrete_latent()]
         if method.guarantee != Guarantee.CONSISTENT:
             cases = [case for case in cases if case.role is Role.PLAIN]
-        cases = [*cases, *(case for own, case in extra if own == pair)]
+        yours, notes = _applicable(method, own.get(pair, []))
         try:
-            checks, is_declined = _checks(candidate, cases, settings), False
+            checks, is_declined = _checks(candidate, [*cases, *yours], settings) + notes, False
         except Declined as reason:
             checks = [Check(UNCHECKED, False, f"Nothing was checked: it {reason}.")]
             is_declined = True
@@ -99,6 +105,22 @@ def verify(
     return Verification(
         [each for each, is_declined in results if not (is_declined and each.method in answering)]
     )
+
+
+def _applicable(method: Method, cases: list[Case]) -> tuple[list[Case], list[Check]]:
+    """Return those of a user's cases that the method is checked on, or a note on why none."""
+    if not cases:
+        return [], []
+    reason = why_declined(method, cases[0].problem)
+    if method.guarantee != Guarantee.CONSISTENT and cases[0].role is Role.PLAIN:
+        cases = cases[:1]
+    elif method.guarantee == Guarantee.APPROXIMATE:
+        reason = reason or "is approximate, and there is no truth to measure its error by"
+    if not reason:
+        return cases, []
+    return [], [
+        note(UNCHECKED, f"it is not checked on {cases[0].problem.name}, since it {reason}.")
+    ]
 
 
 def _checks(candidate: Candidate, cases: list[Case], settings: Settings) -> list[Check]:
@@ -116,12 +138,16 @@ def _checks(candidate: Candidate, cases: list[Case], settings: Settings) -> list
         try:
             with case.problem.scope:
                 samples = samples or _affordable(inquiry)
+                if case.role is Role.SIMULATED:  # the last case; its calls grow as they need to
+                    samples = settings.samples or SAMPLES[0]
                 for evidence in _examined(replace(inquiry, samples=samples)):
                     found.append((case, evidence))
                     if evidence.fault:
                         break
         except Declined as refusal:
             refusals.append(refusal)
+            if case.role is Role.SIMULATED:
+                found.append((case, Evidence(CALIBRATION, note=f"It {refusal}.")))
         except HarnessError as fault:
             if case.is_optional:
                 refusals.append(Declined(f"fails on {case}"))
@@ -161,6 +187,15 @@ def _examined(inquiry: Inquiry) -> Iterator[Evidence]:
     method, case = inquiry.method, inquiry.case
     is_black_box = Trait.BLACK_BOX in method.traits
     is_bare_step = is_black_box and Trait.STEP in method.traits
+    if case.role is Role.SIMULATED:
+        if is_black_box and not is_bare_step and _may_wait_for_evidence(inquiry):
+            text = "It is slow or finds nothing on rare evidence, as rejection would,"
+            yield Evidence(CALIBRATION, note=f"{text} so it is not checked here.")
+            return
+        source, rate = simulator(case.problem, inquiry.seed), TESTS_A_CASE * inquiry.rate
+        trials = Trials(method, source, inquiry.samples, rate, _processor_seconds)
+        yield from calibration_checks(trials)
+        return
     if case.role is Role.LADDER:
         if not is_bare_step:  # which has no weights to show
             yield from ladder_checks(inquiry)
@@ -175,7 +210,7 @@ def _examined(inquiry: Inquiry) -> Iterator[Evidence]:
         text = "Its time grows with the rarity of the evidence, so this problem is left out."
         yield Evidence("output", note=f"{text} `samples` counts attempts, not accepted draws.")
         return
-    if Trait.STEP in method.traits:
+    if Trait.STEP in method.traits and not case.problem.asks_joints:
         yield from step_checks(inquiry)
         if is_black_box:  # the rest of such a run is our code
             return
@@ -263,6 +298,14 @@ def _faintest_evidence(inquiry: Inquiry) -> float | None:
     return None
 
 
+def _may_wait_for_evidence(inquiry: Inquiry) -> bool:
+    """Typical evidence is at least about as probable as one of its outcomes picked at random."""
+    if not isinstance(problem := inquiry.case.problem, DiscreteProblem):
+        return False
+    log_outcomes = np.log(problem.model.factors.cardinality[list(problem.evidence)]).sum()
+    return bool(scale := _faintest_evidence(inquiry)) and -np.log(scale) < log_outcomes
+
+
 def _affordable(inquiry: Inquiry) -> int:
     """The first case has one free variable, and the others cost about three times as much."""
     if not inquiry.method.is_foreign or inquiry.method.guarantee != Guarantee.CONSISTENT:
@@ -288,7 +331,8 @@ def _summarised(found: Sequence[tuple[Case, Evidence]]) -> list[Check]:
     for name in dict.fromkeys(evidence.check for _, evidence in found):
         own = [(case, evidence) for case, evidence in found if evidence.check == name]
         checks += [note(name, f"on {case}: {e.note}") for case, e in own if e.note]
-        if held := {c: e.sensitivity for c, e in own if _has_held(e)}:
+        checks += [Check(name, True, e.passed) for _, e in own if e.passed]
+        if held := {c: e.sensitivity for c, e in own if _has_held(e) and not e.passed}:
             detail = f"holds on {len(held)} problem{'s' * (len(held) > 1)}."
             if sizes := [size for size in held.values() if size is not None]:
                 typical = f"{np.median(sizes):.2g}{UNITS.get(name, '')}"

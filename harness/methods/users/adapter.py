@@ -22,6 +22,7 @@ from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.users.answers import estimate_of
 from harness.methods.users.calls import FaultyAnswer, UserMethod
 from harness.methods.users.deadline import TimeIsUp, deadline
+from harness.methods.users.explanations import question_parameters
 from harness.methods.users.options import NotPlain, Option, options_of, plain
 from harness.methods.users.validation import validated
 from harness.problems.digest import digest_of
@@ -81,8 +82,8 @@ class FunctionMethod(UserMethod):
         """Return the estimate from at least one draw of positive weight."""
         raise NotImplementedError
 
-    def function(self, *arguments: Any) -> Any:
-        return self._code.run(self._code.source.value, *arguments, **self._configured)
+    def function(self, *arguments: Any, **question: Any) -> Any:
+        return self._code.run(self._code.source.value, *arguments, **question, **self._configured)
 
     def headline(self) -> str:  # type: ignore[override]
         function = self._code.source.value
@@ -134,6 +135,9 @@ class FunctionMethod(UserMethod):
     def is_for_task_of(self, problem: Any) -> bool:
         if self._declared.tasks or not problem.task.is_optimum:
             return True
+        is_told = "variables" in question_parameters(self._code.source.value)
+        if problem.task.needs_variables and not is_told:
+            return False
         try:
             with problem.scope:
                 self.prepare(problem)

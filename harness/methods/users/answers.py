@@ -8,11 +8,13 @@ import numpy as np
 
 from harness.diagnostics.codes import Code
 from harness.errors import InputError, did_you_mean
-from harness.estimate import Doubt, Estimate, Floats, Integers, Statistic
+from harness.estimate import Doubt, Estimate, Explanation, Floats, Integers, Statistic
 from harness.problems.continuous.model import indexed
+from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.names import Names
 from harness.problems.problem import Problem
+from harness.problems.tasks import MARGINAL_MAP
 
 VALUES = {
     "marginals": Statistic.PROBABILITY,
@@ -27,7 +29,7 @@ LOGS = ("log_evidence", "log_evidence_standard_error")
 BOUNDS = ("lower_bound", "upper_bound")
 FIELDS = (
     *(*VALUES, "standard_errors", "expectation_standard_errors", *LOGS, "map", *BOUNDS),
-    *("exact", "reliable", "warnings", "samples", "details"),
+    *("exact", "reliable", "warnings", "samples", "details", "explanations"),
     # Allowed, but ours to work out.
     *("method", "seconds", "map_log_value", "checked_by", "checked_error"),
 )
@@ -44,13 +46,15 @@ def estimate_of(problem: Problem, answer: Mapping[str, Any]) -> Estimate:
     given = {key: value for key, value in answer.items() if value is not None}
     found: dict[str, Any] = {}
     # Beside another task's fields, a bound may be on that task's number and not on this one's.
-    if not given.keys() & ({*VALUES, *LOGS} if problem.task.is_optimum else {"map"}):
+    if not given.keys() & (
+        {*VALUES, *LOGS} if problem.task.is_optimum else {"map", "explanations"}
+    ):
         found |= {key: _number(given[key], key) for key in BOUNDS if key in given}
     if not problem.task.is_optimum:
         found |= {key: _number(given[key], key) for key in LOGS if key in given}
         found |= _values(problem, given)
-    elif "map" in given and isinstance(problem, DiscreteProblem):
-        found["assignment"] = _assignment(problem, given["map"])
+    elif given.keys() & {"map", "explanations"} and isinstance(problem, DiscreteProblem):
+        found |= _explanations(problem, given)
     elif "map" in given:
         found["values"] = _filled(problem, {"map": Statistic.MODE}, given)
     said = given.get("warnings", ())
@@ -139,6 +143,19 @@ def _row(given: Any, states: tuple[str, ...], where: str, are_errors: bool) -> F
     return row
 
 
+def _explanations(problem: DiscreteProblem, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Their values are left as NaN, since they are computed later."""
+    entries = given.get("explanations", [])
+    if not isinstance(entries, list | tuple) or not all(
+        isinstance(entry, Mapping) and "map" in entry for entry in entries
+    ):
+        raise InputError('`explanations` must be a list, as in [{"map": {...}}, {"map": {...}}].')
+    listed = tuple(Explanation(_assignment(problem, entry["map"]), np.nan) for entry in entries)
+    if "map" in given:
+        return {"assignment": _assignment(problem, given["map"]), "explanations": listed}
+    return {"assignment": listed[0].assignment, "explanations": listed} if listed else {}
+
+
 def _assignment(problem: DiscreteProblem, given: Any) -> Integers:
     model = problem.model
     states = np.full(len(model.variables), -1)
@@ -148,10 +165,11 @@ def _assignment(problem: DiscreteProblem, given: Any) -> Integers:
         if variable in problem.evidence:
             is_taken = np.arange(len(model.states[variable])) == states[variable]
             _check_observed(problem, variable, is_taken, "map")
-    for variable in problem.free[states[problem.free] < 0][:1]:
+    for variable in problem.free[is_maximised(problem) & (states[problem.free] < 0)][:1]:
+        which = "asked" if problem.task == MARGINAL_MAP else "unobserved"
         raise InputError(
             f"`map` has no state for {model.variables[variable]!r}. "
-            "It needs every unobserved variable, so that its value can be computed."
+            f"It needs every {which} variable, so that its value can be computed."
         )
     return states[problem.free]
 

@@ -15,15 +15,17 @@ from numpy.random import SeedSequence
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from harness.diagnostics.codes import Code
-from harness.errors import Declined, HarnessError, NoAnswer
+from harness.errors import Declined, HarnessError
 from harness.estimate import Doubt, Estimate
 from harness.kernels.compiler import untimed
 from harness.methods.users.command_files import Program, with_paths
 from harness.methods.users.command_process import Ending, run_program
+from harness.methods.users.explanations import with_true_values
 from harness.problems.digest import digest_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.solutions import BadSolution, CutOff, Solutions
 from harness.problems.formats.writing import uai_instance
+from harness.problems.tasks import MARGINAL_MAP
 from harness.problems.user_code.recipe import SCRATCH_VARIABLE
 from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run, SingleCall, Trait
@@ -64,7 +66,7 @@ class Command(Method[DiscreteProblem]):
     """Your own program, by the UAI competitions' protocol."""
 
     name = "command"
-    tasks = ("marginals", "map")
+    tasks = ("marginals", "map", "marginal-map")
     guarantee = _Option("claimed_guarantee")
     traits = _Option("claimed_traits")
     default_seconds = 10.0
@@ -121,6 +123,8 @@ class Command(Method[DiscreteProblem]):
 
     def _asked(self, problem: DiscreteProblem) -> Sequence[str]:
         """PR is first, so that a solver which lacks it keeps the whole budget for MAR."""
+        if problem.task == MARGINAL_MAP:
+            return ["MMAP"] * ("MMAP" in self.ask or "ask" not in self.model_fields_set)
         if problem.task.is_optimum:
             return [task for task in ("MPE", "MMAP") if task in self.ask][:1]
         return [task for task in ("PR", "MAR") if task in self.ask]
@@ -153,16 +157,13 @@ class Command(Method[DiscreteProblem]):
                 failures[task] = error
             spent += call.spent
         if not found:
-            raise failures[tasks[-1]]
-        assignment = found.get("MPE", found.get("MMAP"))
-        value = None if assignment is None else problem.log_value(assignment)
-        if value == -np.inf:
-            raise NoAnswer("The program's assignment has probability zero.")
-        return Estimate(
+            if isinstance(failure := failures[tasks[-1]], Unanswered) and tasks[-1] not in self.ask:
+                raise Declined(f"does not seem to do {tasks[-1]}. {failure}")
+            raise failure
+        estimate = Estimate(
             values=found.get("MAR"),
             log_evidence=found["PR"] + _instance(problem).log_constant if "PR" in found else None,
-            assignment=assignment,
-            map_log_value=value,
+            assignment=found.get("MPE", found.get("MMAP")),
             exact=self.guarantee == Guarantee.EXACT and not notes,
             doubts=tuple(
                 Doubt(Code.NO_ANSWER, f"No {task} (`ask: {next(iter(found))}` skips it): {error}")
@@ -171,6 +172,7 @@ class Command(Method[DiscreteProblem]):
             notes=tuple(dict.fromkeys(notes)),
             samples=(budget.samples or 0) * self._takes_samples,
         )
+        return estimate if estimate.assignment is None else with_true_values(problem, estimate)
 
 
 def _word(given: Any) -> Any:

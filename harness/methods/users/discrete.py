@@ -18,6 +18,7 @@ from harness.methods.peers.networks import Latest
 from harness.methods.users.adapter import FunctionMethod, chain_draws
 from harness.methods.users.answers import FIELDS
 from harness.methods.users.calls import UserCode
+from harness.methods.users.explanations import question_for
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.chains import MIN_CHAINS
 
@@ -122,7 +123,8 @@ class UserSampler(_DiscreteUser):
 
     def call(self, problem: DiscreteProblem, samples: int, rng: Generator) -> Any:
         (lent := self._lent(problem)).restore()  # a generator may have left an edit behind
-        returned = self.function(lent.network, problem.named_evidence(), samples, rng)
+        question = question_for(self._code.source.value, problem)
+        returned = self.function(lent.network, problem.named_evidence(), samples, rng, **question)
         lent.restore()
         return returned
 

@@ -16,6 +16,7 @@ from typing import Any
 from harness.errors import InputError
 from harness.methods.users.calls import UserCode, UserMethod
 from harness.methods.users.declaration import Declaration, declaration_of
+from harness.methods.users.explanations import question_parameters
 from harness.methods.users.options import options_of, refuse_reserved
 from harness.methods.users.subclass import UserSubclass
 from harness.problems.tasks import MARGINALS, PAIRS, Kind
@@ -72,8 +73,11 @@ def _function_adapter(code: UserCode) -> UserMethod:
     if (kind, is_step) not in ADAPTERS or len(declared.kinds) > 1:
         raise InputError(f"{code.label}: no function can be of that kind. Subclass harness.Method.")
     place, parameters = ADAPTERS[kind, is_step]
+    question = question_parameters(function) if (kind, is_step) == (Kind.NETWORK, False) else {}
+    if "top" in question:
+        declared = replace(declared, traits=(*declared.traits, Trait.EXPLANATIONS))
     try:
-        signature.bind(*parameters.split(), **options)
+        signature.bind(*parameters.split(), **question, **options)
     except TypeError:
         forms = [parameters] if declared.kinds else [form for _, form in ADAPTERS.values()][:4]
         raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, InputError, NoAnswer
 from harness.estimate import Doubt, Estimate, Floats, Statistic, Trace
+from harness.methods.users.explanations import with_true_values
 from harness.methods.users.options import NotPlain, plain
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
@@ -47,7 +48,7 @@ def validated(problem: Problem, estimate: Estimate) -> Estimate:
         _check_trace(problem, estimate.trace)
     if problem.task.is_optimum:
         return _with_log_value(problem, estimate)
-    estimate = replace(estimate, assignment=None, map_log_value=None)
+    estimate = replace(estimate, assignment=None, map_log_value=None, explanations=())
     if estimate.values is not None:
         _check_values(problem, estimate.values, estimate.standard_errors)
         return replace(estimate, doubts=estimate.doubts + _gaps(problem, estimate.values))
@@ -154,14 +155,8 @@ def _gaps(problem: Problem, values: Floats) -> tuple[Doubt, ...]:
 
 def _with_log_value(problem: Problem, estimate: Estimate) -> Estimate:
     if isinstance(problem, DiscreteProblem) and estimate.assignment is not None:
-        states, counts = np.asarray(estimate.assignment), problem.graph.cardinality
-        if states.shape != counts.shape or (states != states.astype(int) % counts).any():
-            raise InputError(
-                f"`assignment` must number a state of each of {len(counts)} variables."
-            )
-        states = states.astype(np.int64)
-        estimate = replace(estimate, assignment=states, map_log_value=problem.log_value(states))
-    elif isinstance(problem, ContinuousProblem) and estimate.values is not None:
+        return with_true_values(problem, estimate)
+    if isinstance(problem, ContinuousProblem) and estimate.values is not None:
         for index in np.flatnonzero(~np.isfinite(estimate.values))[:1]:
             raise InputError(f"`map` has no finite value for {problem.model.variables[index]!r}.")
         with np.errstate(all="ignore"):

@@ -9,8 +9,9 @@ from harness.diagnostics.codes import Code
 from harness.estimate import Doubt, Flags, Floats
 from harness.kernels.sampling.leapfrog import DIVERGENT_ENERGY, Density, Metric, leapfrog, stretched
 from harness.kernels.sampling.normals import LaneNoise
+from harness.methods.continuous.mcmc.metric import diagonal
 from harness.problems.continuous.model import ContinuousModel
-from harness.problems.continuous.native import LANES, Native
+from harness.problems.continuous.native import LANES, Callback, Native
 from harness.running.threads import map_threaded
 
 MAX_DIVERGENT_SHARE = 1e-3  # of the paths, which may pass the limit by chance
@@ -75,6 +76,27 @@ class Paths:
     def kinetic(self) -> Floats:
         doubled = [np.einsum("dn,dn->n", state[2, 1:], state[3, 1:]) for state in self.states]
         return np.concatenate(doubled) / 2
+
+
+def hamiltonian_step(
+    log_density: Callable[[Floats], Floats],
+    gradient: Callable[[Floats], Floats],
+    points: Floats,
+    strides: tuple[Floats, Floats],
+    leaps: int,
+    noise: LaneNoise,
+) -> tuple[Floats, Floats]:
+    """Return the points after one path each and its test, and the paths' errors in energy.
+
+    The strides are each coordinate's scale, which may be 0, and each chain's step.
+    """
+    (scales, steps), native = strides, Callback(gradient, len(points), len(points))
+    paths = Paths(native, diagonal(scales), steps, points, gradient(points), noise)
+    before = paths.kinetic - log_density(points)
+    paths.advance(leaps)
+    errors = paths.kinetic - log_density(proposed := paths.points) - before
+    errors[~np.isfinite(errors)] = np.inf
+    return np.where(errors < noise.rng.standard_exponential(len(errors)), proposed, points), errors
 
 
 def divergent(model: ContinuousModel, rise: Floats, heat: Floats) -> Flags:

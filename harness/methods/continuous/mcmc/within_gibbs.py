@@ -7,10 +7,11 @@ or to the real variables slow it or trap it; its chains start far apart, so that
 from math import ceil
 
 import numpy as np
-from numpy.random import Generator, SeedSequence
+from numpy.random import SeedSequence
 
 from harness.estimate import Estimate, Floats
 from harness.kernels.sampling.leapfrog import DIVERGENT_ENERGY
+from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import ContinuousMethod, density_operations, quietly
 from harness.methods.continuous.mcmc.chains import (
     ContinuousChains,
@@ -20,7 +21,7 @@ from harness.methods.continuous.mcmc.chains import (
 )
 from harness.methods.continuous.mcmc.initial import Initial, given_starts
 from harness.methods.continuous.mcmc.latent_moves import LatentMoves
-from harness.methods.continuous.mcmc.paths import Divergences
+from harness.methods.continuous.mcmc.paths import Divergences, hamiltonian_step
 from harness.problems.continuous.latents.joint import JointModel, joint_of
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
@@ -66,7 +67,7 @@ class MetropolisWithinGibbs(ChainOptions, ContinuousMethod):
         starts = moves.starts(count)
         if self.initial:
             starts = given_starts(model, self.initial, starts)
-        chains = _Chains(model, moves, starts, rng)
+        chains = _Chains(model, moves, starts, LaneNoise(seed))
         chains.operations = operations + evaluations * CALL_OPERATIONS / count
         return MomentRun(problem, budget, chains, self.burn_in)
 
@@ -75,9 +76,9 @@ class _Chains(ContinuousChains):
     advice = "Try a larger budget, or sum out the latents in the model, as pm.Mixture does."
 
     def __init__(
-        self, model: JointModel, moves: LatentMoves, points: Floats, rng: Generator
+        self, model: JointModel, moves: LatentMoves, points: Floats, noise: LaneNoise
     ) -> None:
-        self._model, self._moves, self._points, self._rng = model, moves, points, rng
+        self._model, self._moves, self._points, self._noise = model, moves, points, noise
         self.count, self._is_real = points.shape[1], ~model.is_latent[:, None]
         # Each chain has its own step, since one that starts far out needs a far smaller one.
         self._scales, self._steps = self._is_real * 1.0, np.full(self.count, 0.1)
@@ -94,12 +95,15 @@ class _Chains(ContinuousChains):
         self._moves.sweep(self._points, gain)
         if not self._is_real.any():
             return
-        gradient = self._gradient(self._points)
         if is_adapting:
-            self._adapt_scales(gradient)
+            self._adapt_scales(self._gradient(self._points))
         # Varied steps suit the widths that different states of the latents give.
-        jitter = 1.2 * np.sqrt(self._rng.random(self.count))
-        errors = self._hamiltonian_step(gradient, self._scales * self._steps * jitter)
+        jitter = 1.2 * np.sqrt(self._noise.rng.random(self.count))
+        strides = self._scales[:, 0], self._steps * jitter
+        leaps = min(ceil(self._length / np.median(self._steps)), MAX_LEAPS)
+        self._points, errors = hamiltonian_step(
+            self._model.log_density, self._gradient, self._points, strides, leaps, self._noise
+        )
         self._steps *= np.exp(gain * (np.exp(-np.maximum(errors, 0)) - ACCEPTANCE))
         if not is_adapting:
             # A long step may diverge only because the latents are in a rare state.
@@ -109,23 +113,6 @@ class _Chains(ContinuousChains):
     def _gradient(self, points: Floats) -> Floats:
         gradient = self._model.gradient(points)
         return np.where(self._is_real & np.isfinite(gradient), gradient, 0.0)
-
-    def _hamiltonian_step(self, gradient: Floats, steps: Floats) -> Floats:
-        """Return each path's error in energy."""
-        model, rng, proposed = self._model, self._rng, self._points
-        leaps = min(ceil(self._length / np.median(self._steps)), MAX_LEAPS)
-        momentum = rng.standard_normal(proposed.shape)
-        before = 0.5 * (momentum**2).sum(axis=0) - model.log_density(proposed)
-        for leap in range(leaps):
-            momentum += steps * gradient * (1.0 if leap else 0.5)
-            proposed = proposed + steps * momentum
-            gradient = self._gradient(proposed)
-        momentum += 0.5 * steps * gradient
-        errors = 0.5 * (momentum**2).sum(axis=0) - model.log_density(proposed) - before
-        errors[~np.isfinite(errors)] = np.inf
-        is_accepted = errors < rng.standard_exponential(self.count)
-        self._points = np.where(is_accepted, proposed, self._points)
-        return errors
 
     def _adapt_scales(self, gradient: Floats) -> None:
         """Take the geometric mean of the draws' deviation and the one that the gradients imply."""
