@@ -152,10 +152,12 @@ def verify(
     ] = None,
     options: shared.Options = None,
     model: Annotated[
-        str | None, option("--model", takes="MODEL", help="A model of your own to check on too.")
+        str | None,
+        option("--model", takes="MODEL", help="Your own, to check and calibrate on too."),
     ] = None,
     evidence: shared.Evidence = None,
     evidence_file: shared.EvidenceFile = None,
+    parameters: shared.Parameters = None,
     samples: Annotated[
         int | None, option("--samples", takes="N", help="For one call. By default, by its speed.")
     ] = None,
@@ -176,6 +178,7 @@ def verify(
         model=model,
         evidence=pairs(evidence, "-e") or None,
         evidence_file=evidence_file,
+        parameters=settings(parameters, "--param"),
         on_progress=lambda method: tell(f"Verifying {method}"),
     )
     text = "\n".join(map(printable, str(found).split("\n")))
