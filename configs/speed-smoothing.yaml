@@ -8,5 +8,6 @@ problems:
   - {name: volatility, model: stochastic-volatility, steps: 500, task: smoothing}
 methods:
   - particle-smoother
-  - {method: particles-smoother, backward: mcmc, moments: false, replicates: 3}
+  - {method: particles-smoother, backward: mcmc, replicates: 2}
+  - {method: particles-smoother, backward: mcmc, moments: false, budget: {samples: 1e3}}
   - {method: particles-smoother, backward: reject, budget: {samples: 1e3}, replicates: 2}

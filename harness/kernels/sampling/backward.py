@@ -7,11 +7,14 @@ indices before resampling, and is empty if there was none.
 
 import numpy as np
 from numba import uint32, uint64
+from numpy.typing import NDArray
 
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.numerics.elementary import lane_exp
 from harness.kernels.sampling.lanes import Words, fill_words
+
+type Singles = NDArray[np.float32]
 
 
 @kernel(_nrt=False)
@@ -75,7 +78,7 @@ def gather_pairs(
 
 @kernel(_nrt=False)
 def accept_offers(
-    generator: Words, paths: Words, offers: Words, logs: Floats, log_weights: Floats, words: Words
+    generator: Words, paths: Words, offers: Words, logs: Floats, log_weights: Singles, words: Words
 ) -> tuple[int, int]:
     """Take the log densities (2n,) of the moves from those pairs, and any candidates' weights.
 

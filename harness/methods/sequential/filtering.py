@@ -104,7 +104,7 @@ class FilterRun(Run):
     def _filter(self, count: int) -> Iterator[int]:
         """Run one filter, pausing before each step."""
         model, tally, rng = self._problem.model, self._tally, self._noise.rng
-        was_resampled = np.zeros(model.steps, bool)
+        was_resampled = np.zeros(steps := model.steps, bool)
         log_weights, weights, log_scale = np.zeros(count), np.empty(count), 0.0
         tally.begin(states := model.first(self._noise, count))
         for step, is_seen in enumerate(model.is_seen.tolist()):
@@ -115,7 +115,7 @@ class FilterRun(Run):
                 raise self._failure(step, gains, states)
             log_scale += top
             tally.add(states, weights, log_scale, total, squares)
-            is_due = total * total < self._threshold * count * squares and step + 1 < model.steps
+            is_due = total * total < self._threshold * count * squares and step + 1 < steps
             ends = running_children(self._scheme, weights, rng) if is_due else None
             self._keep(step, states, log_weights, ends)
             if ends is not None:

@@ -11,6 +11,7 @@ gather in one batch.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from harness.methods.sequential.filtering import MAX_PARTICLES, FilterRun
 from harness.methods.sequential.particle_filter import ParticleFilter
 from harness.methods.sequential.record import PathTally
 from harness.methods.sequential.resampling import running_children
+from harness.problems.continuous.expectations import Expectations
 from harness.problems.sequential.problem import SequentialProblem
 from harness.running.budget import Budget
 from harness.running.costs import MAX_LANES
@@ -45,7 +47,7 @@ PASS_PARTICLES, PARTICLES_A_STEP = 2**14, 8
 # Of each batch, at each step. The batches' shares of the paths then stay within about a half.
 ROAMING_PATHS = 8
 TRACED_PATHS = 1000
-_NO_PARENTS, _NO_WEIGHTS = np.empty(0, np.uint32), np.empty(0)
+_NO_PARENTS, _NO_WEIGHTS = np.empty(0, np.uint32), np.empty(0, np.float32)
 
 
 class ParticleSmoother(ParticleFilter):
@@ -74,21 +76,24 @@ class SmootherRun(FilterRun):
         **rest: Any,
     ) -> None:
         steps, rows = problem.model.steps, len(problem.model.components)
-        a_path = 2 * steps * (8 * rows + 12)  # bytes, and as many again for the tallies
+        a_path = 2 * steps * (8 * rows + 4)  # bytes, and as many again for the tallies
         budget.require_memory(100 * a_path, "its particles' history", "Give a shorter series.")
         most = min(max(PASS_PARTICLES, PARTICLES_A_STEP * steps), budget.memory // a_path)
-        super().__init__(problem, budget, seed, most=most, passes=1 + moves, **rest)
+        # The filter's own tallies serve only its diagnostics, which need no CDFs or expectations.
+        none = Expectations.of(None, problem.model.components, Path())
+        forward = replace(problem, asks_shape=False, expectations=none)
+        super().__init__(forward, budget, seed, most=most, passes=1 + moves, **rest)
         self._moves, self._generator = moves, lane_generator(substream(seed, 2), MAX_LANES)
         self._paths, self._flows = PathTally(problem, self._size), Flows()
         room = steps * (self._size + 1)
-        self._room = np.empty(rows * room), np.empty(room), np.empty(room, np.uint32)
+        self._room = np.empty(rows * room), np.empty(room, np.uint32)
 
     def _pass(self, count: int) -> Iterator[int]:
         steps, rows = self._problem.model.steps, len(self._problem.model.components)
         self._states = self._room[0][: steps * rows * count].reshape(steps, rows, count)
-        self._log_weights, self._parents = (
-            list(room[: steps * count].reshape(steps, count)) for room in self._room[1:]
-        )
+        # A step needs its parents if it was resampled, and else its weights, so they share a row.
+        shared = self._room[1][: steps * count].reshape(steps, count)
+        self._log_weights, self._parents = list(shared.view(np.float32)), list(shared)
         yield from self._filter(count)
         yield from self._backward(count)
         self.samples += count
@@ -108,17 +113,18 @@ class SmootherRun(FilterRun):
         paths, offers, words = (np.empty(size, np.uint32) for size in (count, count, count + 1))
         later, previous = np.empty((2, len(model.components), 2 * count))
         visits, spacing = np.empty(count), -(-count // TRACED_PATHS)
-        traced = np.empty((len(later), model.steps, len(paths[::spacing])))
-        weights, squares = np.exp(self._log_weights[-1]), 0.0
+        kept = later[:, :count:spacing]
+        traced = np.empty((model.steps, *kept.shape))
+        weights, squares = np.exp(self._log_weights[-1], dtype=float), 0.0
         parents_of(running_children("systematic", weights, self._noise.rng), paths)
         tally.begin()
-        for step in reversed(range(model.steps)):
+        for step in range(last := model.steps - 1, -1, -1):
             yield step
             states, parents = self._states[step], self._parents[step]
-            for _ in range(self._moves if step + 1 < model.steps else 0):
+            for _ in range(self._moves if step < last else 0):
                 draw_offers(generator, paths, edges, stride, words, offers)
                 gather_pairs(paths, offers, states, parents, previous)
-                logs = np.require(model.log_moves(later, previous, step + 1), requirements="CW")
+                logs = model.log_moves(later, previous, step + 1)
                 ups, downs = accept_offers(
                     generator, paths, offers, logs, self._log_weights[step], words
                 )
@@ -127,10 +133,10 @@ class SmootherRun(FilterRun):
                 self._flows.add(ups, downs, squares / count)
             squares = step_back(paths, parents, states, later, visits)
             tally.add(step, states, visits, squares)
-            traced[:, step] = later[:, :count:spacing]
+            traced[step] = kept
         tally.end(count, self._tally.last_log_mass)
         columns = trace_columns(self._problem.summaries)
-        draws = traced.reshape(-1, traced.shape[2])[columns].T[None]
+        draws = traced[columns % model.steps, columns // model.steps].T[None]
         self._trace = Trace(draws, columns, np.zeros(draws.shape[:2]))
 
     def _undefined_move(self, step: int, states: Floats, previous: Floats) -> InputError:
@@ -150,14 +156,7 @@ class SmootherRun(FilterRun):
             next(self._work, None)
         # Small passes are doubted no sooner than the one filter that they stand in for.
         filters = max(min(self._paths.record.particles, MAX_PARTICLES) / self._size, 1.0)
-        filtered = self._tally.estimate(self._advice, self._noise, filters)
+        filtered = self._tally.likelihood(self._advice, self._noise, filters)
         smoothed, ess = self._paths.estimate(self._tally.track())
-        doubts = filtered.doubts or path_doubts(ess, self._flows, self._advice)
-        return replace(
-            smoothed,
-            log_evidence=filtered.log_evidence,
-            log_evidence_standard_error=filtered.log_evidence_standard_error,
-            doubts=doubts,
-            trace=self._trace,
-            details=filtered.details,
-        )
+        doubts = filtered["doubts"] or path_doubts(ess, self._flows, self._advice)
+        return replace(smoothed, **filtered | {"doubts": doubts}, trace=self._trace)

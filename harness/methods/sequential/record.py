@@ -6,6 +6,7 @@ Long runs of neighbours are then nearly independent, and serve as batches for st
 
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,7 @@ class _StepTally:
         affordable = MAX_SUMS // (steps * rows * (2 + self._points.shape[2]))
         self.batches = max(min(int(size**0.5 / 4), affordable, MAX_BATCHES), MIN_GROUPS)
         self.record: Record | None = None
+        self._expectations = problem.expectations if problem.expectations.count else None
         self._passes = 0
 
     def _clear(self) -> None:
@@ -86,7 +88,8 @@ class _StepTally:
         self._tables = *placing, self._points, self._shifts, self._sums, self._shares
 
     def _add(self, step: int, states: Floats, weights: Floats, ess: float) -> None:
-        tally_step(self._problem.expectations.appended(states), weights, ess, step, *self._tables)
+        values = self._expectations.appended(states) if self._expectations else states
+        tally_step(values, weights, ess, step, *self._tables)
 
     def _pool(self, record: Record) -> None:
         self.record = record if self.record is None else self.record + record
@@ -168,7 +171,12 @@ class FilterTally(_StepTally):
         columns = steps * np.arange(len(states)) + steps - 1
         self._trace = Trace(states.T[None, kept].copy(), columns, log_weights[None, kept].copy())
 
-    def estimate(self, advice: str, noise: Noise, filters: float = 1.0) -> Estimate:
+    def estimate(self, advice: str, noise: Noise) -> Estimate:
+        found = self.likelihood(advice, noise)
+        return replace(self._estimate(self.track()), **found, trace=self._trace)
+
+    def likelihood(self, advice: str, noise: Noise, filters: float = 1.0) -> dict[str, Any]:
+        """Return the fields of an estimate that hold of the filter, whatever is asked of it."""
         model, record, track = self._problem.model, self.record, self.track()
         assert record is not None
         ess, error = 1 / record.squares, float(np.sqrt(record.log_evidence_variance))
@@ -177,14 +185,12 @@ class FilterTally(_StepTally):
             lost_state_doubts(model, track, noise)
             + particle_doubts(record.particles, ess, error, distinct, advice)
         ) or self._genealogy.doubts(lost_state_advice(model), filters)
-        return replace(
-            self._estimate(track),
-            log_evidence=float(record.log_masses[-1] - np.log(record.particles)),
-            log_evidence_standard_error=error,
-            doubts=doubts,
-            trace=self._trace,
-            details={"filters": self._passes, "resamplings": self._resamplings},
-        )
+        return {
+            "log_evidence": float(record.log_masses[-1] - np.log(record.particles)),
+            "log_evidence_standard_error": error,
+            "doubts": doubts,
+            "details": {"filters": self._passes, "resamplings": self._resamplings},
+        }
 
     def track(self) -> Track:
         size, record = len(self._problem.model.components), self.record

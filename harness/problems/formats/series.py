@@ -315,7 +315,7 @@ def _check_times(path: Path, times: list[_Column], rows: list[Row]) -> None:
         at, cells = int(flags.argmax()) + 1, column.cells
         return f"{path}, row {rows[at].number}: {shown(cells[at])} follows {shown(cells[at - 1])}"
 
-    for column, moves in moving:
+    for column, moves in sorted(moving, key=lambda each: each[1].min()):  # any that falls, first
         goes_on = np.any([others > 0 for _, others in moving], axis=0)
         is_back = (moves < 0) | ~goes_on
         if _CYCLE_NAME.fullmatch(folded(column.name)) or _CLOCK.match(column.cells[0]):

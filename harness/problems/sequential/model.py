@@ -140,7 +140,7 @@ class StateSpaceModel(ProbedModel, ABC):
         raise NotImplementedError
 
     def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
-        """Return the log density (n,) of moving to each of the states from its own previous one."""
+        """Return, as a new array, the log density (n,) of each state given its own previous one."""
         raise NotImplementedError
 
     def log_first(self, values: Floats) -> Floats:

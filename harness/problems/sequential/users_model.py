@@ -159,7 +159,7 @@ class UserModel(StateSpaceModel):
 
     def log_moves(self, states: Floats, previous: Floats, step: int) -> Floats:
         arguments = self._theirs(states), self._theirs(previous), step
-        return self._densities("transition_log_density", states.shape[1], *arguments)
+        return self._densities("transition_log_density", states.shape[1], *arguments).copy()
 
     def log_first(self, values: Floats) -> Floats:
         return self._densities("first_log_density", len(values), self._theirs(values[None]))

@@ -185,7 +185,7 @@ def test_what_cannot_be_smoothed_is_declined_with_what_to_add():
 def test_collapsed_paths_are_doubted_and_memory_is_kept():
     found = run(ParticleSmoother(), smoothing("hidden-markov"))
     assert "backward paths collapsed" in found.doubts[0]
-    small = run(ParticleSmoother(), smoothing("nile"), 4000, memory=2**22)
+    small = run(ParticleSmoother(), smoothing("nile"), 4000, memory=2_500_000)
     assert small.details["filters"] == 4
     for samples in (1, 5):
         assert not run(ParticleSmoother(), smoothing("nile"), samples).reliable
