@@ -1,6 +1,7 @@
 import itertools
 import os
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.random import SeedSequence
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import harness
 from harness.errors import Declined, InputError
 from harness.estimate import Statistic
 from harness.methods.peers.particles_filter import PYTHON_VARIABLE, ParticlesSmoother
@@ -197,3 +199,23 @@ def test_the_particles_library_agrees_with_the_grid(backward):
     problem = smoothing("stochastic-volatility", steps=20)
     found = run(ParticlesSmoother(backward=backward), problem, 4000)
     assert_allclose(*(moments(problem, x.values) for x in (found, truth_of(problem))), atol=0.08)
+
+
+def users_smoother(model, observations, samples, rng):
+    """Importance sampling of whole paths, weighted by all the observations."""
+    paths = [model.first_state(rng, samples)]
+    for step in range(1, len(observations)):
+        paths.append(model.transition(rng, paths[-1], step))
+    assert np.isfinite(model.transition_log_density(paths[1], paths[0], 1)).all()
+    weights = np.exp(sum(model.log_likelihood(states, at) for at, states in enumerate(paths)))
+    return {"means": np.average(paths, axis=1, weights=weights)}
+
+
+def test_a_users_function_smooths_only_if_it_says_so_and_is_checked():
+    asked = {"task": "smoothing", "parameters": {"steps": 3}, "samples": 200_000}
+    with pytest.raises(InputError, match="marginals"):
+        method = harness.declare(kind="time-series")(partial(users_smoother))
+        harness.query("local-level", method=method, **asked)
+    method = harness.declare(kind="time-series", task="smoothing")(partial(users_smoother))
+    answer = harness.query("local-level", method=method, **asked).to_dict()
+    assert answer["checked_by"] == "kalman-smoother" and answer["checked_error"] < 0.02
