@@ -77,6 +77,13 @@ def compare(
         str | None,
         option("--reference", takes="F", help="Posterior summaries, in CSV or JSON, as the truth."),
     ] = None,
+    cases: Annotated[
+        str | None,
+        option("--cases", takes="F|N", help="A CSV file of cases, or how many cases to simulate."),
+    ] = None,
+    truth: Annotated[
+        str, option("--truth", takes="none", help="Look for no exact answer.")
+    ] = "auto",
     seed: shared.Seed = 0,
     out: shared.Out = None,
     jobs: shared.Jobs = None,
@@ -94,6 +101,8 @@ def compare(
         task=task,
         variables=variables,
         top=top,
+        cases=cases,
+        truth=truth,
         seed=seed,
         evidence_file=evidence_file,
         parameters=settings(parameters, "--param"),
@@ -175,3 +184,17 @@ def report(
     if as_json or speed_margin is not None:
         raise InputError("--json and --speed-margin go with --fail-on-regression. Add that too.")
     print(f"Report: {printable(str(write_report(*folders, out=out)))}")
+
+
+@app.command()
+def export(
+    folders: Annotated[list[str], Argument(metavar="DIR...", help="Folders of results.")],
+    out: Annotated[str, option("--out", takes="FOLDER", help="Where the files go.")],
+) -> None:
+    """Write a study's tables as LaTeX, and its figures as PDF and SVG."""
+    from harness.api.export import export
+    from harness.report.text import printable
+
+    paths = export(*folders, out=out)
+    hint = f"To see the chief ones, run pdflatex on {paths[0].name} there."
+    print(printable(f"Wrote {len(paths)} files to {paths[0].parent}. {hint}"))

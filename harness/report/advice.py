@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isnan, sqrt
 
+from harness.report.cases import case_advice
 from harness.report.concerns import is_far_off, is_unreliable
 from harness.report.text import duration, figure, listed, percent
 from harness.scoring.leads import is_shown_worse, not_shown_worse
@@ -38,6 +39,8 @@ class Advice:
 
 def advise(problem: ScoredProblem) -> Advice:
     """Recommend only a method that always answered and was not shown to be wrong."""
+    if error_column(problem) == "excess_mse":
+        return Advice(*case_advice(problem))
     name, known = problem.outline.name, losses(problem)
     rows = [row for row in largest_budgets(problem.rows) if row in known]
     if not rows:
@@ -149,8 +152,7 @@ def _result(problem: ScoredProblem, row: ScoredRow) -> str:
     if column is None:
         return f"a log value of {figure(row.number('map_log_value'), 7)} in {time}"
     if column != "map_gap":
-        noun = "excess squared error" if column == "excess_mse" else "error"
-        return f"{noun} {figure(row.number(column))} in {time}"
+        return f"error {figure(row.number(column))} in {time}"
     if reached := row.number("optimum_reached"):
         return f"optimal in {percent(reached)} of runs of {time}"
     return f"{figure(row.number(column))} nats short of the optimum after {time}"

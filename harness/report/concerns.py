@@ -9,6 +9,7 @@ from harness.scoring.rows import ScoredRow
 
 FAR_TOLERANCES = 5.0  # 0.05 in a probability, by default: enough to change a decision
 FAR_NATS = 1.0  # in a log value or ln Z: a factor of e
+FAR_FOLLOWED = 0.8  # of the way from the prior to where simulated cases' evidence points
 OVERCONFIDENCE = 2.0  # claimed over true ESS
 CHANCE = 1e-3  # of calling honest error bars too narrow
 
@@ -17,6 +18,8 @@ def is_far_off(row: ScoredRow) -> bool:
     """Whatever its guarantee and verdict, a typical run misses some quantity by a long way."""
     if "map_gap" in row.summary:
         return row.number("map_gap") > FAR_NATS
+    if row.calibration and row.calibration.followed < FAR_FOLLOWED:
+        return True
     return row.worst_in_tolerances > FAR_TOLERANCES or row.number("log_evidence_error") > FAR_NATS
 
 
@@ -30,6 +33,8 @@ def overconfidence(row: ScoredRow) -> float:
 
 
 def is_overconfident(row: ScoredRow) -> bool:
+    if row.calibration and row.calibration.is_too_sure and "rmse" not in row.summary:
+        return True
     if not (row.is_sampler and row.claims_accuracy) or is_unreliable(row):
         return False
     if isnan(ratio := overconfidence(row)):
@@ -64,9 +69,9 @@ def is_judged(word: str, row: ScoredRow) -> bool:
     return {
         "disagrees": has_error and is_testable and row.summary.get("verdict") != "approximate",
         "inconclusive": has_error,
-        "far-off": has_error,
+        "far-off": has_error or row.calibration is not None,
         "wrong": any("accuracy" in trial for trial in row.trials),
-        "overconfident": overconfidence(row) > 0,
+        "overconfident": overconfidence(row) > 0 or row.calibration is not None,
         "approximate": row.summary["answered"] > 0,
         "unreliable": row.summary["answered"] > 0,
     }.get(word, True)

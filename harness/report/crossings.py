@@ -16,7 +16,7 @@ class Crossing:
     approximate: ScoredRow
     sampler: str | None  # the first to get below its error; None when none did
     seconds: float  # with no sampler, the longest that any ran
-    is_bracketed: bool = False  # otherwise the sampler's smallest budget was already enough
+    is_bracketed: bool = False  # otherwise the sampler's first answer was already enough
 
     def __str__(self) -> str:
         row = self.approximate
@@ -26,7 +26,7 @@ class Crossing:
         )
         if self.sampler is None:
             return f"{start}; no sampler overtook it within {duration(self.seconds)}."
-        when = "at about" if self.is_bracketed else "at its smallest budget,"
+        when = "at about" if self.is_bracketed else "with its first answer, at"
         return f"{start}; {self.sampler} overtakes it {when} {duration(self.seconds)}."
 
 
@@ -47,7 +47,9 @@ def crossings(problem: ScoredProblem) -> list[Crossing]:
 def _crossing(approximate: ScoredRow, curve: Sequence[ScoredRow]) -> Crossing | None:
     """Find where the sampler's error gets below for good, by a straight line on log axes."""
     level = approximate.number("rmse")
-    points = np.array(sorted((row.number("seconds"), row.number("rmse")) for row in curve))
+    checkpoints = [(p["seconds"], p["rmse"]) for p in curve[-1].curve if p.get("rmse", 0) > 0]
+    budgets = [(row.number("seconds"), row.number("rmse")) for row in curve]
+    points = np.array(sorted(checkpoints if len(checkpoints) > 1 else budgets))
     above = np.flatnonzero(points[:, 1] >= level)
     if not len(above):
         return Crossing(approximate, curve[0].method, points[0, 0])

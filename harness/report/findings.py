@@ -11,6 +11,7 @@ from harness.estimate import Statistic
 from harness.problems.tasks import Kind
 from harness.report.advice import advise
 from harness.report.bounds import bound_findings
+from harness.report.cases import case_findings
 from harness.report.comparison import Comparison
 from harness.report.concerns import CONCERNS, is_judged, is_unreliable, overconfidence
 from harness.report.finding import Finding, Phrase, Rows, about
@@ -72,17 +73,18 @@ def finding_records(comparison: Comparison) -> dict[str, list[Finding]]:
 
     def cleared(word: str, sentence: str) -> list[Finding]:
         """Above rows that are far off, this would read as a denial of them."""
-        was_judged = any(row.is_sampler and is_judged(word, row) for row in rows)
+        was_judged = any(row.is_sampler and is_judged(word, row) for row in scored)
         return [Finding(sentence)] * (was_judged and not meeting(word) and not far)
 
     wrong = meeting("disagrees", scored)
-    far = sorted(meeting("far-off"), key=lambda row: -np.nan_to_num(row.number("max_error")))
+    far = sorted(meeting("far-off", scored), key=lambda r: -np.nan_to_num(r.number("max_error")))
     scored_or_largest = {*scored, *largest}
     coarse = [row for row in largest if COARSE_TRUTH in row.summary.get("verdict_note", "")]
     sections: dict[str, Iterable[Finding]] = {
         "From study to study": _changes(comparison),
         "Read with care": _cautions(comparison, rows),
         ADVICE: _recommendations(problems),
+        **{heading: map(Finding, each) for heading, each in case_findings(problems).items()},
         "Disagree with the truth": [
             *said((row for row in wrong if row.is_sampler), BIASED),
             *said((row for row in wrong if not row.is_sampler), INEXACT),
@@ -99,7 +101,7 @@ def finding_records(comparison: Comparison) -> dict[str, list[Finding]]:
             for finding in said(meeting(status), Phrase(verb, verb, _lost_runs(status)))
         ],
         "Too sure of themselves": [
-            *said(meeting("overconfident"), OVERCONFIDENT),
+            *said(meeting("overconfident", scored), OVERCONFIDENT),
             *cleared("overconfident", "No reliable answer's error bars were found too narrow."),
         ],
         "Failed their own checks": said(filter(is_unreliable, rows), DOUBTFUL),

@@ -58,6 +58,8 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
         isnan(row.number(measures[0])) and row.number("log_evidence_error") >= 0 for row in rows
     ):
         measures.append("log_evidence_error")  # for a method that gives only that
+    if error == "excess_mse":
+        measures.append("excess_mse_standard_error")
     columns = filled(
         ["seconds", *measures, "optimum_reached", "ess_true_per_second", "reliable"], rows
     )

@@ -6,7 +6,8 @@ import numpy as np
 
 from harness.estimate import Floats
 from harness.scoring.changes import Difference, Ratio
-from harness.scoring.paired import LEVEL, mean_test
+from harness.scoring.excess import below_zero_test
+from harness.scoring.paired import LEVEL
 from harness.scoring.ranking import best_first, error_column, losses
 from harness.scoring.rows import ScoredProblem, ScoredRow
 
@@ -17,6 +18,14 @@ def each_run(row: ScoredRow, column: str) -> Floats:
     """Return the column's number for each replicate that has one."""
     numbers = np.array([trial.get(column) for trial in row.trials], float)
     return numbers[np.isfinite(numbers)]
+
+
+def shared_cases(first: ScoredRow, second: ScoredRow) -> tuple[Floats, Floats] | None:
+    """Return two rows' losses on the cases that both reached, if there are several."""
+    if first.case_losses is None or second.case_losses is None:
+        return None
+    count = min(len(first.case_losses), len(second.case_losses))
+    return (first.case_losses[:count], second.case_losses[:count]) if count > 1 else None
 
 
 def not_shown_worse(problem: ScoredProblem, rows: Iterable[ScoredRow]) -> list[ScoredRow]:
@@ -36,9 +45,8 @@ def is_shown_worse(
 ) -> bool:
     """`handicap` multiplies the row's error, as for the longer time that it took."""
     column = error_column(problem)
-    if row.case_losses is not None and best.case_losses is not None and len(row.case_losses) > 1:
-        differences = best.case_losses - handicap**2 * row.case_losses
-        return mean_test(differences[np.isfinite(differences)]) <= LEVEL / 2
+    if cases := shared_cases(best, row):
+        return below_zero_test(cases[0] - handicap**2 * cases[1]) <= LEVEL / 2
     if column == "excess_mse":
         return False
     pair = [each_run(each, column or "map_log_value") for each in (best, row)]

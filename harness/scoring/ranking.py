@@ -34,7 +34,9 @@ def losses(problem: ScoredProblem) -> dict[ScoredRow, float]:
     Errors that the truth is too coarse to tell apart are equal. With none, only optimisers rank.
     """
     column, floor = error_column(problem), -np.inf
-    if problem.truth and column != "excess_mse":
+    if column == "excess_mse":  # these differ from it by a constant, and compare across studies
+        return {r: float(r.case_losses.mean()) for r in problem.rows if r.case_losses is not None}
+    if problem.truth:
         floor = float(np.clip(problem.truth.precision, MIN_TIED_ERROR, MAX_TIED_ERROR))
     found = {
         row: float(np.maximum(row.number(column), floor))

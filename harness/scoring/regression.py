@@ -20,7 +20,7 @@ from harness.scoring.changes import (
     Standardised,
     levels,
 )
-from harness.scoring.leads import each_run
+from harness.scoring.leads import each_run, shared_cases
 from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.tables import Scores, score
 
@@ -254,6 +254,11 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     before, after = each_run(base, column), each_run(new, column)
     if not len(after):
         return replace(check, outcome=Outcome.REGRESSED, reason="it no longer gives this measure")
+    cases = shared_cases(base, new)
+    if cases and column == "brier":
+        before, after = cases
+    elif cases and column == "rmse" and min(len(before), len(after)) < 2 and new.is_sampler:
+        before, after = np.sqrt(cases)  # each case is a run of its own
     is_identical = len(before) == len(after) and np.allclose(before, after, 1e-9, 0)
     check = replace(check, is_identical=is_identical)
     kind: Callable[[Floats, Floats, float], Contrast] = Difference
@@ -267,6 +272,8 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
         # Most of the score is the cases' own noise. The spread of answers is the method's part.
         own = np.nan_to_num(base.number("variance")) * ((1 + margin) ** 2 - 1)
         values, margin = (before.mean(), after.mean()), max(ROUNDING, own)
+        if cases:  # which the pairs share
+            before, after = np.zeros(len(before)), after - before
     else:
         values = np.sqrt(np.square(before).mean()), np.sqrt(np.square(after).mean())
         before, after = np.maximum(before, ROUNDING), np.maximum(after, ROUNDING)
@@ -296,7 +303,7 @@ def _is_one_draw(row: ScoredRow, runs: Floats, may_be_luck: bool) -> bool:
 
 
 def _second_view(first: Contrast, base: ScoredRow, new: ScoredRow, measure: str) -> Contrast | None:
-    if measure != "rmse" or not isinstance(first, AimedRatio):
+    if measure != "rmse" or base.case_losses is not None or not isinstance(first, AimedRatio):
         return None
     if base.errors is None or new.errors is None or base.errors.shape[1] != new.errors.shape[1]:
         return None

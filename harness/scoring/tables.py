@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harness.scoring.bounds import judged_by_bounds
+from harness.scoring.cases import score_cases
 from harness.scoring.curves import CURVE_COLUMNS
 from harness.scoring.ranking import disagreements, error_column, ranks
 from harness.scoring.rows import ScoredProblem, score_row
@@ -110,8 +111,11 @@ def score(study: Study) -> Scores:
 
 
 def _score_problem(study: Study, stored: StoredProblem) -> ScoredProblem:
+    tolerance = Tolerance(study.tolerance, study.relative_tolerance)
+    if stored.cases is not None:
+        return score_cases(study, stored, tolerance)
     rows = [
-        score_row(stored, row, trials, Tolerance(study.tolerance, study.relative_tolerance))
+        score_row(stored, row, trials, tolerance)
         for row in stored.rows
         if (trials := study.load_trials(row))
     ]
