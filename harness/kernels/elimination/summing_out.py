@@ -20,6 +20,8 @@ from harness.kernels.elimination.neighbours import breadth_first, neighbours_of
 from harness.kernels.elimination.order_search import LOG_HOPELESS, Order
 from harness.problems.discrete.factors import Factors, log_of, starts_by, starts_of
 
+LOG_COUNTABLE = 56 * np.log(2)  # the sizes of a plan's tables must add up within 64 bits
+
 type FindOrder = Callable[[Factors], Order]
 
 
@@ -29,6 +31,12 @@ def pieces_of(graph: Factors, is_inner: Flags) -> Integers:
     met, distance = breadth_first(*neighbours_of(graph).among(inner), np.arange(len(inner)))
     piece[inner[met]] = np.cumsum(distance[met] == 1) - 1
     return piece
+
+
+def alone(graph: Factors, is_kept: Flags) -> Factors:
+    """Return the shape of the graph when the other variables are held."""
+    held = graph.sliced(np.where(is_kept, -1, 0))
+    return held.subset(np.diff(held.first_arc) > 0)
 
 
 class Pieces:
@@ -71,6 +79,11 @@ class Pieces:
         """Return the order that takes the inner variables so, and whose tables are no larger."""
         copies = np.arange(len(self.inner), self.graph.variable_count)
         return bounded_order(np.concatenate((variables, copies)), log_largest)
+
+    def riding_order(self, variables: Integers, log_largest: float) -> Order:
+        """Extend an order of the inner variables alone. At worst, a boundary joins every table."""
+        log_largest += self.log_boundaries.max(initial=0)
+        return self.order_from(variables, log_largest if log_largest < LOG_COUNTABLE else inf)
 
     def best_order(self, find: FindOrder) -> Order:
         """Order the graph with each boundary made a clique, and root each tree at that clique."""

@@ -12,14 +12,16 @@ from numpy.random import SeedSequence
 
 from harness.errors import ImpossibleEvidence
 from harness.estimate import Estimate, Explanation, Flags, Integers
+from harness.kernels.compiler import untimed
 from harness.kernels.elimination import junction_tree
 from harness.kernels.elimination.bucket_plan import Plan, plan_buckets
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.elimination.k_best import k_best, listing_operations
-from harness.kernels.elimination.order_search import Order
+from harness.kernels.elimination.order_search import Order, find_order, given_order
 from harness.kernels.elimination.summing_out import (
     Pieces,
     Summation,
+    alone,
     constrained_order,
     plan_summation,
     sum_out,
@@ -31,6 +33,7 @@ from harness.problems.discrete.factors import Factors, log_of, owners_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 
+LOG_EASY_SUM = log(1e6)  # entries: such a sum takes less time than looking for gates would
 BYTES_PER_LISTED_STATE = 100  # of one explanation: its copies and changes, and its names at the end
 
 
@@ -42,27 +45,65 @@ class Question(NamedTuple):
     is_summed: Flags
     is_ranked: Flags  # two explanations must differ on these
     count: int  # of explanations: as many as are asked for, if there are that many assignments
+    sweep: Integers | None  # an order of the summed variables that a greedy search would not find
 
     @classmethod
     def of(cls, problem: DiscreteProblem, budget: Budget) -> Self:
         maximised = is_maximised(problem)
         view = simplify(problem, ancestral_closure(problem, maximised))
-        is_ranked = (problem.is_asked if problem.top > 1 else maximised)[view.variables]
+        view, sweep = _by_gates(problem, view, maximised) or (view, None)
+        is_ranked = _in(view, problem.is_asked if problem.top > 1 else maximised)
         log_assignments = np.log(view.graph.cardinality[is_ranked]).sum()
         count = round(np.exp(min(log(problem.top), log_assignments)))
         if count > 1:
             needed = BYTES_PER_LISTED_STATE * count * len(problem.free)
             budget.require_memory(needed, f"{count:,} explanations", "Ask for fewer.")
-        return cls(problem, view, ~maximised[view.variables], is_ranked, count)
+        return cls(problem, view, ~_in(view, maximised), is_ranked, count, sweep)
+
+    @property
+    def crude_bound(self) -> float:
+        """An upper bound on the graph's values, from the largest entry of each table."""
+        problem, view = self.problem, self.simplified
+        if problem.is_directed:
+            highest = problem.graph.log_maxima()[problem.child < 0].sum() + problem.log_constant
+            return float(highest - view.log_constant)
+        log_terms = np.log(view.graph.cardinality[self.is_summed]).sum()
+        return float(view.graph.log_maxima().sum() + log_terms)
 
     def estimate(self, found: list[Explanation], variables: Integers) -> Estimate:
         """Return assignments of these variables of the graph, with its values, as the problem's."""
         problem, view = self.problem, self.simplified
         states = np.zeros((len(found), view.graph.variable_count), np.int64)
         states[:, variables] = [each.assignment for each in found]
-        assignments = np.where(is_maximised(problem), view.assignments(states), -1)
+        own = view.assignments(states)[:, : len(problem.free)]
+        assignments = np.where(is_maximised(problem), own, -1)
         values = [each.log_value + view.log_constant for each in found]
         return listing(problem, list(map(Explanation, assignments, values)))
+
+
+def _in(view: Simplified, flags: Flags) -> Flags:
+    return np.isin(view.variables, np.flatnonzero(flags))
+
+
+def _by_gates(
+    problem: DiscreteProblem, plain: Simplified, maximised: Flags
+) -> tuple[Simplified, Integers] | None:
+    """Rewrite any noisy-MAX gates, unless that would make the sums no easier."""
+    if maximised.all() or np.diff(plain.graph.first_arc).max(initial=0) <= 2:
+        return None
+    log_total = find_order(
+        alone(plain.graph, ~_in(plain, maximised)), 0.0, SeedSequence(0)
+    ).log_total
+    if log_total < LOG_EASY_SUM and not problem.model.owners:
+        return None
+    with untimed():  # imported late, as few queries need it
+        from harness.methods.discrete.noisy.explaining import as_chains
+    if not (chains := as_chains(problem, maximised)):
+        return None
+    view, turns = chains
+    is_summed = ~_in(view, maximised)
+    order = given_order(alone(view.graph, is_summed), np.argsort(turns[is_summed]))
+    return (view, order.variables) if order.log_total < max(log_total, LOG_EASY_SUM) else None
 
 
 def listing(problem: DiscreteProblem, found: list[Explanation]) -> Estimate:
@@ -90,7 +131,11 @@ def explain(problem: DiscreteProblem, planner: Planner) -> tuple[Work[Estimate],
     """Return the work and its operations, or raise Declined before any table is allocated."""
     question = Question.of(problem, planner.budget)
     pieces = Pieces(question.simplified.graph, question.is_summed)
-    summation = planned_sums(pieces, pieces.best_order(planner.order), planner)
+    orders = [pieces.best_order(planner.order)]
+    if question.sweep is not None:
+        swept = given_order(alone(question.simplified.graph, question.is_summed), question.sweep)
+        orders.append(pieces.riding_order(swept.variables, swept.log_largest))
+    summation = planned_sums(pieces, min(orders, key=lambda order: order.log_largest), planner)
     is_ranked = question.is_ranked[pieces.outer]
     plan = planned_maxima(pieces.remainder(), is_ranked, question.count, planner, summation)
 

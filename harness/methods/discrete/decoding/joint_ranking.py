@@ -12,7 +12,6 @@ from harness.kernels.elimination.junction_tree import finish
 from harness.methods.discrete.auto import Auto
 from harness.methods.discrete.decoding.marginal_bound import BOUND_SHARE, upper_bound
 from harness.methods.discrete.exact_explanations import Question, as_proven, listing
-from harness.problems.discrete.joint import cell_count
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.problems.tasks import JOINT, MARGINAL_MAP
@@ -21,7 +20,7 @@ from harness.running.budget import Budget
 from harness.running.costs import sweep_operations
 from harness.running.method import Guarantee, Method, Run
 
-MAX_CELLS = 2**12  # with more, a sampler seldom draws the best one often enough to tell it
+LOG2_MAX_CELLS = 12  # with more, a sampler seldom draws the best one often enough to tell it
 MAX_LOSS = 0.1  # in nats: a rival that may be better by less is as good an answer
 
 
@@ -35,7 +34,7 @@ class JointRanking(Method[DiscreteProblem]):
     max_table: Count | None = None
 
     def declines(self, problem: DiscreteProblem) -> str | None:
-        is_small = cell_count(problem.model, problem.wanted or ()) <= MAX_CELLS
+        is_small = np.log2(problem.graph.cardinality[problem.is_asked]).sum() <= LOG2_MAX_CELLS
         return None if problem.task == MARGINAL_MAP and is_small else "the joint is too large"
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
@@ -49,9 +48,8 @@ class _Ranking(Run):
         question = Question.of(problem, budget)
         view, operations = question.simplified, budget.operations(sweep_operations(problem.graph))
         limits = BOUND_SHARE * operations, budget.memory, max_table, seed
-        self._bound = view.log_constant + finish(
-            upper_bound(view.graph, question.is_summed, *limits)
-        )
+        bound = finish(upper_bound(view.graph, question.is_summed, *limits))
+        self._bound = view.log_constant + min(bound, question.crude_bound)
         self._problem, joint = problem, replace(problem, task=JOINT, top=1)
         self._run = driver.start(Auto(max_table=max_table), joint, budget, seed)
 

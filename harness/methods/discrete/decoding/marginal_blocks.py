@@ -1,7 +1,5 @@
 """Solving a block of the maximised variables exactly, with the rest held and every sum in full."""
 
-from math import log
-
 import numpy as np
 from numpy.random import Generator, SeedSequence
 
@@ -18,7 +16,6 @@ from harness.methods.discrete.exact_planning import Planner, planning_operations
 from harness.problems.discrete.factors import Factors
 from harness.running.costs import UNNOTICED_OPERATIONS
 
-LOG_COUNTABLE = 56 * log(2)  # the sizes of a plan's tables must add up within 64 bits
 FIRST_SIZE = 8
 GROWTH, SHRINKAGE = 1.1, 0.75  # of a block, so that about one try in four is too costly
 MIN_KEPT_SHARE = 0.5  # of a ball's variables: thinning it lets a block reach further
@@ -90,12 +87,8 @@ class MarginalBlocks:
         yield UNNOTICED_OPERATIONS + planning_operations(local) + len(graph.log_table)
 
         pieces, variables = Pieces(local, self._is_summed[is_open]), np.flatnonzero(is_open)
-        log_boundary = pieces.log_boundaries.max(initial=0)
-        log_largest = self._order.log_largest + log_boundary
-        if log_boundary > log(planner.max_operations) or log_largest > LOG_COUNTABLE:
-            raise Declined("the block is too large")
         turns, block = self._turn[variables[pieces.inner]], variables[pieces.outer]
-        order = pieces.order_from(np.argsort(turns), log_largest)
+        order = pieces.riding_order(np.argsort(turns), self._order.log_largest)
         summation, is_ranked = planned_sums(pieces, order, planner), found.is_ranked[block]
         plan = planned_maxima(pieces.remainder(), is_ranked, found.count, planner, summation)
 

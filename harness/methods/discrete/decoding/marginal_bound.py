@@ -15,11 +15,12 @@ from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.elimination.mini_buckets import partition, tighten
 from harness.kernels.elimination.order_search import find_order
 from harness.problems.discrete.factors import Factors
-from harness.running.costs import OPERATIONS_PER_SECOND
+from harness.running.costs import OPERATIONS_PER_SECOND, STRETCH_OPERATIONS
 
 BOUND_SHARE = 0.08  # of the budget
 PASSES = 5  # the first few do most of the tightening
 OPERATIONS_PER_ENTRY, BYTES_PER_ENTRY = 50, 32  # over those passes
+OPERATIONS_PER_ARC = 4000  # of one try, with the smallest tables
 # Of a maximised variable. A small weight is nearer to a maximum, but can make the matching of a
 # split bucket overshoot, so both are tried. With no split there is nothing to match.
 SPLIT_WEIGHTS, WHOLE_WEIGHTS = (1.0, 0.2), (1e-4,)
@@ -35,7 +36,11 @@ def upper_bound(
     max_table: int | None,
     seed: SeedSequence,
 ) -> Work[float]:
-    free = find_order(graph, 0.0, seed, log_cap=LOG_WIDEST)
+    """Return infinity if even the smallest tables would take too long."""
+    operations, least = max(operations, STRETCH_OPERATIONS), OPERATIONS_PER_ARC * len(graph.scope)
+    if least > operations:
+        return inf
+    left, free = operations, find_order(graph, 0.0, seed, log_cap=LOG_WIDEST)
     constrained = free.variables[np.argsort(~is_summed[free.variables], kind="stable")]
     entries = min(operations / (2 * len(SPLIT_WEIGHTS)), MAX_OPERATIONS) / OPERATIONS_PER_ENTRY
     entries, bound = min(entries, memory / BYTES_PER_ENTRY), inf
@@ -48,5 +53,7 @@ def upper_bound(
         for weight in SPLIT_WEIGHTS if parts.is_split else WHOLE_WEIGHTS:
             _, found = tighten(graph, parts, PASSES, np.where(is_summed[order], 1.0, weight))
             bound = min(bound, found)
-            yield OPERATIONS_PER_ENTRY * parts.sizes.sum()
+            yield (spent := max(OPERATIONS_PER_ENTRY * parts.sizes.sum(), least))
+            if (left := left - spent) < least:
+                return bound
     return bound

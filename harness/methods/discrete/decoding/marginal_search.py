@@ -22,8 +22,8 @@ from harness.kernels.compiler import working_seconds
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.elimination.k_best import Shortlist
 from harness.kernels.elimination.neighbours import neighbours_of
-from harness.kernels.elimination.order_search import Order, find_order, narrow_order
-from harness.kernels.elimination.summing_out import Pieces, plan_summation, sum_out
+from harness.kernels.elimination.order_search import Order, find_order, given_order, narrow_order
+from harness.kernels.elimination.summing_out import Pieces, alone, plan_summation, sum_out
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.decoding.incumbent import is_closed, unproven_note
 from harness.methods.discrete.decoding.marginal_blocks import MarginalBlocks
@@ -112,7 +112,7 @@ class _Search(Run):
         least = MIN_BLOCK_SUMS * sum_operations + UNNOTICED_OPERATIONS
         planner = self._planner(max(BLOCK_SHARE * self._operations, least))
         for turn in count():
-            if blocks.is_proven or (found.count == 1 and is_closed(found.highest, self._bound)):
+            if blocks.is_proven or self._has_met_bound:
                 self._is_solved = not self._cut
                 return
             yield 0.0
@@ -128,20 +128,26 @@ class _Search(Run):
             yield from blocks.cover(best if centre is listed[0] else centre, ~is_summed, planner)
             self._has_covered = True
 
+    @property
+    def _has_met_bound(self) -> bool:
+        """Even the last of the list is then as good as any assignment."""
+        return self._found.is_full and is_closed(self._found.best()[-1].log_value, self._bound)
+
     def _start(self) -> Work[Integers]:
         """Find the bound, and return the best assignment of all the variables that is found."""
         graph = self._graph
         if not self._is_summed.any():
             share = DECODING_SHARE if self._found.count > 1 else 1.0
             start = yield from self._decode(AutoDecoding, graph, share)
-            self._bound = inf if start.upper_bound is None else start.upper_bound
+            bound = inf if start.upper_bound is None else start.upper_bound
         else:
             limits = BOUND_SHARE * self._operations, self._budget.memory, self._max_table
-            self._bound = yield from upper_bound(graph, self._is_summed, *limits, self._new_seed())
+            bound = yield from upper_bound(graph, self._is_summed, *limits, self._new_seed())
             try:
                 start = yield from self._decode(NeighbourhoodSearch, graph, START_SHARE)
             except NoAnswer:  # the zeros are hard to satisfy
                 start = yield from self._decode(AutoDecoding, graph, DECODING_SHARE)
+        self._bound = min(bound, self._question.crude_bound - self._log_constant)
         assert start.assignment is not None
         return start.assignment
 
@@ -149,11 +155,13 @@ class _Search(Run):
         """Return an order of the summed variables that are left, with the others held."""
         graph, is_summed = self._graph, self._is_summed
         effort, pieces = ORDER_SHARE * self._operations, Pieces(graph, is_summed)
+        summed, sweep = alone(graph, is_summed), self._question.sweep
         order = find_order(
-            _alone(graph, is_summed),
+            summed,
             effort,
             self._new_seed(),
             effort_per_entry=ORDER_OPERATIONS_PER_ENTRY,
+            first_pass=None if sweep is None else given_order(summed, sweep),
         )
         yield order.operations + planning_operations(graph)
         # At worst, a piece's whole boundary is in each of its tables.
@@ -176,19 +184,19 @@ class _Search(Run):
 
     def _within_reach(self, order: Order) -> Work[tuple[Flags, Order, float]]:
         """Return the variables to sum, their order, and a sum's operations."""
-        is_summed, alone = self._is_summed.copy(), _alone(self._graph, self._is_summed)
+        is_summed, summed = self._is_summed.copy(), alone(self._graph, self._is_summed)
         planner = Planner(self._budget, self._new_seed(), self._max_table, SUM_SHARE)
         try:
-            pieces = Pieces(alone, np.ones(alone.variable_count, bool))
+            pieces = Pieces(summed, np.ones(summed.variable_count, bool))
             return is_summed, order, planned_sums(pieces, order, planner).operations
         except Declined:
             if not self._may_cut:
                 raise
         operations = BLOCK_SHARE * self._operations / MIN_BLOCK_SUMS
-        table = min(operations / alone.variable_count, self._max_table or inf)
-        table, costs = max(table, alone.cardinality.max()), np.ones(alone.variable_count)
+        table = min(operations / summed.variable_count, self._max_table or inf)
+        table, costs = max(table, summed.cardinality.max()), np.ones(summed.variable_count)
         order = narrow_order(
-            neighbours_of(alone), alone.cardinality, log(table), costs, self._new_seed()
+            neighbours_of(summed), summed.cardinality, log(table), costs, self._new_seed()
         )
         is_summed[self._is_summed] = np.isin(np.arange(len(costs)), order.variables)
         self._cut = len(costs) - len(order.variables)
@@ -244,11 +252,11 @@ class _Search(Run):
         ]
         estimate = self._question.estimate(found, self._variables)
         value = self._found.highest
-        gap = 0.0 if self._is_solved or is_closed(value, self._bound) else self._bound - value
-        if not self._cut and (self._is_solved or (self._found.count == 1 and not gap)):
+        gap = 0.0 if is_closed(value, self._bound) else self._bound - value
+        if self._is_solved or (self._has_met_bound and not self._cut):
             return as_proven(self._question.problem, estimate)
         assert estimate.lower_bound is not None
-        estimate = replace(estimate, upper_bound=estimate.lower_bound + gap if gap < inf else None)
+        estimate = replace(estimate, upper_bound=estimate.lower_bound + gap)
         if self._cut:
             return _without_values(estimate, self._cut)
         notes = [unproven_note(gap) if gap else "The first explanation is proven optimal."]
@@ -257,7 +265,7 @@ class _Search(Run):
                 f"The list holds the best {len(found):,} that the search found. It is not proven: "
                 "an explanation that is missing from it may be better than some that are in it."
             )
-        return replace(estimate, notes=tuple(notes), details={"gap": gap} if gap < inf else {})
+        return replace(estimate, notes=tuple(notes), details={"gap": gap})
 
 
 def _without_values(estimate: Estimate, cut: int) -> Estimate:
@@ -272,9 +280,3 @@ def _without_values(estimate: Estimate, cut: int) -> Estimate:
         explanations=tuple(replace(each, log_value=np.nan) for each in estimate.explanations),
         doubts=(Doubt(Code.INCOMPLETE, text),),
     )
-
-
-def _alone(graph: Factors, is_kept: Flags) -> Factors:
-    """Return the shape of the graph when the other variables are held."""
-    held = graph.sliced(np.where(is_kept, -1, 0))
-    return held.subset(np.diff(held.first_arc) > 0)

@@ -10,6 +10,8 @@ from scipy.special import logsumexp
 
 from harness.errors import Declined, ImpossibleEvidence
 from harness.kernels.elimination.junction_tree import finish
+from harness.kernels.elimination.summing_out import bounded_order
+from harness.methods.discrete import exact_explanations
 from harness.methods.discrete.decoding import marginal_search
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.decoding.marginal_bound import upper_bound
@@ -19,7 +21,9 @@ from harness.methods.discrete.exact_explanations import summed_log_value
 from harness.methods.registry import make_method
 from harness.problems.discrete.noisy_max import NoisyMax, noisy_network
 from harness.problems.discrete.problem import pose
-from harness.problems.tasks import MAP, MARGINAL_MAP, Kind
+from harness.problems.load import load_problem
+from harness.problems.tasks import MAP, MARGINAL_MAP, MARGINALS, Kind
+from harness.running.budget import Budget
 from tests.methods.discrete.decoding.models import colouring, complete, grid, network
 from tests.support import answer, enumerate_model, random_problem
 
@@ -178,3 +182,31 @@ def test_where_no_sum_fits_the_search_gives_only_bounds_and_a_doubt():
     assert (found.map_log_value, found.exact, found.reliable) == (None, False, False)
     own = true[tuple(found.assignment[[2, 7]])]
     assert found.lower_bound <= own <= max(true.values()) <= found.upper_bound
+
+
+def test_gates_that_share_many_causes_are_summed_in_one_order_of_those():
+    sizes, signs = {"parents": 30}, {"positive": 10, "negative": 20}
+    problem = load_problem("diagnosis", parameters=sizes, random_evidence=signs)
+    marginals = answer(Exact(), asking(problem, [0], MARGINALS), samples=1)
+    assert marginals.details["route"] == "noisy-or"
+    found = answer(Exact(max_table=2**16), asking(problem, [0], top=2), samples=1)
+    true = np.log(marginals.values[:2]) + marginals.log_evidence
+    assert [each.log_value for each in found.explanations] == approx(sorted(true)[::-1], abs=1e-8)
+
+
+def test_rewritten_gates_keep_asked_findings_and_inner_gates(monkeypatch):
+    monkeypatch.setattr(exact_explanations, "find_order", lambda *_: bounded_order([], np.inf))
+    rewritten = 0
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        parents = [*[[]] * 5, *(list(rng.permutation(5 + k)[:3]) for k in range(4))]
+        nodes = [rng.dirichlet([2, 2]) for _ in range(5)]
+        for _ in range(4):
+            effects = [np.array([[p, 1 - p], [0, 1]]) for p in rng.choice([0.3, 0.8, 1], 3)]
+            nodes.append(NoisyMax(np.array([0.05, 0.95]), effects))
+        model = noisy_network("or", list("abcdefghi"), [["on", "off"]] * 9, parents, nodes)
+        problem = pose(model, {"i": ("on", "off")[seed % 2], "h": [0.3, 2.0]})
+        problem = asking(problem, np.sort(rng.permutation(8)[:3]), top=4)
+        rewritten += exact_explanations.Question.of(problem, Budget(samples=1)).sweep is not None
+        assert_best(problem, answer(Exact(), problem, samples=1))
+    assert rewritten > 20
