@@ -1,7 +1,7 @@
 """What simulated cases show, in plain sentences: which method to use, and which were found out."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import comb, isnan
 
 import numpy as np
 
@@ -147,7 +147,8 @@ def _gaps(problem: ScoredProblem) -> Iterator[str]:
         if len(losers) > 2 and list(losers) == methods[-len(losers) :]:
             whom = f"{losers[0]} and all after it"
         yield f"{listed(winners)} {'is' if len(winners) == 1 else 'are'} shown to beat {whom}."
-    yield f"{'Any other' if groups else 'Every'} gap is within the noise between cases."
+    if sum(map(len, beaten.values())) < comb(len(rows), 2):
+        yield f"{'Any other' if groups else 'Every'} gap is within the noise between cases."
 
 
 def _left_out(problem: ScoredProblem) -> Iterator[str]:

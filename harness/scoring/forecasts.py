@@ -2,8 +2,8 @@
 
 For a forecast q of an outcome y whose mean is the true p, E(q - y)² is E(q - p)² plus a term that
 is the same for every method. In a network the events are the states. For a real variable they are
-that it lies below each of five points, which all methods share. Those are the medians of the
-methods' own quantiles, so they owe nothing to the draw, and no heavy tail can make a score large.
+that it lies below each of five points, which all methods share. Those are the quantiles that the
+most central method gives, so they owe nothing to the draw. No heavy tail can make a score large.
 """
 
 from collections.abc import Iterable, Sequence
@@ -103,9 +103,12 @@ class Events:
         return points[:, self._is_real], scores[:, self._is_real], deviations[:, self._is_real]
 
     def _shared_points(self, answers: Iterable[Sequence[Estimate | None]], count: int) -> Floats:
+        """Take those of the method that is nearest to the median, or of two, the less sure."""
         padded = ([*each, *[None] * (count - len(each))] for each in [[], *answers])
         points = np.ma.masked_invalid([self._knots(each)[0] for each in padded])
-        return np.ma.median(points, axis=0).filled(0.0)
+        distances = np.abs(points - np.ma.median(points, axis=0)).sum(3, keepdims=True)
+        nearest = (distances - 1e-6 * (points[..., -1:] - points[..., :1])).argmin(0)
+        return np.take_along_axis(points.filled(0.0), nearest[None], 0)[0]
 
     def forecasts(self, answers: Sequence[Estimate | None]) -> Floats:
         """Return (answers, K) for the first cases, with NaN where an answer says nothing."""
