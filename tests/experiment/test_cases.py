@@ -31,7 +31,7 @@ def test_a_table_of_cases_pools_what_separate_problems_give(run):
     problems = [{"model": "asia", "evidence": row} for row in ROWS]
     pooled = {"name": "pooled", "model": "asia", "cases": pd.DataFrame(ROWS)}
     results, _ = run(
-        config_with(problems=[pooled, *problems], methods=["mean-field"], replicates=1)
+        config_with(problems=[pooled, *problems], methods=[faulty("flat", power=0.5)], replicates=1)
     )
     (row,) = results.summary.query("problem == 'pooled'").itertuples()
     each = results.quantities.query("problem != 'pooled'")
