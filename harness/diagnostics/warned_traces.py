@@ -1,10 +1,12 @@
 """Keeping, for the report, the draws of the variables that a run's warnings name."""
 
 import re
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from harness.diagnostics.traces import shortened
+from harness.diagnostics.traces import STORED_CHAINS, shortened
 from harness.estimate import Estimate, Flags, Quantities, Trace
 
 
@@ -24,8 +26,10 @@ def stored_trace(estimate: Estimate, quantities: Quantities, replicate: int) -> 
     """Keep a few variables of the first replicate, and of every replicate those warned of."""
     if (trace := estimate.trace) is None:
         return None
-    parts = [shortened(trace, quantities)] if replicate == 0 else []
     missing = is_named(estimate, trace, quantities) & (trace.log_weights is None)
+    if missing.any() and trace.draws.size:
+        trace = Trace(_unlike_first(trace.draws, missing.argmax()), trace.columns)
+    parts = [shortened(trace, quantities)] if replicate == 0 else []
     if parts:
         missing &= ~np.isin(trace.columns, parts[0].columns)
     for column in np.flatnonzero(missing):
@@ -35,3 +39,10 @@ def stored_trace(estimate: Estimate, quantities: Quantities, replicate: int) -> 
         return None
     draws = np.concatenate([part.draws for part in parts], axis=-1)
     return Trace(draws, np.concatenate([part.columns for part in parts]), parts[0].log_weights)
+
+
+def _unlike_first(draws: NDArray[Any], column: np.intp) -> NDArray[Any]:
+    """Only the first chains are stored, so spread those from the lowest mean to the highest."""
+    order = np.argsort(draws[..., column].mean(1), kind="stable")
+    spread = np.unique(np.linspace(0, len(order) - 1, STORED_CHAINS).round().astype(int))
+    return draws[np.concatenate((order[spread], np.delete(order, spread)))]

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from math import isnan
 
 from harness.diagnostics.chains import MAX_R_HAT
-from harness.estimate import PROBABILITY_TOLERANCE
 from harness.methods.registry import find_class
 from harness.report.comparison import Comparison
 from harness.report.concerns import is_far_off
@@ -18,10 +17,10 @@ from harness.scoring.standings import Ranking
 SHADES = (
     "within the tolerance",
     "up to 3 times it",
-    "up to 10 times",
-    "more, or far off in some quantity",
+    "up to 10 times, or wrong in some quantity",
+    "more",
 )
-SHADE_LIMITS = (1, 3, 10)
+SHADE_LIMITS, WRONG_SHADE = (1, 3, 10), 2
 NAT_TOLERANCE = 0.1  # for colours only: a tenth off in a probability
 GUARANTEES = {
     Guarantee.EXACT: "It is exact.",
@@ -32,17 +31,15 @@ GUARANTEES = {
 
 def shade(problem: ScoredProblem, row: ScoredRow, tolerance: float | None) -> int | None:
     """Return the place in SHADES of the row's error, or None where it has none."""
-    if is_far_off(row):
-        return len(SHADES) - 1
     column, quantities = error_column(problem), problem.outline.quantities
+    # One wrong quantity hardly moves a mean over many.
+    least = WRONG_SHADE if is_far_off(row) or row.summary.get("verdict") == "disagrees" else 0
     if column is None or column == "excess_mse" or isnan(error := row.number(column)):
-        return None
+        return least or None
     unit = NAT_TOLERANCE
     if column == "rmse":
-        unit = tolerance or quantities.tolerances[quantities.asked].max(
-            initial=PROBABILITY_TOLERANCE
-        )
-    return bisect_left(SHADE_LIMITS, error / unit)
+        unit = tolerance or quantities.tolerances[quantities.asked].max()
+    return max(bisect_left(SHADE_LIMITS, error / unit), least)
 
 
 def terms(comparison: Comparison) -> dict[str, str]:

@@ -41,7 +41,7 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
     shown = problems[:: ceil(len(problems) / MAX_SHOWN_PROBLEMS) or 1]
     sections = [_section(problem, looks, studies[0].study.tolerance) for problem in shown]
     ranked = studies[0].rankings if len(studies) == 1 else rankings(problems)
-    profiles = list(profile_charts(ranked, looks))
+    profiles = list(profile_charts(problems, ranked, looks))
     is_few = len(problems) <= FEW_PROBLEMS
     headline = profiles.pop() if profiles and not is_few else _first_charts(sections)
     names = [*looks, *comparison.study_names, *(problem.outline.name for problem in problems)]

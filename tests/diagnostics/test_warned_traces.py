@@ -19,3 +19,11 @@ def test_the_variable_that_a_warning_names_is_kept(replicate, kept):
 
 def test_a_later_replicate_with_no_warning_keeps_nothing():
     assert stored_trace(Estimate(trace=TRACE), QUANTITIES, 1) is None
+
+
+def test_the_chain_that_stands_apart_is_among_those_kept():
+    draws = np.zeros((8, 1000, 1))
+    draws[6] = 5
+    doubt = Doubt("not-mixed", "R-hat for the mean of z is infinite.")
+    estimate = Estimate(trace=Trace(draws, np.arange(1)), doubts=(doubt,))
+    assert stored_trace(estimate, QUANTITIES, 0).draws[:, 0, 0].tolist() == [0, 0, 0, 5]

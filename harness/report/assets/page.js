@@ -82,6 +82,8 @@ function printedParts(table) {
     const columns = [...naming, ...rest.slice(first, first + size)].map((cell) => cell.cellIndex);
     const copy = (row) => element("tr", {}, ...columns.map((at) => row.cells[at].cloneNode(true)));
     const [head, ...rows] = [...table.rows].filter((row) => !row.hidden).map(copy);
+    // Chromium leaves a button blank where it repeats a heading on a later page.
+    for (const button of head.querySelectorAll("button")) button.replaceWith(...button.childNodes);
     const className = `${table.className} printed`;
     parts.push(element("table", { className }, element("thead", {}, head), element("tbody", {}, ...rows)));
   }

@@ -93,18 +93,18 @@ def _axis(axis: Axis, values: Sequence[Floats]) -> Drawing:
 
 
 def _numbers(marks: Sequence[Mark], across: list[float], up: list[float]) -> list[Mark]:
-    """Write each numbered method's number at its last point, moved up to clear the others."""
+    """Write each numbered method's number at its last point, moved down to clear the others."""
     ends = {}
     for mark in marks:
         known = np.flatnonzero(np.isfinite(mark.x + mark.y))
-        if mark.look.number and mark.in_legend and len(known):
+        if mark.look.number and mark.in_legend and "width" in mark.style and len(known):
             ends[mark.look] = mark.x[known[-1]], mark.y[known[-1]]
     width, height = (NUMBER_SPACING * (high - low) for low, high in (across, up))
     written: list[Mark] = []
-    for look, (x, y) in sorted(ends.items(), key=lambda end: end[1][1] / height):
+    for look, (x, y) in sorted(ends.items(), key=lambda end: -end[1][1] / height):
         for other in written:
-            if abs(x - other.x[0]) < abs(width) and (y - other.y[0]) / height < 1:
-                y = other.y[0] + height
+            if abs(x - other.x[0]) < abs(width) and (other.y[0] - y) / height < 1:
+                y = other.y[0] - height
         written.append(Mark(look, np.array([x]), np.array([y]), {"number": look.number}))
     return written if len(written) > 1 else []
 
@@ -114,7 +114,7 @@ def _legend(marks: Sequence[Mark]) -> list[Drawing]:
     for mark in marks:
         if mark.in_legend and (look := mark.look).label:
             text = f"{look.number}. " * bool(look.number) + shortened(look.label, LONGEST_LABEL)
-            entry = entries.setdefault(look.label, _identity(mark) | {"text": text})
+            entry = entries.setdefault(look.label, _identity(mark) | {"text": text + look.remark})
             if "width" in mark.style:
                 entry["dash"] = mark.style["dash"]
             if "symbol" in mark.style:

@@ -1,6 +1,7 @@
 """Error against time and against samples, and what the error is made of."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -119,6 +120,7 @@ def _with_limits(
             )
         elif 0 <= error <= (problem.truth.precision if problem.truth else 0):
             tip = f"{method}: no error, in {duration(seconds)}"
+            look = replace(look, remark=" (no error)")
             marks.append(look.line([seconds] * 2, span[::-1], width=1.5, dash=DOTTED))
             marks.append(look.points([seconds], span[:1], [tip]))
     return marks

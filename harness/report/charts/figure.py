@@ -59,6 +59,7 @@ class Look:
     dash: tuple[float, ...] = SOLID
     is_method: bool = False  # so that it can be isolated
     number: int | None = None  # written at its lines' ends, where colours are too few
+    remark: str = ""  # after its label, in the legend
 
     def line(
         self,
@@ -102,7 +103,14 @@ class Look:
         )
 
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Mark:
-        return Mark(self, _floats(x), _floats(high), {}, _floats(low), in_legend=False)
+        return Mark(
+            self,
+            _floats(x),
+            _floats(high),
+            {"faint": bool(self.number)},
+            _floats(low),
+            in_legend=False,
+        )
 
     def segments(self, x: ArrayLike, y: ArrayLike, width: float = 2, opacity: float = 1) -> Mark:
         """Return separate strokes, such as error bars. `x` and `y` are (strokes, 2)."""

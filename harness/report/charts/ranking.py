@@ -1,26 +1,42 @@
 """The methods over all the problems: their performance profiles."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from harness.report.charts.figure import Axis, Chart, Looks, View
 from harness.report.text import budget_text
-from harness.scoring.standings import Ranking
+from harness.running.method import Guarantee
+from harness.scoring.rows import ScoredProblem, ScoredRow
+from harness.scoring.standings import Ranking, rankings
 
 MARKERS = 6  # on a line: enough to name it, and few enough to leave its steps clear
 
 
-def telling(rankings: Sequence[Ranking]) -> list[Ranking]:
+def is_exact(problem: ScoredProblem, row: ScoredRow) -> bool:
+    """An exact method is an estimator's yardstick, but an optimiser's rival."""
+    return row.guarantee == Guarantee.EXACT and not problem.outline.task.is_optimum
+
+
+def telling(ranked: Sequence[Ranking]) -> list[Ranking]:
     """Return those that set several methods against several problems, the fullest first."""
-    kept = [each for each in rankings if len(each.problems) > 1 and len(each.standings) > 1]
+    kept = [each for each in ranked if len(each.problems) > 1 and len(each.standings) > 1]
     return sorted(kept, key=lambda each: len(each.problems) * len(each.standings))[::-1]
 
 
-def profile_charts(rankings: Sequence[Ranking], looks: Looks) -> Iterator[Chart]:
+def profile_charts(
+    problems: Sequence[ScoredProblem], ranked: Sequence[Ranking], looks: Looks
+) -> Iterator[Chart]:
+    """Over an exact answer's error, a ratio only measures rounding, so those are also left out."""
+    choices = {"": ranked}
+    inexact = [replace(p, rows=[row for row in p.rows if not is_exact(p, row)]) for p in problems]
+    if any(len(a.rows) < len(b.rows) for a, b in zip(inexact, problems, strict=True)):
+        choices = {", without exact methods": rankings(inexact)} | choices
     views = {
-        budget_text(ranking.budget): _profiles(ranking, looks)
-        for ranking in telling(rankings)
+        budget_text(ranking.budget) + remark: _profiles(ranking, looks)
+        for remark, choice in choices.items()
+        for ranking in telling(choice)
         if len(ranking.standings[0].ratios)
     }
     if views:

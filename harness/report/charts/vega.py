@@ -45,7 +45,7 @@ LAYOUT = {
     "longest_y": "extent(pluck(data('y_ticks'), 'size'))[1] || 0",
     "across": "width - left - em * (length(view.y.notes) ? 5.6 : 1.4)",
     "up": "given.chart.aspect ? given.chart.aspect * (width - 2 - 1.4 * em) "
-    ": named ? em * max(7, 1.55 * named) : clamp(0.56 * width, 17 * em, 26 * em)",
+    ": named ? em * max(12, 1.55 * named) : clamp(0.56 * width, 17 * em, 26 * em)",
     "bottom": "top + up + em * (view.x.hidden ? 0.6 : 3.2)",
     "entry": "letter * (extent(pluck(data('legend'), 'size'))[1] || 0) + 2.6 * em",
     "columns": "max(1, floor(width / entry))",
@@ -154,7 +154,7 @@ def _data() -> list[Spec]:
 
 def _tick_rule(a: str) -> dict[str, str]:
     """Decades on a long log axis, then 1, 2 and 5, then even steps: always two ticks or more."""
-    count = "clamp(width / (7 * em), 5, 8)" if a == "x" else "6"
+    count = "clamp(width / (5.5 * em), 5, 8)" if a == "x" else "6"
     return {
         f"{a}_ends": f"zoom.{a} || view.{a}.ends",
         f"{a}_decades": f"view.{a}.log ? span({a}_ends) : 0",
@@ -249,7 +249,7 @@ def _layers() -> list[Spec]:
             "bands",
             y2="scale('y', datum.low[datum.i])",
             fill="datum.colour",
-            fillOpacity="0.13",
+            fillOpacity="datum.faint && !length(isolated) ? 0.04 : 0.13",
         ),
         joined(
             "line",

@@ -61,7 +61,7 @@ def _figures(
 ) -> Iterator[tuple[str, Chart, bool]]:
     """Yield a problem's name or none, a chart to be drawn in its first view, and if it is chief."""
     looks, problems = looks_of(comparison), comparison.problems
-    for chart in (*profile_charts(ranked, looks), *across_charts(problems, looks)):
+    for chart in (*profile_charts(problems, ranked, looks), *across_charts(problems, looks)):
         each = [replace(chart, views={name: view}) for name, view in chart.views.items()]
         yield from (("", one, True) for one in each or [chart])
     most = None if len(problems) <= MAX_PROBLEMS_IN_FULL else 1

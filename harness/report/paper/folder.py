@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.problems.digest import digest_of
 
 RECORD_NAME = ".harness-export.json"  # the hash of each file, as it was written
-LONGEST_PART = 40  # of a name, which has at most four parts
+LONGEST_PART = 50  # of a name, which has at most four parts
 
 
 def slug(words: str) -> str:

@@ -7,7 +7,7 @@ from math import ceil, isnan
 
 import numpy as np
 
-from harness.report.charts.ranking import telling
+from harness.report.charts.ranking import is_exact, telling
 from harness.report.columns import COLUMNS, measure
 from harness.report.glossary import ranking_note
 from harness.report.paper import latex
@@ -18,7 +18,7 @@ from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.standings import Ranking
 
 # What fits the text of the article class, in \footnotesize.
-MAX_COLUMNS, MAX_LINES = 7, 40
+MAX_COLUMNS, MAX_LINES = 7, 38
 HEADING_WIDTH, NAME_WIDTH = 10, 18  # characters
 MAX_WAITING_FLOATS = 10  # LaTeX stops when too many have found no page
 MARKS = {
@@ -74,11 +74,14 @@ def _errors(block: Block, column: str, budget: str) -> Table:
     cells = {}
     for problem, rows in block:
         best = not_shown_worse(problem, rows)
-        cells |= {row: _cell(row, column, row in best) for row in rows}
+        inexact = not_shown_worse(problem, (row for row in rows if not is_exact(problem, row)))
+        styles = dict.fromkeys(inexact, r"\underline") | dict.fromkeys(best, r"\textbf")
+        cells |= {row: _cell(row, column, styles.get(row)) for row in rows}
     title, written = COLUMNS[column].title, "\n".join(" ".join(cell) for cell in cells.values())
     notes = {
         r"\pm": "Beneath each is its standard error.",
         r"\textbf": "Bold marks the best of a row, and those not shown to be worse.",
+        r"\underline": "Underlining marks the same among the methods that are not exact.",
         "--": "A dash means no answer.",
     } | {mark: f"{mark}~{meaning}" for mark, meaning in MARKS.items()}
     caption = latex.text(f"{title[0].upper()}{title[1:]} at {budget}. {COLUMNS[column].meaning}")
@@ -86,7 +89,7 @@ def _errors(block: Block, column: str, budget: str) -> Table:
     return _grid(f"{title} {budget}", caption, block, cells)
 
 
-def _cell(row: ScoredRow, column: str, is_best: bool) -> Cell:
+def _cell(row: ScoredRow, column: str, style: str | None) -> Cell:
     if isnan(value := row.number(column)):
         return ["n/a" if row.summary["answered"] else "--"]
     digits = 7 if column == "map_log_value" else 2
@@ -95,7 +98,7 @@ def _cell(row: ScoredRow, column: str, is_best: bool) -> Cell:
     if verdict == "exact" and column in ("rmse", "log_evidence_error"):
         shown, error = "exact", ""  # its error is the truth's own, or rounding
     marks = r"\dag" * (verdict == "disagrees") + r"\ddag" * (not row.is_whole)
-    shown = rf"\textbf{{{shown}}}" if is_best else shown
+    shown = f"{style}{{{shown}}}" if style else shown
     shown = rf"\textsuperscript{{{marks}}}{shown}" if marks else shown
     return [shown, rf"{{\scriptsize {error}}}"] if error else [shown]
 
@@ -125,14 +128,11 @@ def _ranking(ranking: Ranking) -> Table:
     for place, each in enumerate(ranking.standings, 1):
         rank = f"{each.mean_rank:.2f}"
         beaten = ", ".join(str(places[method]) for method in each.beats)
-        cells = [[rank if each.method in best.beats else rf"\textbf{{{rank}}}"]]
+        cells = [[rank if each.mean_rank > best.mean_rank else rf"\textbf{{{rank}}}"]]
         cells += [[str(each.wins)], [str(each.answered)], latex.lines(beaten, 2 * NAME_WIDTH)]
         rows.append((f"{place}. {each.method}", cells))
     budget = budget_text(ranking.budget)
-    caption = (
-        f"Ranking at {budget}. {ranking_note(ranking)} Bold marks the first, and those that it is "
-        "not shown to beat."
-    )
+    caption = f"Ranking at {budget}. {ranking_note(ranking)}"
     headings = ["method", "mean rank", "wins", "answered", "beats"]
     return Table(f"ranking {budget}", latex.text(caption), headings, rows, "rrrl")
 
@@ -150,17 +150,19 @@ def written(table: Table, label: str) -> str:
         names = [table.headings[0], *(table.headings[1 + column] for column in columns)]
         aligns = "l" + (table.align or "r" * len(columns))
         body = [[name, *(cells[column] for column in columns)] for name, cells in page]
+        is_tall = any(len(cell) > 1 for cells in body for cell in cells)
+        spacing = "\n\\addlinespace[2pt]\n" if is_tall else "\n"
         floats += [
             r"\begin{table}[htbp]",
             rf"\caption[{latex.text(table.name)}]{{{caption}}}",
             rf"\label{{tab:{label}{f'-{number}' * (number > 1)}}}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\smallskip",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\medskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{@{{}}{aligns}@{{}}}}",
             r"\toprule",
             _line([_name(name, HEADING_WIDTH) for name in names], aligns, "b"),
             r"\midrule",
-            *(_line(cells, aligns, "t") for cells in body),
+            spacing.join(_line(cells, aligns, "t") for cells in body),
             r"\bottomrule",
             r"\end{tabular}}",
             r"\end{table}" + "\n\\clearpage" * (number % MAX_WAITING_FLOATS == 0),
