@@ -58,6 +58,8 @@ def test_a_config_runs_on_dask_against_pgmpys_truth_and_gets_a_report(tmp_path):
     assert np.isclose(pd.read_csv(tmp_path / "out/quantities.csv")["truth"], RAIN).any()
     page = (tmp_path / "out/report.html").read_text()
     assert "pgmpy" in page and "vegaEmbed" in page
+    command(tmp_path, "export", "out", "--out", "paper")
+    assert any(tmp_path.glob("paper/*.pdf"))
 
 
 @pytest.mark.parametrize(
