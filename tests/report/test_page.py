@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 from harness.estimate import Doubt, Estimate, Statistic, Trace
 from harness.problems.tasks import MARGINALS, Kind
 from harness.report.charts.drawing import drawing
-from harness.report.charts.figure import looks_of
+from harness.report.charts.figure import PLAIN, Chart, log_axis, looks_of
 from harness.report.charts.listing import problem_charts
 from harness.report.comparison import Comparison
 from harness.report.page import write_page
@@ -85,6 +86,13 @@ def test_traces_open_on_the_variable_budget_and_run_that_a_warning_names():
 def test_the_truths_track_is_drawn_over_the_filters():
     (view,) = charts_of(every_kind(np.random.default_rng(0))[3])["Tracks"].views.values()
     assert view.marks[-1].look.label == "truth" and view.marks[-1].style["dash"]
+
+
+@pytest.mark.parametrize("values", [[], [0, 0], [np.nan, np.inf], [-1e308, 1e308], [0, 5e-324]])
+def test_any_numbers_give_axes_of_some_length(values):
+    drawn = drawing(Chart("", "", [PLAIN.line(values, values)], log_axis("x")))
+    (view,) = json.loads(json.dumps(drawn, allow_nan=False))["views"]
+    assert all(0 < np.diff(view[axis]["ends"]) < np.inf for axis in "xy")
 
 
 def test_no_two_of_many_methods_look_alike():

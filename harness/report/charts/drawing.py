@@ -20,6 +20,7 @@ type Drawing = dict[str, Any]
 MARGIN = 0.05  # of an axis, beyond the marks at each end
 DIGITS = 4  # kept below an axis's span: enough for a zoom of twenty times
 LONGEST_NAME, LONGEST_LABEL = 28, 56  # characters that fit beside an axis, and across a column
+LARGEST = 1e300  # of a chain that diverged: the span of larger numbers would overflow
 NUMBER_SPACING = 0.045  # of an axis: about a line of type
 
 
@@ -59,7 +60,9 @@ def shortened(text: str, longest: int) -> str:
 
 
 def _along(values: Floats, axis: Axis) -> Floats:
-    return np.log10(np.where(values > 0, values, np.nan)) if axis.is_log else values
+    if axis.is_log:
+        return np.log10(np.where(values > 0, values, np.nan))
+    return np.where(np.abs(values) < LARGEST, values, np.nan)
 
 
 def _placed(mark: Mark, x: Axis, y: Axis) -> Mark:

@@ -95,7 +95,7 @@ def _weight_curve(log_weights: Floats, look: Look) -> Mark:
 
 def _chain_views(problem: ScoredProblem) -> dict[str, View]:
     quantities, largest = problem.outline.quantities, largest_budgets(problem.rows)
-    warned, others = {}, {}
+    warned, others = dict[str, tuple](), dict[str, tuple]()
     worst_first = best_first(problem, problem.rows)[::-1]
     for row in sorted(worst_first, key=lambda row: row not in largest):
         for run in filter(None, (row.warned, row.example)):

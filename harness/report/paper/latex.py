@@ -74,7 +74,7 @@ def with_error(value: float, error: float, digits: int = 2) -> tuple[str, str]:
     """Return both to the same last place: at least that many digits, and the error's first."""
     if not isfinite(value) or value == 0:
         return "0" if value == 0 else f"${'-' * (value < 0)}\\infty$", ""
-    power = floor(log10(abs(float(f"{value:.{digits}g}"))))
+    power = floor(log10(float(f"{max(abs(value), error):.{digits}g}")))
     last = power - digits + 1
     has_error = error > 10.0 ** (last - 3)  # a smaller one is rounding, or of no interest
     if has_error:

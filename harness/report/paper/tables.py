@@ -71,7 +71,7 @@ def _grid(name: str, caption: str, block: Block, cells: dict[ScoredRow, Cell]) -
 
 
 def _errors(block: Block, column: str, budget: str) -> Table:
-    cells = {}
+    cells: dict[ScoredRow, Cell] = {}
     for problem, rows in block:
         best = not_shown_worse(problem, rows)
         inexact = not_shown_worse(problem, (row for row in rows if not is_exact(problem, row)))
