@@ -50,8 +50,7 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, problem: DiscreteProblem, budget: Budget) -> Self:
         maximised = is_maximised(problem)
-        view = simplify(problem, ancestral_closure(problem, maximised))
-        view, sweep = _by_gates(problem, view, maximised) or (view, None)
+        view, sweep = _simplified(problem, maximised)
         is_ranked = _in(view, problem.is_asked if problem.top > 1 else maximised)
         log_assignments = np.log(view.graph.cardinality[is_ranked]).sum()
         count = round(np.exp(min(log(problem.top), log_assignments)))
@@ -83,6 +82,11 @@ class Question(NamedTuple):
 
 def _in(view: Simplified, flags: Flags) -> Flags:
     return np.isin(view.variables, np.flatnonzero(flags))
+
+
+def _simplified(problem: DiscreteProblem, maximised: Flags) -> tuple[Simplified, Integers | None]:
+    plain = simplify(problem, ancestral_closure(problem, maximised))
+    return _by_gates(problem, plain, maximised) or (plain, None)
 
 
 def _by_gates(
@@ -196,10 +200,11 @@ def summed_log_value(
     child = np.append(problem.child, np.full(holding.factor_count, -1))
     held = replace(problem, graph=graph.joined(holding), child=child)
     try:
-        simplified = simplify(held, ancestral_closure(held, assignment >= 0))
+        simplified, sweep = _simplified(held, assignment >= 0)
     except ImpossibleEvidence:
         return -inf
     planner = Planner(budget or Budget(seconds=DEFAULT_SECONDS), SeedSequence(0))
-    _, plan = planner.part(simplified, downward_cost=0.0)
+    swept = None if sweep is None else given_order(simplified.graph, sweep)
+    _, plan = planner.part(simplified, downward_cost=0.0, first_pass=swept)
     work = plan and junction_tree.log_partition(simplified.graph, plan)
     return simplified.log_constant + (junction_tree.finish(work) if work else 0.0)

@@ -27,7 +27,7 @@ MAX_LOSS = 0.1  # in nats: a rival that may be better by less is as good an answ
 class JointRanking(Method[DiscreteProblem]):
     """Estimates the joint of the asked variables, and takes its largest cells."""
 
-    name = "auto"
+    name = "joint-ranking"
     guarantee = Guarantee.CONSISTENT
     tasks = ("marginal-map",)
 
@@ -90,7 +90,7 @@ def _note(joint: Estimate, chance: float, error: float) -> str:
         "nothing is proven best. The answer comes from an estimate of the asked variables' joint, "
         f"in which the first has probability {chance:.3g} ± {error:.2g}"
     )
-    if joint.log_evidence is None or joint.log_evidence_standard_error is None:
+    if joint.doubts or joint.log_evidence is None or joint.log_evidence_standard_error is None:
         return f"{note}."
     log_error = hypot(error / chance, joint.log_evidence_standard_error)
     return (

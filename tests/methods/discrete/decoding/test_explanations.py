@@ -192,6 +192,7 @@ def test_gates_that_share_many_causes_are_summed_in_one_order_of_those():
     found = answer(Exact(max_table=2**16), asking(problem, [0], top=2), samples=1)
     true = np.log(marginals.values[:2]) + marginals.log_evidence
     assert [each.log_value for each in found.explanations] == approx(sorted(true)[::-1], abs=1e-8)
+    assert summed_log_value(problem, found.assignment) == approx(true.max(), abs=1e-8)
 
 
 def test_rewritten_gates_keep_asked_findings_and_inner_gates(monkeypatch):
