@@ -13,11 +13,11 @@ from harness.methods.sequential.forward_algorithm import (
 from harness.methods.sequential.grid_filter import GridFilter, GridSmoother
 from harness.methods.sequential.grid_laws import GridLaws
 from harness.methods.sequential.kalman_filter import KalmanFilter, KalmanSmoother, NormalLaws
-from harness.methods.sequential.recursion import FilteredLaws
+from harness.methods.sequential.recursion import FilteredLaws, Recursion
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.sequential.linear import LinearGaussian
 from harness.problems.sequential.problem import SequentialProblem
-from harness.problems.tasks import MARGINALS, SMOOTHING
+from harness.problems.tasks import MARGINALS, SMOOTHING, Task
 from harness.running.budget import Budget
 from harness.truth.finding import Finding, LimitedCall, TruthsDisagree
 from harness.truth.real.marginals import (
@@ -36,7 +36,7 @@ CDF_POINTS, CDF_PRECISION = 1000, 5e-5
 # digits where it falls by this much. And it skips a reading whose variance is near zero.
 MAX_VARIANCE_FALL, MIN_SENSOR_VARIANCE = 1e4, 1e-9
 MAX_GAP = 1e-4  # in deviations, between two exact smoothers
-ROUTES = {
+ROUTES: dict[Task, dict[str, type[Recursion]]] = {
     MARGINALS: {
         "Kalman filter": KalmanFilter,
         "the forward algorithm": ForwardAlgorithm,

@@ -158,5 +158,5 @@ class SmootherRun(FilterRun):
         filters = max(min(self._paths.record.particles, MAX_PARTICLES) / self._size, 1.0)
         filtered = self._tally.likelihood(self._advice, self._noise, filters)
         smoothed, ess = self._paths.estimate(self._tally.track())
-        doubts = filtered["doubts"] or path_doubts(ess, self._flows, self._advice)
-        return replace(smoothed, **filtered | {"doubts": doubts}, trace=self._trace)
+        filtered["doubts"] = filtered["doubts"] or path_doubts(ess, self._flows, self._advice)
+        return replace(smoothed, **filtered, trace=self._trace)

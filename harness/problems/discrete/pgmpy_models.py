@@ -63,7 +63,7 @@ def _from_dynamic(network: Any, name: str) -> DynamicNetwork:
         is_shared = all(then == 1 for _, then in network.pred.get((stem, 1), ()))
         if own is None and (twin is None or not is_shared):
             raise InputError(f"variable {(stem, at)} has no table. Add it with `add_cpds`.")
-        cpd = own or twin
+        cpd: Any = own or twin
         scope = [(each, then if own else at) for each, then in cpd.variables]
         if set(scope[1:]) != parents:
             raise InputError(
