@@ -11,6 +11,7 @@ from pytest import approx
 from harness.errors import Declined
 from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
 from harness.methods.discrete.decoding.integer_program import IntegerProgram
+from harness.methods.discrete.decoding.iterated_modes import IteratedModes
 from harness.methods.discrete.decoding.linear_relaxation import LinearRelaxation
 from harness.methods.discrete.exact import Exact
 from harness.problems.tasks import MAP
@@ -119,3 +120,12 @@ def test_highs_is_ended_when_its_run_is_dropped_and_the_next_run_starts_afresh()
     gc.collect()
     assert server.wait(timeout=BACKSTOP_SECONDS) != 0
     assert answer(IntegerProgram(), complete(5), **AMPLE).exact
+
+
+def test_an_integer_program_starts_well_above_a_plain_climb():
+    problem = grid(12, 12, field=0.1)
+    climbed, best = (
+        answer(m, problem, samples=99).map_log_value for m in (IteratedModes(), Exact())
+    )
+    start = IntegerProgram().start(problem, Budget(samples=10), SeedSequence(0))
+    assert best - start.levels()["value"] < (best - climbed) / 4
