@@ -1,12 +1,12 @@
 """With no truth, proven bounds on ln Z can still show that an estimate is wrong."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 
-from harness.estimate import Floats
+from harness.estimate import Flags, Floats
 from harness.methods.registry import find_class
 from harness.problems.tasks import MARGINALS, Kind
 from harness.running.pilots import DEVIATIONS, MARGIN
@@ -69,13 +69,13 @@ def _judgement(row: ScoredRow, lower: float, upper: float) -> dict[str, str]:
         return {}
     note = f"It gives ln Z = {np.nanmedian(logs):.6g}, but {proven(lower, upper)}."
     if _is_usual(outside > DEVIATIONS * errors):
-        return wrong | {"verdict_note": f"{note[:-1]}, which is beyond its error bars."}
+        return wrong | {"verdict_note": f"{note} That gap is beyond its error bars."}
     return {"verdict_note": note} if np.isnan(errors).all() else {}
 
 
-def _is_usual(flags: Sequence[bool] | np.ndarray) -> bool:
+def _is_usual(flags: Flags) -> bool:
     """One unlucky replicate among many does not condemn a row."""
-    return 2 * np.count_nonzero(flags) > len(flags)
+    return bool(2 * flags.sum() > len(flags))
 
 
 def proven(lower: float, upper: float) -> str:

@@ -58,8 +58,8 @@ def solve(problem: DiscreteProblem, *, seconds: float, memory: int, call: Limite
     structural = Finding(None)
     if may_have_structure(problem):
         with suppress(LimitExceeded, WorkerDied):
-            limits = {"seconds": GRACE * seconds, "memory": memory}
-            structural = call(by_structure, problem, seconds, memory, **limits)
+            question = problem, seconds, memory
+            structural = call(by_structure, *question, seconds=GRACE * seconds, memory=memory)
     if structural.truth:
         return structural
     exact = attempt("exact", _proven_answer, Exact())

@@ -108,5 +108,5 @@ def _network(model: DiscreteModel) -> _Network:
             gate = np.multiply.outer(gate, (fail, 1))
         if not np.allclose(whole, np.stack((1 - gate, gate), axis=-1), rtol=MAX_MISFIT, atol=0):
             raise Declined(NO_GATES)
-    priors = np.exp([factors.log_table_of(cause) for cause in causes])
+    priors = np.exp([factors.log_table_of(cause) for cause in causes.tolist()])
     return _Network(causes, np.vstack((priors, (1, 0))), fails)

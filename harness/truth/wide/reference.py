@@ -134,7 +134,8 @@ class _Runs:
         found, problem = [], self._problem
         for method in (each for each in map(named_method, names) if not each.declines(problem)):
             share = method.cost(problem).operations / OPERATIONS_PER_SECOND / self._seconds
-            found += [(method, max(share, PILOT_SHARE))] * (share <= MAX_PILOT_SHARE)
+            if share <= MAX_PILOT_SHARE:
+                found.append((method, max(share, PILOT_SHARE)))
         return found
 
     def _promising(self, methods: list[tuple[Method, float]]) -> Witness | None:
@@ -172,13 +173,11 @@ class _Runs:
     def lengthened(self, pilots: list[Witness]) -> list[Witness]:
         """The more precise comes first, and leaves to the other any time that it does not need."""
         _require_agreement(self._problem, self.witnesses)
-        found = []
-        for runs_left, pilot in zip(
-            (2, 1), sorted(pilots, key=lambda each: each.error), strict=True
-        ):
+        found: list[Witness] = []
+        for pilot in sorted(pilots, key=lambda each: each.error):
             spent = pilot.estimate.seconds / self._seconds
             wanted = spent * (pilot.error / AMPLE_ERROR) ** 2
-            share = min(wanted, (self._left() - 2 * BOUND_SHARE) / runs_left)
+            share = min(wanted, (self._left() - 2 * BOUND_SHARE) / (len(pilots) - len(found)))
             found.append(self._run(pilot.method, share) if share > spent else pilot)
         return found
 
@@ -203,8 +202,8 @@ def agreed_truth(
 ) -> Truth:
     """Pool the pair, or raise NoAnswer if anything that any of the runs found speaks against it."""
     names = [each.estimate.answered_by or each.method.name for each in pair]
-    for name in (name for name, each in zip(names, pair, strict=True) if each.error == inf):
-        raise NoAnswer(f"the long run of {name} failed its own checks")
+    for failed in (each for each in pair if each.error == inf):
+        raise NoAnswer(f"the long run of {failed.method.name} failed its own checks")
     _require_agreement(problem, every)
     runs, errors = np.array([(each.values, each.errors) for each in pair]).swapaxes(0, 1)
     # One weight for all of a run's marginals, so that each variable's still sum to 1.

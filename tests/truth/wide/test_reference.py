@@ -12,7 +12,7 @@ from harness.problems.discrete.problem import pose
 from harness.problems.load import load_problem
 from harness.truth.finder import find_truth
 from harness.truth.wide import reference
-from harness.truth.wide.reference import Witness, agreed_truth, named_method, seek_reference
+from harness.truth.wide.reference import CHAIN, Witness, agreed_truth, named_method, seek_reference
 from harness.truth.wide.structure import by_structure
 from tests.graphs import problem_of, random_tables
 from tests.support import answer
@@ -104,17 +104,28 @@ def narrow_method(name):
     )
 
 
-def test_a_needle_that_prior_draws_and_chains_both_miss_is_not_overlooked(clock):
-    """Half of the posterior lies on the one assignment in which all 30 coins show heads."""
-    coins, both = 30, np.eye(2)[[0, 0, 0, 1]]
-    parents = [[]] * coins + [[coins + n - 1 if n else 0, n + 1] for n in range(coins - 1)]
-    parents.append([len(parents) - 1])
-    tables = [[0.5, 0.5]] * coins + [both] * (coins - 1) + [[1 - 2.0**-coins, 2.0**-coins, 0, 1]]
-    names = [f"x{n}" for n in range(len(tables))]
+@pytest.mark.parametrize("has_guard", [True, False])
+def test_a_needle_that_prior_draws_and_chains_both_miss_is_not_overlooked(
+    has_guard, clock, monkeypatch
+):
+    """Half of the posterior lies on the one assignment in which 14 coins all show heads."""
+    coins, heads = 14, 0.1
+    finding = np.tile([1 - heads**coins, heads**coins], (2**coins, 1))
+    finding[-1] = 0, 1
+    names = [f"x{n}" for n in range(coins + 1)]
+    parents, tables = [*[[]] * coins, range(coins)], [*[[1 - heads, heads]] * coins, finding]
     model = bayesian_network("needle", names, [("no", "yes")] * len(names), parents, tables)
-    problem, clock.step = pose(model, {names[-1]: "yes"}, variables=["x0"]), 0.02
-    truth = seek_reference(problem, 4, 2**30).truth
-    assert truth is None or abs(truth.values[1] - 0.75) <= truth.precision
+
+    def single_changes(name):
+        return named_method(name).model_copy(update={"max_block": 1} if name == CHAIN else {})
+
+    clock.step = 0.02
+    monkeypatch.setattr(reference, "named_method", single_changes)
+    if not has_guard:
+        monkeypatch.setattr(Witness, "has_no_blind_spot", lambda *_: True)
+    truth = seek_reference(pose(model, {names[-1]: "yes"}), 4, 2**30).truth
+    is_wrong = truth is not None and abs(truth.values[1] - (1 + heads) / 2) > truth.precision
+    assert is_wrong != has_guard
 
 
 def test_weights_prove_that_nothing_is_missed_only_near_their_bound():
