@@ -1,12 +1,15 @@
 """What simulated cases show, in plain sentences: which method to use, and which were found out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, takewhile
 from math import comb, isnan
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.estimate import Floats
-from harness.report.text import duration, figure, listed, percent
+from harness.problems.formats.tables import counted
+from harness.report.text import duration, figure, listed
 from harness.scoring.cases import beaten_among
 from harness.scoring.excess import excess_of
 from harness.scoring.ranking import largest_budgets
@@ -14,6 +17,7 @@ from harness.scoring.rows import ScoredProblem, ScoredRow
 
 IGNORED = 0.2  # a method that follows the evidence less than this share of the way ignores it
 UNUSUAL = 0.05  # evidence with fewer of the cases than this on one side of it is not typical
+MAX_PROBLEMS = 6  # that are spelt out under one heading
 
 
 def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str]]:
@@ -89,7 +93,8 @@ def _typicality(problem: ScoredProblem) -> str:
             f"{len(logs)}, so the methods may fare otherwise on it"
         )
     return (
-        f"{scope}. Your own evidence {verdict} (ln P is about {figure(own, 4)}, and theirs run "
+        f"{scope}. They observe the same variables as you did. "
+        f"Your own evidence {verdict} (ln P is about {figure(own, 4)}, and theirs run "
         f"from {figure(logs.min(), 4)} to {figure(logs.max(), 4)})."
     )
 
@@ -98,57 +103,90 @@ def _ignores(row: ScoredRow) -> bool:
     return row.calibration is not None and row.calibration.followed < IGNORED
 
 
-def _faults(row: ScoredRow) -> list[str]:
-    """Return clauses that can follow the method's name."""
+class _Fault(NamedTuple):
+    of_one: str  # these two can follow the names of one method, or of several
+    of_several: str
+    size: float
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.of_one}: {self.detail}"
+
+
+def _faults(row: ScoredRow) -> list[_Fault]:
     if (found := row.calibration) is None:
         return []
     faults = []
     if not isnan(found.followed):
-        verb = "ignores the evidence" if _ignores(row) else "makes too little of the evidence"
-        share = percent(round(found.followed, 2))
-        faults.append(f"{verb}: its answers leave the prior {share} as far as they should")
+        verbs = ("ignores", "ignore") if _ignores(row) else ("underrates", "underrate")
+        one, several = (f"{verb} the evidence" for verb in verbs)
+        detail = f"its answers move from the prior {found.followed:.0%} as far as they should"
+        faults.append(_Fault(one, several, -found.followed, detail))
     if found.is_miscalibrated:
-        faults.append(
-            f"is too {'sure' if found.is_too_sure else 'unsure'}: what it called "
-            f"{found.confidence:.1%} likely, on average, came true {found.accuracy:.1%} of the time"
+        word = "sure" if found.is_too_sure else "unsure"
+        detail = (
+            f"what it called {found.confidence:.1%} likely, on average, came true "
+            f"{found.accuracy:.1%} of the time"
         )
+        size = abs(found.confidence - found.accuracy)
+        faults.append(_Fault(f"is too {word}", f"are too {word}", size, detail))
     return faults
 
 
 def case_findings(problems: Sequence[ScoredProblem]) -> dict[str, list[str]]:
     pooled = [problem for problem in problems if problem.cases is not None]
-    rows = [row for problem in pooled for row in largest_budgets(problem.rows)]
-    faults = [
-        f"On {row.summary['problem']}, {row.method} {fault}."
-        for row in rows
-        for fault in _faults(row)
-    ]
-    if not faults and any(row.calibration for row in rows):
-        faults = ["No method was found to be too sure, or to ignore the evidence."]
+
+    def told(sentences: Callable[[ScoredProblem], Iterable[str]]) -> list[str]:
+        groups = [found for problem in pooled if (found := list(sentences(problem)))]
+        more = len(groups) - MAX_PROBLEMS
+        rest = [f"There is more to say of {counted(more, 'other problem')}: see the tables."]
+        return [*chain(*groups[:MAX_PROBLEMS]), *rest * (more > 0)]
+
+    is_checked = any(row.calibration for problem in pooled for row in problem.rows)
+    cleared = ["No method was found to be too sure, or to ignore the evidence."] * is_checked
     return {
-        "Which gaps are real": [sentence for each in pooled for sentence in _gaps(each)],
-        "Found out by the simulated cases": faults,
-        "Cases left out": [sentence for each in pooled for sentence in _left_out(each)],
+        "Which gaps are real": told(_gaps),
+        "Found out by the simulated cases": told(_found_out) or cleared,
+        "Cases left out": told(_left_out),
     }
 
 
+def _found_out(problem: ScoredProblem) -> Iterator[str]:
+    kinds: dict[str, dict[str, _Fault]] = {}
+    for row in largest_budgets(problem.rows):
+        for fault in _faults(row):
+            kinds.setdefault(fault.of_one, {})[row.method] = fault
+    for faults in kinds.values():
+        methods = sorted(faults, key=lambda method: -faults[method].size)
+        start, worst = f"On {problem.outline.name}, {listed(methods, 99)}", faults[methods[0]]
+        if len(methods) == 1:
+            yield f"{start} {worst}."
+        else:
+            yield f"{start} {worst.of_several}. The worst is {methods[0]}: {worst.detail}."
+
+
 def _gaps(problem: ScoredProblem) -> Iterator[str]:
-    """Say where each method's lead becomes real. Neighbours with the same answer share a clause."""
+    """Say from where in the order each method is shown to beat all the rest."""
     rows = [row for row in best_first_on_cases(problem) if row.is_whole]
     if len(rows) < 2:
         return
     beaten, methods = beaten_among(rows), [row.method for row in rows]
-    yield f"On {problem.outline.name}, from the lowest error up: {', '.join(methods)}."
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for method in filter(beaten.get, methods):
-        groups.setdefault(tuple(m for m in methods if m in beaten[method]), []).append(method)
-    for losers, winners in groups.items():
-        whom = listed(losers, most=len(losers))
-        if len(losers) > 2 and list(losers) == methods[-len(losers) :]:
-            whom = f"{losers[0]} and all after it"
-        yield f"{listed(winners)} {'is' if len(winners) == 1 else 'are'} shown to beat {whom}."
-    if sum(map(len, beaten.values())) < comb(len(rows), 2):
-        yield f"{'Any other' if groups else 'Every'} gap is within the noise between cases."
+    sentence = f"On {problem.outline.name}, from the lowest error up: {', '.join(methods)}."
+    groups: dict[int, list[str]] = {}
+    for method in methods:
+        if count := len(list(takewhile(beaten[method].__contains__, reversed(methods)))):
+            groups.setdefault(count, []).append(method)
+    for count, winners in groups.items():
+        whom = methods[-count] + " and all after it" * (count > 1)
+        sentence += (
+            f" {listed(winners)} {'is' if len(winners) == 1 else 'are'} shown to beat {whom}."
+        )
+    shown = sum(map(len, beaten.values()))
+    if shown > sum(count * len(winners) for count, winners in groups.items()):
+        sentence += " `shown_to_beat` in summary.csv has the other gaps that are shown."
+    elif shown < comb(len(rows), 2):
+        sentence += f" {'Any other' if shown else 'Every'} gap is within the noise between cases."
+    yield sentence
 
 
 def _left_out(problem: ScoredProblem) -> Iterator[str]:

@@ -12,6 +12,9 @@ from scipy.special import stdtr, stdtrit
 
 from harness.estimate import Floats
 
+# Hall's correction is for modest skew. Far out in a tail it would hide gaps of any size.
+MAX_WIDENING = 2.0
+
 
 class Excess(NamedTuple):
     mean: float
@@ -36,7 +39,7 @@ def excess_of(differences: Floats) -> Excess:
     skewed = plain
     if abs(skewness) > 1e-6:
         skewed = 3 / skewness * (np.cbrt(1 + skewness * (plain - skewness / 6)) - 1)
-    high, low = mean - error * min(plain[0], skewed[0]), mean - error * max(plain[1], skewed[1])
+    high, low = mean - error * plain * np.clip(skewed / plain, 1, MAX_WIDENING)
     return Excess(mean, error, float(low), float(high))
 
 
@@ -49,4 +52,4 @@ def below_zero_test(differences: Floats) -> float:
         return float(mean >= 0)
     plain = mean / error
     skewed = plain + skewness * plain**2 / 3 + skewness**2 * plain**3 / 27 + skewness / 6
-    return float(stdtr(len(differences) - 1, max(plain, skewed)))
+    return float(stdtr(len(differences) - 1, max(plain, min(skewed, plain / MAX_WIDENING))))

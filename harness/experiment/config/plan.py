@@ -14,6 +14,7 @@ from harness.experiment.config.problem_entries import PlannedProblem, count_prob
 from harness.experiment.config.schema import Config, Limits, Source
 from harness.experiment.environment import software
 from harness.problems.digest import digest_of
+from harness.problems.limits import check_size
 from harness.problems.problem import Problem
 from harness.problems.tasks import described
 from harness.problems.user_code.objects import UserObject
@@ -23,6 +24,7 @@ from harness.truth.blinding import why_declined
 
 MAX_ROWS = 100_000
 MAX_TRIALS = 10_000_000
+MAX_ROW_ESTIMATES = 50_000_000  # over its cases and replicates: scoring them takes a few gigabytes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -139,6 +141,14 @@ def _rows(planned: PlannedProblem, entry: PlannedMethod, config: Config) -> Iter
     else:
         method = next(iter(methods.values()))
         skip_reason = f"is not a method for {described(problem.kind, problem.task)}"
+    replicates = planned.entry.get("replicates") or entry.replicates
+    if method.recorded_samples:
+        replicates = 1
+        skip_reason = skip_reason or (planned.cases and "has draws for one case only") or None
+    if planned.cases:
+        cells = replicates * len(planned.cases) * len(planned.cases.quantities)
+        advice = "Ask for fewer cases or replicates."
+        check_size(planned.name, cells, "estimates in one row", MAX_ROW_ESTIMATES, advice)
     # A method plans its tables for half of the hard limit, which leaves room for all else.
     share = {"threads": entry.threads, "memory": config.limits.memory // 2}
     budgets = [Budget(samples=samples, **share) for samples in entry.budgets.samples or ()]
@@ -152,7 +162,7 @@ def _rows(planned: PlannedProblem, entry: PlannedMethod, config: Config) -> Iter
             budget=budget,
             check=entry.check,
             seed=config.seed,
-            replicates=planned.entry.get("replicates") or entry.replicates,
+            replicates=replicates,
             cases=planned.cases,
             limits=config.limits,
             skip_reason=skip_reason,

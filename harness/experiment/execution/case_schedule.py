@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import replace
 from typing import Any
 
 from harness.experiment.execution.case_trials import carry_out_cases
@@ -33,7 +32,6 @@ class CaseSchedule(Schedule):
         numbers = [work.take() for _ in range(max(count, 1))]
         row = work.row
         order = self._order(batch, row, self._pickled(row.cases), numbers[0])
-        order = replace(order, has_truth=row.name in self._with_truth)
         future = self._pool.submit(carry_out_cases, order, numbers, threads=row.budget.threads)
         return future, numbers
 

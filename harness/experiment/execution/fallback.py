@@ -13,12 +13,14 @@ from harness.experiment.execution.truths import Sought, find_truths
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.costs import sweep_operations
 from harness.running.workers import LimitExceeded, WorkerDied
+from harness.truth.finding import Finding
 from harness.truth.simulation import why_not_simulated
 
 CASES = 40  # as many as a dozen methods can answer within two minutes
 # So few cases tell good methods apart only if their draws are well smoothed: for a second or two.
 MAX_SWEEPS, CHAIN_OPERATIONS = 2000, 1e9
 OWN_REPLICATES = 2  # with no truth, the user's own case shows only the answers and their spread
+NO_TRUTH = "each case comes instead with one exact posterior draw, which no method sees"
 
 
 def with_simulated_cases(
@@ -36,7 +38,8 @@ def with_simulated_cases(
             longer = _with_cases(plan, planned)
             progress.tell("There is no exact answer, so methods are judged on simulated cases.")
             only = replace(longer, problems=longer.problems[1:])
-            return longer, [own, *find_truths(only, pool, progress, None)]
+            (cases,) = find_truths(only, pool, progress, None)
+            return longer, [own, cases._replace(finding=Finding(None, NO_TRUTH))]
         except (InputError, LimitExceeded, WorkerDied) as error:
             reason = f"that failed: {error}"
     told = f"{own.finding.reason.rstrip('.')}. No case can be simulated from it, as {reason}"

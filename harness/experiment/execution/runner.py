@@ -77,10 +77,17 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
         store.add_truths({s.key: s.cases for s in sought if s.cases and s.has_case_truths})
         config_file = config_file_of(plan, folder, store.contents())
         begin(store, describe(plan, sought, folder, config_file), folder)
+        scored = {name for name, each in zip(names, sought, strict=True) if each.finding.truth}
         try:
             for kind, rows, share in _phases(plan):
                 schedule = kind(
-                    pool, store, progress, deadline=deadline, with_truth=densities, share=share
+                    pool,
+                    store,
+                    progress,
+                    deadline=deadline,
+                    with_truth=densities,
+                    scored=scored,
+                    share=share,
                 )
                 schedule.run(rows, fresh=placement.fresh)
         except KeyboardInterrupt:

@@ -87,10 +87,14 @@ class Schedule:
         *,
         deadline: float | None,
         with_truth: Collection[str],
-        share: float = 1.0,
+        scored: Collection[str],
+        share: float,
     ) -> None:
-        """`share` is how much of the time until the deadline these rows should take."""
-        self._share, self._started = share, time.monotonic()
+        """The `scored` problems have a truth, and those `with_truth` one that we worked out.
+
+        `share` is how much of the time until the deadline these rows should take.
+        """
+        self._scored, self._share, self._started = scored, share, time.monotonic()
         self._pool, self._store, self._progress = pool, store, progress
         self._deadline, self._with_truth = deadline, with_truth
         self._flights: dict[Future[Any], _Flight] = {}
@@ -188,6 +192,7 @@ class Schedule:
             replicate=replicate,
             seconds=row.time_limit,
             memory=row.limits.memory,
+            has_truth=row.name in self._scored,
         )
 
     def _land(self, future: Future[Any], slots: int) -> None:

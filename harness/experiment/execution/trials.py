@@ -48,7 +48,7 @@ class Order:
     replicate: int
     seconds: float
     memory: int
-    has_truth: bool = True  # if not, the trials of many cases keep no error bars
+    has_truth: bool = True  # if not, what only a truth could judge need not be kept
 
 
 def pickled(part: Problem | Method | Cases) -> bytes:
@@ -132,9 +132,8 @@ def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
     seed = trial_seed(order.seed, problem, method, order.budget, order.replicate)
     handed = blinded(problem, order.seed, order.replicate)
     before = coldness()
-    estimate = prepared_drive(
-        method, handed, order.budget, seed, order.check, drive_with_checkpoints
-    )
+    driver = drive_with_checkpoints if order.has_truth else drive
+    estimate = prepared_drive(method, handed, order.budget, seed, order.check, driver)
     if was_warm_up(before, order, estimate):
         return None
     with untimed():
