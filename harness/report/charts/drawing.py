@@ -21,7 +21,7 @@ MARGIN = 0.05  # of an axis, beyond the marks at each end
 DIGITS = 4  # kept below an axis's span: enough for a zoom of twenty times
 LONGEST_NAME, LONGEST_LABEL = 28, 56  # characters that fit beside an axis, and across a column
 LARGEST = 1e300  # of a chain that diverged: the span of larger numbers would overflow
-NUMBER_SPACING = 0.045  # of an axis: about a line of type
+NUMBER_SPACING = 0.05  # of an axis: about a line of type
 
 
 def drawing(chart: Chart) -> Drawing:
@@ -36,7 +36,12 @@ def drawing(chart: Chart) -> Drawing:
         marks = shared + own
         heights = [mark.y for mark in marks] + [m.low for m in marks if m.low is not None]
         axes = {"x": _axis(x, [mark.x for mark in marks]), "y": _axis(y, heights)}
-        own += _numbers(marks, axes["x"]["ends"], axes["y"]["ends"])
+        across = axes["x"]["ends"]
+        numbers = _numbers(marks, across, axes["y"]["ends"])
+        if numbers:
+            last = max(float(number.x[0]) for number in numbers)
+            across[1] = max(across[1], last + NUMBER_SPACING * (across[1] - across[0]))
+        own += numbers
         drawn.append(
             {"name": printable(name), "method": printable(view.method), **axes}
             | {"marks": [_written(mark, [axes]) for mark in own], "legend": _legend(marks)}
@@ -96,7 +101,7 @@ def _axis(axis: Axis, values: Sequence[Floats]) -> Drawing:
 
 
 def _numbers(marks: Sequence[Mark], across: list[float], up: list[float]) -> list[Mark]:
-    """Write each numbered method's number at its last point, moved down to clear the others."""
+    """Write each numbered method's number at its last point, or right of those in its way."""
     ends = {}
     for mark in marks:
         known = np.flatnonzero(np.isfinite(mark.x + mark.y))
@@ -104,10 +109,10 @@ def _numbers(marks: Sequence[Mark], across: list[float], up: list[float]) -> lis
             ends[mark.look] = mark.x[known[-1]], mark.y[known[-1]]
     width, height = (NUMBER_SPACING * (high - low) for low, high in (across, up))
     written: list[Mark] = []
-    for look, (x, y) in sorted(ends.items(), key=lambda end: -end[1][1] / height):
-        for other in written:
-            if abs(x - other.x[0]) < abs(width) and (other.y[0] - y) / height < 1:
-                y = other.y[0] - height
+    for look, (x, y) in sorted(ends.items(), key=lambda end: end[1][0]):
+        for taken in sorted(m.x[0] for m in written if abs(y - m.y[0]) < abs(height)):
+            if abs(x - taken) < width:
+                x = taken + width
         written.append(Mark(look, np.array([x]), np.array([y]), {"number": look.number}))
     return written if len(written) > 1 else []
 

@@ -21,11 +21,8 @@ def error_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
     column = "rmse" if error_column(problem) == "rmse" else "disagreement"
     title, meaning = COLUMNS[column].title, COLUMNS[column].meaning
     rows = [row for row in problem.rows if row.number(column) > precision]
-    largest = [row for row in largest_budgets(problem.rows) if row in rows]
-    is_anytime = column == "rmse" and any(len(row.curve) > 1 for row in largest)
-    if is_anytime:
-        yield _anytime(problem, largest, looks)
-    if rows and (not is_anytime or len(rows) > len(largest)):
+    timed = _timed(problem)
+    if rows and (not timed or len(rows) > len(timed)):
         yield Chart(
             f"{title.capitalize()} against time",
             f"A point for each budget. {meaning} Lower left is better. "
@@ -56,9 +53,18 @@ def error_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
         )
 
 
-def _anytime(problem: ScoredProblem, rows: Sequence[ScoredRow], looks: Looks) -> Chart:
+def _timed(problem: ScoredProblem) -> list[ScoredRow]:
+    """Return each method's largest budget that has an error, if any of them has checkpoints."""
+    precision = problem.truth.precision if problem.truth else np.inf
+    rows = [row for row in largest_budgets(problem.rows) if row.number("rmse") > precision]
+    return rows if any(len(row.curve) > 1 for row in rows) else []
+
+
+def anytime_charts(problem: ScoredProblem, looks: Looks) -> Iterator[Chart]:
+    if not (rows := _timed(problem)):
+        return
     marks = [mark for row in rows for mark in _checkpoints(row, "seconds", looks)]
-    return Chart(
+    yield Chart(
         "Anytime curves",
         "The error of the answer so far, at checkpoints within each method's largest budget. The "
         f"clock stands still at each. Lower left is better. {BAND_CAPTION} A dotted line to the "

@@ -7,7 +7,7 @@ from harness.report.charts.calibration import calibration_charts
 from harness.report.charts.cases import case_charts
 from harness.report.charts.decoding import decoding_charts
 from harness.report.charts.draws import density_charts, draw_charts
-from harness.report.charts.errors import error_charts
+from harness.report.charts.errors import anytime_charts, error_charts
 from harness.report.charts.figure import Chart, Looks, View
 from harness.report.charts.tracks import track_charts
 from harness.report.charts.variables import variable_charts
@@ -19,9 +19,10 @@ OF_OPTIMA: tuple[Maker, ...] = (decoding_charts,)
 # A mean over cases is no one's posterior, so there are no charts of variables or draws.
 OF_CASES: tuple[Maker, ...] = (error_charts, case_charts, calibration_charts)
 OF_ESTIMATES: tuple[Maker, ...] = (
-    error_charts,
+    anytime_charts,
     density_charts,
     track_charts,
+    error_charts,
     calibration_charts,
     variable_charts,
     draw_charts,

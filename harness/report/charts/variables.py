@@ -71,6 +71,9 @@ def _worst(quantities: Quantities, moments: Moments, look: Look) -> View:
     names = [
         f"{quantities.variables[quantities.variable[i]]}{joint}{quantities.state[i]}" for i in index
     ]
+    across = "estimate − truth"
+    if len(quantities.variables) == 1:  # its name would crowd out the states of a joint law
+        names, across = [quantities.state[i] for i in index], f"{quantities.variables[0]}: {across}"
     # Small errors would vanish on an axis of the values themselves.
     scale = moments.scale[worst]
     gaps, reach = (mean - truth) / scale, 2 * spread / scale
@@ -81,7 +84,7 @@ def _worst(quantities: Quantities, moments: Moments, look: Look) -> View:
     ]
     unit = "" if (scale == 1).all() else ", in deviations"
     up = Axis("error", names=names, notes=[figure(error) for error in errors[worst]])
-    return View(marks, Axis(f"estimate − truth{unit}"), up, look.label)
+    return View(marks, Axis(across + unit), up, look.label)
 
 
 def _network(quantities: Quantities, edges: np.ndarray, errors: Mapping[str, Floats]) -> Chart:

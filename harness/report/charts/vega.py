@@ -159,7 +159,8 @@ def _tick_rule(a: str) -> dict[str, str]:
         f"{a}_ends": f"zoom.{a} || view.{a}.ends",
         f"{a}_decades": f"view.{a}.log ? span({a}_ends) : 0",
         f"{a}_plain": f"view.{a}.log ? [pow(10, {a}_ends[0]), pow(10, {a}_ends[1])] : {a}_ends",
-        f"{a}_least": f"max(abs(span({a}_plain)) / {count}, view.{a}.whole ? 0.9 : 0)",
+        f"{a}_least": f"max(abs(span({a}_plain)) / (view.{a}.log ? 5 : {count}), "
+        f"view.{a}.whole ? 0.9 : 0)",
         f"{a}_unit": f"pow(10, floor(log({a}_least) / LN10))",
         f"{a}_step": f"{a}_decades > 2 ? ceil({a}_decades / {count}) : {a}_unit * "
         f"({a}_least > 5 * {a}_unit ? 10 : {a}_least > 2 * {a}_unit ? 5 : 2)",
