@@ -1,5 +1,6 @@
 """What two studies asked and set differently, from the configs that they stored."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ def differences(studies: Sequence[Scores], names: Sequence[str]) -> Iterator[str
         if alone := [label for label in own if label not in other]:
             yield f"Only {name} runs {listed(alone)}. Methods are matched by their labels."
     for label in filter(methods[1].__contains__, methods[0]):
-        if found := _contrasts(methods[0][label], methods[1][label], names, {"method"}):
+        if found := _contrasts(methods[0][label], methods[1][label], names, set()):
             yield f"The settings of {label} differ: {found}."
     if found := _contrasts(configs[0], configs[1], names, {"name", "problems", "methods"}):
         yield f"The studies' settings differ: {found}."
@@ -35,7 +36,15 @@ def differences(studies: Sequence[Scores], names: Sequence[str]) -> Iterator[str
 
 def _by(key: str, entries: Sequence[Entry] | None) -> dict[str, Entry]:
     """A method that is listed twice under one label, for other problems, goes by its last entry."""
-    return {entry[key]: entry for entry in entries or () if key in entry}
+    return {entry[key]: _unmoved(entry) for entry in entries or () if key in entry}
+
+
+def _unmoved(entry: Entry) -> Entry:
+    """A stored path leads from the study's own folder, so the way up from there means nothing."""
+    return {
+        key: re.sub(r"^(\.\./)+", "", value) if isinstance(value, str) else value
+        for key, value in entry.items()
+    }
 
 
 def _of_problems(

@@ -106,8 +106,12 @@ class Gate:
         yield from self.differences
 
     def _headline(self) -> str:
-        if found := {(c.problem, c.method, c.budget) for c in self.regressions}:
-            return f"{self.new} is worse than {self.base} on {counted(len(found), 'row')}."
+        if found := self.regressions:
+            worse = len({_named(check) for check in found if check.measure != "row"})
+            lacked = sum(check.measure == "row" for check in found)
+            faults = [f"is worse than {self.base} on {counted(worse, 'row')}"] * bool(worse)
+            faults += [f"lacks {counted(lacked, 'row')} that {self.base} has"] * bool(lacked)
+            return f"{self.new} {', and '.join(faults)}."
         if self.passed:
             rows = counted(len(self.compared), "row")
             return f"No regression from {self.base} to {self.new} was found, in {rows} compared."
@@ -205,14 +209,17 @@ def _described(checks: Sequence[Check]) -> Iterator[str]:
     reasons = defaultdict(list)
     for check in checks:
         if check.reason:
-            reasons[check.outcome, check.measure == "seconds", check.reason].append(_named(check))
+            reasons[check.outcome, check.measure, check.reason].append(_named(check))
     measured = [check for check in checks if not check.reason]
     yield from map(_measured, sorted(measured, key=lambda check: not check.is_main))
-    for (outcome, is_time, reason), names in reasons.items():
-        start = {Outcome.REGRESSED: "Worse", Outcome.UNDECIDED: "Undecided"}.get(
-            outcome, "Time was not compared" if is_time else "Not compared"
-        )
-        yield f"{start}, since {reason}: {listed(names, most=4)}."
+    for (outcome, measure, reason), names in reasons.items():
+        rows = listed(names, most=4)
+        if outcome is Outcome.NOT_COMPARED or measure == "row":
+            what = "Nothing was" if measure in ("row", "answers") else f"No {NOUNS[measure]} was"
+            yield f"{what} compared for {rows}: {reason}."
+        else:
+            what = "a regression" if outcome is Outcome.REGRESSED else "no decision"
+            yield f"There is {what} for {rows}: {reason}."
 
 
 def _measured(check: Check) -> str:

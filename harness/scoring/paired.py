@@ -31,14 +31,6 @@ def signed_rank_test(differences: Floats) -> float:
     return float(stats.wilcoxon(differences, alternative="less", method=method).pvalue)
 
 
-def mean_test(differences: Floats) -> float:
-    """Return the t-test's p-value against their mean being below zero by chance."""
-    if len(differences) < 2 or not differences.any():
-        return 1.0
-    with np.errstate(divide="ignore"):
-        return float(stats.t.cdf(differences.mean() / stats.sem(differences), len(differences) - 1))
-
-
 def shown_to_beat(
     losses: Mapping[str, Floats], test: PairedTest = signed_rank_test
 ) -> dict[str, list[str]]:

@@ -197,8 +197,8 @@ def _row_checks(
     unlike = _unlike(base, new)
     if lost := _lost(base, new):
         yield replace(answers, outcome=Outcome.REGRESSED, reason=lost)
-    if not new.summary["answered"]:
-        return
+        if not new.summary["answered"]:
+            return
     if base.budget.seconds and unlike:
         yield replace(answers, reason=f"its budget is in seconds, and {unlike}")
         return
@@ -208,6 +208,8 @@ def _row_checks(
         ]
         shares = replace(answers, base=1 - missed[0].mean(), new=1 - missed[1].mean())
         yield _Test(shares, Difference(missed[0], missed[1], 0.0))
+    if not new.summary["answered"]:
+        return
     # Under a budget of seconds a slower machine draws less, and an error goes as the root of that.
     allowed = (speed_margin if speed_margin < inf else SPEED_MARGIN) ** 0.5 - 1
     margin = max(allowed if base.budget.seconds else 0.0, ERROR_MARGIN)
@@ -253,7 +255,11 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     column = "map_log_value" if is_optimum else check.measure
     before, after = each_run(base, column), each_run(new, column)
     if not len(after):
-        return replace(check, outcome=Outcome.REGRESSED, reason="it no longer gives this measure")
+        return replace(
+            check,
+            outcome=Outcome.REGRESSED,
+            reason=f"it no longer gives what `{check.measure}` measures",
+        )
     cases = shared_cases(base, new)
     if cases and column == "brier":
         before, after = cases
@@ -286,7 +292,7 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     is_flat = not (np.ptp(before) or np.ptp(after))
     if any(_is_one_draw(row, runs, is_optimum and is_flat) for row, runs in pairs):
         found = _judged(check, contrast, 0.5)
-        if found.outcome is Outcome.REGRESSED:
+        if check.is_main and found.outcome is Outcome.REGRESSED:
             reason = "it is worse, but has too few independent replicates to rule out chance"
             return replace(check, outcome=Outcome.UNDECIDED, reason=reason)
         if is_identical:
@@ -319,6 +325,6 @@ def _speed_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     if unlike := _unlike(base, new):
         return replace(check, reason=unlike)
     if min(len(before), len(after)) < 2:
-        return replace(check, reason="it has one replicate")
+        return replace(check, reason="there is only one replicate")
     allowed = np.log(margin + SPARE_SECONDS / np.median(before))
     return _Test(check, Difference(np.log(before), np.log(after), allowed))

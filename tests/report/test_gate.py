@@ -123,6 +123,8 @@ def test_lost_answers_and_lost_rows_are_regressions():
     ):
         assert gate(base, study(answers)).verdict == "fail"
     assert gate(base, study([*drawn(1)[1:], Status.NO_ANSWER])).passed
+    seldom = study(drawn(0)[:15] + [Status.NO_ANSWER] * 15)
+    assert gate(seldom, study([Status.NO_ANSWER] * 30)).verdict == "fail"
     both = scored(stored_problem([stored_row(drawn(0)), stored_row(drawn(2), "other")], LAW))
     assert [check.method for check in gate(both, base).regressions] == ["other"]
     assert gate(base, both).passed

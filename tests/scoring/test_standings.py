@@ -7,7 +7,7 @@ from statsmodels.stats.multitest import multipletests
 from harness.estimate import Estimate
 from harness.running.method import Guarantee
 from harness.running.trial import Status
-from harness.scoring.paired import holm, mean_test, shown_to_beat
+from harness.scoring.paired import holm, shown_to_beat
 from tests.scoring.studies import scored, stored_problem, stored_row
 
 
@@ -51,11 +51,7 @@ def test_mean_ranks_wins_and_friedman_are_those_of_the_errors(rng):
 
 def test_equal_methods_are_seldom_told_apart(rng):
     claims = [
-        any(
-            shown_to_beat(
-                dict(zip("abc", rng.normal(size=(3, 20)), strict=True)), mean_test
-            ).values()
-        )
+        any(shown_to_beat(dict(zip("abc", rng.normal(size=(3, 20)), strict=True))).values())
         for _ in range(200)
     ]
     assert 1 <= sum(claims) <= 18  # 5% of 200 is 10, give or take 3
