@@ -174,13 +174,14 @@ def report(
 
     if is_gate:
         from harness.api.gates import gate
+        from harness.scoring.regression import SPEED_MARGIN
 
         if len(folders) != 2:
             raise InputError(
                 "--fail-on-regression takes two folders: the baseline, and then the new study."
             )
-        margin = {} if speed_margin is None else {"speed_margin": speed_margin}
-        _decide(gate(*folders, out=out, **margin), as_json)
+        margin = SPEED_MARGIN if speed_margin is None else speed_margin
+        _decide(gate(folders[0], folders[1], out=out, speed_margin=margin), as_json)
     if as_json or speed_margin is not None:
         raise InputError("--json and --speed-margin go with --fail-on-regression. Add that too.")
     print(f"Report: {printable(str(write_report(*folders, out=out)))}")

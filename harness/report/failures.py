@@ -6,8 +6,8 @@ from typing import Any
 
 from harness.errors import InputError, did_you_mean
 from harness.report.concerns import CONCERNS, is_judged
-from harness.report.gate import EXIT_STATUSES, FAIL, PASS, UNDECIDED
-from harness.report.text import listed, printable
+from harness.report.gate import FAIL, PASS, UNDECIDED, Decision
+from harness.report.text import listed
 from harness.scoring.tables import KEY, Scores
 
 
@@ -22,8 +22,8 @@ def concerns_named(words: str | Iterable[str]) -> list[str]:
     return found
 
 
-@dataclass(frozen=True, kw_only=True)
-class Failures:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Failures(Decision):
     """docs/gate.md defines the fields."""
 
     words: Sequence[str]
@@ -36,17 +36,6 @@ class Failures:
         if self.failures:
             return FAIL
         return PASS if self.is_complete and not self.unjudged else UNDECIDED
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == PASS
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    @property
-    def exit_status(self) -> int:
-        return EXIT_STATUSES[self.verdict]
 
     def sentences(self) -> Iterator[str]:
         met = {row["word"] for row in self.failures}
@@ -61,18 +50,9 @@ class Failures:
         if not self.is_complete:
             yield "The study is unfinished. Run it again to resume."
 
-    def __str__(self) -> str:
-        return f"{self.verdict.upper()}: " + "\n  ".join(map(printable, self.sentences()))
-
-    __repr__ = __str__
-
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "passed": self.passed,
-            "exit_status": self.exit_status,
+        return super().to_dict() | {
             "fail_on": list(self.words),
-            "findings": list(self.sentences()),
             "failures": list(self.failures),
         }
 

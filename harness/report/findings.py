@@ -9,7 +9,7 @@ import numpy as np
 from harness.diagnostics.codes import Code
 from harness.estimate import Statistic
 from harness.problems.tasks import Kind
-from harness.report.advice import advise
+from harness.report.advice import Advice, advise
 from harness.report.bounds import bound_findings
 from harness.report.cases import case_findings
 from harness.report.comparison import Comparison
@@ -149,7 +149,7 @@ def _recommendations(problems: Sequence[ScoredProblem]) -> Iterator[Finding]:
         for advice in advices.values():
             yield Finding(advice.sentence, [advice.row] if advice.row else ())
     else:
-        groups = defaultdict(dict)
+        groups: dict[str | None, dict[str, Advice]] = defaultdict(dict)
         for name, advice in advices.items():
             groups[advice.method][name] = advice
         for method, own in sorted(groups.items(), key=lambda item: (not item[0], -len(item[1]))):
@@ -275,7 +275,9 @@ OVERCONFIDENT = Phrase(
 )
 DOUBTFUL = Phrase("doubted most of its own answers", "doubted most of their own answers", _causes)
 UNDECIDED = Phrase("is inconclusive", "are inconclusive", _settling)
-NEVER_DRAWN = Phrase(*["never drew some possible states"] * 2, _likeliest_missed)
+NEVER_DRAWN = Phrase(
+    "never drew some possible states", "never drew some possible states", _likeliest_missed
+)
 COPIES = Phrase(
     "ignores the `rng` that it is given",
     "ignore the `rng` that they are given",

@@ -1,5 +1,6 @@
 """A gate's verdict, in sentences and as JSON."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -33,8 +34,41 @@ NOUNS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Gate:
+class Decision(ABC):
+    """A pass, a failure, or neither. It is true only for a pass."""
+
+    @property
+    @abstractmethod
+    def verdict(self) -> str: ...
+
+    @abstractmethod
+    def sentences(self) -> Iterator[str]: ...
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == PASS
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUSES[self.verdict]
+
+    def __repr__(self) -> str:
+        return f"{self.verdict.upper()}: " + "\n  ".join(map(printable, self.sentences()))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "passed": self.passed,
+            "exit_status": self.exit_status,
+            "findings": list(self.sentences()),
+        }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Gate(Decision):
     """A new study held against a baseline. docs/gate.md defines the fields."""
 
     base: str
@@ -67,17 +101,6 @@ class Gate:
             return FAIL
         is_open = self.unfinished or self.having(Outcome.UNDECIDED) or not self.compared
         return UNDECIDED if is_open else PASS
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == PASS
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    @property
-    def exit_status(self) -> int:
-        return EXIT_STATUSES[self.verdict]
 
     @property
     def detectable(self) -> float:
@@ -144,27 +167,21 @@ class Gate:
         if same := sum(check.is_identical for check in self.compared):
             yield f"The numbers of {counted(same, 'row')} are exactly those of the baseline."
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         speed = "Time is not tested."
         if self.speed_margin < inf:
             speed = (
                 f"Time counts only beyond {self.speed_margin:g} times the baseline's, plus "
                 f"{duration(SPARE_SECONDS)}."
             )
-        first, *rest = map(printable, self.sentences())
         design = (
             f"The chance of a false alarm over the whole study is 1 in {1 / FALSE_ALARMS:.0f}, "
             f"and each interval is as wide as that needs. {speed}"
         )
-        return "\n  ".join([f"{self.verdict.upper()}: {first}", *rest, design])
-
-    __repr__ = __str__
+        return f"{super().__repr__()}\n  {design}"
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "passed": self.passed,
-            "exit_status": self.exit_status,
+        return super().to_dict() | {
             "base": self.base,
             "new": self.new,
             "false_alarm_rate": FALSE_ALARMS,
@@ -172,7 +189,6 @@ class Gate:
             "detectable": _plain(self.detectable),
             "speed_margin": _plain(self.speed_margin),
             "compared": len(self.compared),
-            "findings": list(self.sentences()),
             "regressions": list(map(_record, self.regressions)),
             "checks": list(map(_record, self.checks)),
         }

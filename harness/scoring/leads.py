@@ -20,6 +20,11 @@ def each_run(row: ScoredRow, column: str) -> Floats:
     return numbers[np.isfinite(numbers)]
 
 
+def at_least_two(runs: Floats) -> Floats:
+    """One run of a deterministic method stands for any number."""
+    return np.resize(runs, max(len(runs), 2))
+
+
 def shared_cases(first: ScoredRow, second: ScoredRow) -> tuple[Floats, Floats] | None:
     """Return two rows' losses on the cases that both reached, if there are several."""
     if first.case_losses is None or second.case_losses is None:
@@ -52,10 +57,12 @@ def is_shown_worse(
     pair = [each_run(each, column or "map_log_value") for each in (best, row)]
     if any(r.is_sampler and len(runs) < 2 for r, runs in zip((best, row), pair, strict=True)):
         return False
-    # One run of a method that is no sampler stands for them all.
-    ahead, behind = (np.resize(runs, max(len(runs), 2)) for runs in pair)
+    ahead, behind = map(at_least_two, pair)
     if problem.outline.task.is_optimum and column in ("map_gap", None):
         sign = 1 if column else -1
         return Difference(sign * ahead, sign * behind, 0).change(LEVEL / 2).low > 0
     ahead, behind = (np.maximum(runs, np.finfo(float).eps) for runs in (ahead, behind))
-    return Ratio(ahead, handicap * behind, LEAD).change(LEVEL / 2).low > LEAD
+    # The first test is the keener for a small gap, and the second for a large one with few runs.
+    ratio = Ratio(ahead, handicap * behind, LEAD).change(LEVEL / 4)
+    logs = Difference(np.log(ahead), np.log(handicap * behind), 0).change(LEVEL / 4)
+    return ratio.low > LEAD or (ratio.size > LEAD and logs.low > np.log(LEAD))

@@ -54,7 +54,8 @@ def _order(row: ScoredRow | None, known: Mapping[ScoredRow, float]) -> tuple[int
 
 def ranks(problem: ScoredProblem) -> dict[ScoredRow, int]:
     """Rank each row among those of its budget. Equal rows share a rank, whatever their times."""
-    known, places = losses(problem), {}
+    known = losses(problem)
+    places: dict[ScoredRow, int] = {}
     for rows in by_budget(list(known)).values():
         keys = sorted(_order(row, known) for row in rows)
         places |= {row: 1 + bisect_left(keys, _order(row, known)) for row in rows}

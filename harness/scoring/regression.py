@@ -20,7 +20,7 @@ from harness.scoring.changes import (
     Standardised,
     levels,
 )
-from harness.scoring.leads import each_run, shared_cases
+from harness.scoring.leads import at_least_two, each_run, shared_cases
 from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.tables import Scores, score
 
@@ -28,6 +28,8 @@ SPEED_MARGIN = 1.5  # times as long: runs on like shared machines often differ b
 SPARE_SECONDS = 0.01  # beyond that margin, since a short run can lose a time slice to anything
 ERROR_MARGIN = 0.01  # a share of an error, or nats of a log value: more than rounding moves either
 MIN_ALIKE = 4  # fewer runs of a random search can all agree by luck, over one time in 100
+# With fewer runs than this a test can miss a growth so large, which chance seldom gives.
+FEW_RUNS, GLARING = 10, 5.0
 STEADIER = 0.9  # the standardised error is tested too where its spread is below this share
 
 
@@ -85,6 +87,11 @@ class _Test:
                     second, measure="standardised_error", base=nan, new=nan, is_main=False
                 )
                 first = replace(first, outcome=Outcome.REGRESSED)
+        is_few = min(len(self.contrast.base), len(self.contrast.new)) < FEW_RUNS
+        is_glaring = isinstance(self.contrast, AimedRatio) and first.change > GLARING
+        if is_few and is_glaring and first.outcome is Outcome.PASSED:
+            reason = f"its error is over {GLARING:g} times as large, but its replicates are few"
+            first = replace(first, outcome=Outcome.UNDECIDED, reason=reason)
         yield first
 
 
@@ -268,6 +275,7 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     is_identical = len(before) == len(after) and np.allclose(before, after, 1e-9, 0)
     check = replace(check, is_identical=is_identical)
     kind: Callable[[Floats, Floats, float], Contrast] = Difference
+    values: tuple[float, float]
     if is_optimum:
         gap = np.nan_to_num(base.number("map_gap")) if base.budget.seconds else 0.0
         values, margin = (before.mean(), after.mean()), max(ERROR_MARGIN, margin * gap)
@@ -286,7 +294,7 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
         is_noisy = np.ptp(before) > 0 or np.ptp(after) > 0
         kind, margin = AimedRatio if check.is_main and is_noisy else Ratio, 1 + margin
     check = replace(check, base=float(values[0]), new=float(values[1]))
-    contrast = kind(*(np.resize(runs, max(len(runs), 2)) for runs in (before, after)), margin)
+    contrast = kind(at_least_two(before), at_least_two(after), margin)
 
     pairs = (base, before), (new, after)
     is_flat = not (np.ptp(before) or np.ptp(after))

@@ -172,3 +172,15 @@ def test_fail_on_fails_passes_or_says_that_it_could_not_judge():
     assert failures_of(study(drawn(0, law=LAW[::-1])), words).exit_status == 1
     assert failures_of(study([*drawn(0), Status.FAILED]), words).exit_status == 1
     assert failures_of(study(drawn(0), has_truth=False), words).exit_status == 3
+
+
+def test_a_glaring_growth_never_passes_for_want_of_replicates():
+    coin = {"law": [0.5, 0.5]}
+    verdicts = {
+        gate(
+            study(drawn([seed, 0], 900_000, 4, **coin), **coin),
+            study(drawn([seed, 1], 1000, 4, **coin), **coin),
+        ).verdict
+        for seed in range(20)
+    }
+    assert verdicts == {"fail", "undecided"}
