@@ -112,6 +112,7 @@ def test_charts_of_every_kind_are_drawn_on_sight_and_put_in_words(tab, kinds):
     tab.goto(kinds.as_uri())
     figures = tab.locator("figure").all()
     assert not figures[-1].evaluate(DRAWN)
+    until(tab, lambda tab: tab.locator("#problem-2 image").count())  # ahead, for printing
     for figure in figures:
         figure.evaluate("figure => figure.scrollIntoView()")
         until(figure, lambda figure: figure.evaluate(DRAWN))

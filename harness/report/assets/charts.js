@@ -204,9 +204,17 @@ function isolate(method) {
   }
 }
 
-function drawAllOpen() {
-  for (const [box, figure] of figures) if (!figure.width && !box.closest("details:not([open])")) figure.draw();
+function drawAllOpen(isWanted = () => true) {
+  for (const [box, figure] of figures) {
+    if (!figure.width && !box.closest("details:not([open])") && isWanted(box)) figure.draw();
+  }
 }
+
+// Printing does not wait for an image to load, so the charts that hold any are drawn ahead.
+const holdsImage = (box) => box.querySelector("script").textContent.includes('"image":');
+const drawAhead = () => setTimeout(drawAllOpen, 300, holdsImage);
+addEventListener("load", drawAhead);
+addEventListener("toggle", drawAhead, { capture: true });
 
 // A figure is drawn when it comes near the window, and again there if its width has changed.
 const near = new Set();
