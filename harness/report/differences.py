@@ -26,7 +26,9 @@ def differences(studies: Sequence[Scores], names: Sequence[str]) -> Iterator[str
     for label in filter(methods[1].__contains__, methods[0]):
         if found := _contrasts(methods[0][label], methods[1][label], names, set()):
             yield f"The settings of {label} differ: {found}."
-    if found := _contrasts(configs[0], configs[1], names, {"name", "problems", "methods"}):
+    settings = [c | {f"limits.{k}": v for k, v in c.get("limits", {}).items()} for c in configs]
+    apart = {"name", "problems", "methods", "limits"}
+    if found := _contrasts(settings[0], settings[1], names, apart):
         yield f"The studies' settings differ: {found}."
     for part, noun in (("versions", "software"), ("hardware", "hardware")):
         first, second = (scores.study.manifest.get(part, {}) for scores in studies)
