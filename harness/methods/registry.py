@@ -1,10 +1,11 @@
 """Every built-in method, by kind. A method's file is imported only when it is asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 from harness.errors import InputError, did_you_mean
+from harness.methods.synonyms import meant_by
 from harness.problems.tasks import PAIRS, Kind, Pair, Task, described
 from harness.running.method import Method
 
@@ -130,19 +131,50 @@ def default_name(kind: Kind, task: Task) -> str:
 def pairs_of(name: str) -> list[Pair]:
     """Return the kinds and tasks that a method of this name serves, or refuse the name."""
     if name not in names():
-        raise InputError(f"there is no method {name!r}. {did_you_mean(name, names())}")
+        raise unknown_method(name)
     return [pair for pair in PAIRS if find_class(name, *pair)]
 
 
 def method_class(name: str, kind: Kind, task: Task) -> type[Method]:
     if found := find_class(name, kind, task):
         return found
+    if name not in names():
+        raise unknown_method(name, [(kind, task)])
+    raise InputError(f"method {_is_for_others(name, name, [(kind, task)])}")
+
+
+def unknown_method(
+    name: str, pairs: Sequence[Pair] = (), plugins: Sequence[str] = ()
+) -> InputError:
+    """Refuse a name, and suggest what it may stand for on these kinds and tasks, or on any."""
+    meant = meant_by(name, [*names(), *plugins])
+    fitting = [known for known in meant if known in plugins or _serves(known, pairs or PAIRS)]
+    if fitting and pairs:
+        advice = f"Did you mean {fitting[0]!r}?"
+    elif fitting:  # the problem is not known, so each kind gets its own
+        firsts = (next((n for n in fitting if _serves(n, [pair])), fitting[0]) for pair in PAIRS)
+        advice = f"Did you mean {' or '.join(map(repr, dict.fromkeys([fitting[0], *firsts])))}?"
+    elif meant:
+        advice = _is_for_others(meant[0], name, pairs)
+    else:
+        advice = did_you_mean(name, [*(_choices(pairs) or names()), *plugins])
+    return InputError(f"there is no method {name!r}. {advice}")
+
+
+def _serves(name: str, pairs: Sequence[Pair]) -> bool:
+    return any(find_class(name, *pair) for pair in pairs)
+
+
+def _choices(pairs: Sequence[Pair]) -> list[str]:
+    return [name for name in names() if _serves(name, pairs)]
+
+
+def _is_for_others(name: str, typed: str, pairs: Sequence[Pair]) -> str:
     served = " and ".join(described(*pair) for pair in pairs_of(name))
-    choices = [known for known in names() if find_class(known, kind, task)]
-    raise InputError(
-        f"method {name!r} is for {served}, and this is {described(kind, task)}. "
-        f"Choose from {', '.join(choices)}."
-    )
+    asked, choices = " and ".join(described(*pair) for pair in pairs), _choices(pairs)
+    twin = next((known for known in meant_by(typed, []) if known in choices), None)
+    advice = f"Did you mean {twin!r}?" if twin else f"Choose from {', '.join(choices)}."
+    return f"{name!r} is for {served}, and this is {asked}. {advice}"
 
 
 def method_classes(kind: Kind, task: Task) -> Iterator[type[Method]]:

@@ -1,0 +1,1 @@
+"""The scripts that `harness lesson` runs and copies. They use only the public interface."""
