@@ -67,6 +67,8 @@ class Trace:
     draws: NDArray[np.generic]  # (chains, draws, columns): state numbers, or real values
     columns: Integers  # (columns,) into Quantities.variables
     log_weights: Floats | None = None  # (chains, draws), for a weighted sampler
+    # (points, columns + 2) the first that rejection tried: values, chance of acceptance, uniform
+    proposals: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from harness.api.answer_frames import draws_frame, named_series, proposals_frame
 from harness.api.answer_text import (
     Entry,
     answer_text,
@@ -196,6 +197,21 @@ class Answer:
         return self._by_variable(errors, Statistic.MEAN) or self._by_state(
             errors, Statistic.PROBABILITY, Statistic.PARAMETER
         )
+
+    @cached_property
+    def draws(self) -> "pd.DataFrame | None":
+        """The kept draws, by chain and draw, with `weight` and `log_weight` if they have any."""
+        return draws_frame(self.estimate.trace, self.problem.quantities)
+
+    @cached_property
+    def proposals(self) -> "pd.DataFrame | None":
+        """The first points that `rejection` tried on a density, and whether each was `accepted`."""
+        return proposals_frame(self.estimate.trace, self.problem.quantities)
+
+    @cached_property
+    def series(self) -> "dict[str, pd.Series]":
+        """The run's curves by name, such as a filter's `ess` at each step."""
+        return named_series(self.estimate.series)
 
     def to_arviz(self) -> Any:
         """Return the kept draws as a DataTree, ready for any ArviZ function."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from harness.cli import FAILED, studies
+from harness.cli import FAILED, lessons, studies
 from harness.cli import arguments as shared
 from harness.cli.arguments import NAMING, option, pairs, settings
 from harness.errors import Declined, InputError, NoAnswer
@@ -23,6 +23,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(studies.app)
+app.add_typer(lessons.app)
 
 
 def _show_version(asked: bool) -> None:
