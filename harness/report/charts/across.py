@@ -88,7 +88,7 @@ def _overtaking(found: dict[str, list[Crossing]], looks: Looks) -> Chart:
     return Chart(
         "When sampling overtakes",
         "The time after which some sampler has a lower error than the approximation. "
-        "A hollow arrow to the left: already at the smallest budget. To the right: not within the "
+        "A hollow arrow to the left: already at its first answer. To the right: not within the "
         "longest run.",
         drawn,
         log_axis("seconds"),
