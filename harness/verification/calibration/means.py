@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import islice
+from itertools import batched, islice
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.tasks import Kind
 from harness.truth.blinding import blinded
 from harness.truth.simulation import SimulatedCase
-from harness.verification.calibration.ranks import MOVED_DRAWS
 from harness.verification.calibration.statistics import OVERALL, indicators, statistics_of
 from harness.verification.calibration.trials import CHECK, Call, Trials
 from harness.verification.inquiry import Evidence
 from harness.verification.sequential import MIN_CALLS, ROUNDS, Expected, Observed, examine
 
 SETS_A_ROW = 4  # their mean is nearer to normal than one of them
+QUICK_SECONDS = 0.2  # of a call; slower answers get one data set a row
 SWEPT_VARIABLES = 4  # a step on a network of so many is given as much as one on a density
 # Two calls must agree this well, in root mean square: in probability, and in deviations.
 MAX_GAPS = {True: 0.05, False: 0.3}
+FORETELLING_CHAINS = 256  # their own noise is then below that of the hidden states
 MAX_SQUARE = 25.0  # of a standard score; cutting it off can only lower its mean
 REAL_FAULTS = (
     "The true values lie below its means",
@@ -73,12 +74,14 @@ def answer_checks(trials: Trials) -> Evidence:
     kind = trials.source.case(0).problem.kind
     is_network = kind is Kind.NETWORK
     score = partial(_of_probabilities, trials) if is_network else _of_moments
+    sets = SETS_A_ROW if trials.seconds < QUICK_SECONDS else 1
 
     @cache
     def observe(number: int) -> Observed:
         calls, multiple = ROUNDS[number]
         rows = trials.results(partial(_steady, score, MAX_GAPS[is_network]), multiple)
-        return Observed(np.array([*islice(rows, calls)]), 1.0)
+        whole = [row for row in batched(islice(rows, calls * sets), sets) if len(row) == sets]
+        return Observed(np.array([np.mean(row, axis=0) for row in whole]), 1.0)
 
     if len(observe(0).means) < MIN_CALLS:
         return trials.too_slow()
@@ -86,7 +89,9 @@ def answer_checks(trials: Trials) -> Evidence:
     slack = 1e-4 if is_network else MAX_GAPS[False] / 2
     expected = Expected(np.zeros(size), np.zeros(size), slack=slack, only_below=True)
     if not (fault := examine(observe, expected, trials.rate).fault):
-        return Evidence(CHECK, passed=f"holds on {len(observe(0).means)} simulated data sets.")
+        return Evidence(
+            CHECK, passed=f"holds on {sets * len(observe(0).means)} simulated data sets."
+        )
     if is_network:
         text = (
             f"Its probabilities are off by about {(-fault.seen[0]) ** 0.5:.2g}, in root mean square"
@@ -133,10 +138,10 @@ def _of_probabilities(trials: Trials, case: SimulatedCase, first: Floats, second
     """
     problem, seed = case.problem, trials.stream()
     assert isinstance(problem, DiscreteProblem)
-    noise = np.random.default_rng(seed).standard_exponential((MOVED_DRAWS, len(second[0])))
+    noise = np.random.default_rng(seed).standard_exponential((FORETELLING_CHAINS, len(second[0])))
     races = np.split(np.nan_to_num(second[0], nan=1.0) / noise, problem.first_state[1:-1], axis=1)
     starts = np.column_stack([race.argmax(axis=1) for race in races])
-    moved = statistics_of(problem).moved(starts, MOVED_DRAWS, seed)
+    moved = statistics_of(problem).moved(starts, FORETELLING_CHAINS, seed)
     foretold = (indicators(problem, moved) - indicators(problem, starts)).mean(axis=0)
     return np.array([-np.nanmean((case.outcomes - first[0]) * foretold)])
 

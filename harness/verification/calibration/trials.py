@@ -10,6 +10,7 @@ from numpy.random import SeedSequence
 
 from harness.errors import NoAnswer
 from harness.estimate import Estimate
+from harness.methods.users.adapter import MAX_CELLS
 from harness.problems.digest import keyed_seed
 from harness.running.budget import Budget
 from harness.running.driver import drive
@@ -19,7 +20,7 @@ from harness.truth.simulation import SimulatedCase, Simulator
 from harness.verification.inquiry import Evidence
 
 CHECK = "calibration"
-GROWTH, MAX_SAMPLES = 2, 2**18
+GROWTH, MAX_SAMPLES = 2, 2**17
 MAX_CALL_SECONDS = 2.5  # calls grow no longer than this, since a verdict takes dozens
 # By how many the data sets that cannot be judged must lead, before calls grow, or it is given up.
 MISSES_TO_GROW, MAX_MISSES = 2, 6
@@ -38,7 +39,8 @@ class Trials:
     def __post_init__(self) -> None:
         self.samples = self.first_samples
         self._cases, self._streams = count(), count()
-        self._seconds = 0.0  # of the latest call
+        self.seconds = 0.0  # of the latest call
+        self._most = min(MAX_SAMPLES, MAX_CELLS // max(len(self.source.case(0).draw), 1))
 
     def stream(self) -> SeedSequence:
         return keyed_seed(self.source.seed, CHECK, next(self._streams))
@@ -75,12 +77,12 @@ class Trials:
         try:
             return drive(self.method, problem, Budget(samples=self.samples), self.stream())
         finally:
-            self._seconds = self.clock() - started
+            self.seconds = self.clock() - started
 
     def _grows(self) -> bool:
-        if GROWTH * self._seconds > MAX_CALL_SECONDS or GROWTH * self.samples > MAX_SAMPLES:
+        if GROWTH * self.seconds > MAX_CALL_SECONDS or GROWTH * self.samples > self._most:
             return False
-        self.samples, self._seconds = GROWTH * self.samples, GROWTH * self._seconds
+        self.samples, self.seconds = GROWTH * self.samples, GROWTH * self.seconds
         return True
 
     def too_slow(self) -> Evidence:

@@ -21,6 +21,7 @@ MIN_LOG_MASS = -16.0  # beside the heaviest mode's: a ten-millionth moves no ans
 PATH = np.r_[0, 0.01, np.linspace(0.1, 1, 10)]
 MAX_ROUNDS = 8  # a smooth mode takes two or three, and a pole would take any number
 EDGE_LOG_JACOBIAN = -15.0  # within about 3e-7 of the edge of the support
+NECK_RATIO = 4.0  # a neck's normal shape falls many times faster than the density around it
 SCALES = 2.0 ** np.arange(-30, 30)  # tried on an axis whose curvature misleads
 
 
@@ -182,7 +183,9 @@ def laplace_fit(
     starts = scattered_starts(model, rng, max_starts)
     modes = sorted(find_modes(surface, starts, max_climbs), key=lambda mode: -mode.log_mass)
     # In a funnel the climb ends in a neck that holds no mass; the best start is then better.
-    if model.dimension <= MAX_DENSE_DIMENSION:
+    if model.dimension <= MAX_DENSE_DIMENSION and not _accounts_for(
+        surface, modes[0], starts[:, 0]
+    ):
         unclimbed = _rescaled_normal(surface, starts[:, 0], np.eye(model.dimension))
         if unclimbed.log_mass > modes[0].log_mass + 2:
             modes.insert(0, unclimbed)
@@ -191,6 +194,16 @@ def laplace_fit(
     kept = (mode for mode in modes if mode.log_mass >= modes[0].log_mass + MIN_LOG_MASS)
     # In many dimensions, very heavy tails would spread the radius far more than the target's.
     return MixtureFit(tuple(kept), degrees_of_freedom=4 + model.dimension / 2)
+
+
+def _accounts_for(surface: Surface, mode: MixtureComponent, point: Floats) -> bool:
+    """Tell whether the density falls towards the point about as the mode's normal shape does.
+
+    The mass around such a point is the mode's, and would be overrated from its slope.
+    """
+    fall = surface.height(mode.centre) - surface.height(point)
+    expected = np.square(mode.whiten(point[:, None])).sum() / 2
+    return bool(mode.log_mass > -np.inf and expected < NECK_RATIO * fall)
 
 
 def original_scale(model: ContinuousModel) -> Surface:
