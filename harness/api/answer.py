@@ -109,6 +109,11 @@ class Answer:
         return _finite(self.estimate.upper_bound)
 
     @property
+    def ess(self) -> float | None:
+        """Kish's effective sample size of all the weighted draws; for a filter, its lowest."""
+        return _finite(self.estimate.ess)
+
+    @property
     def samples(self) -> int:
         return int(self.estimate.samples)
 
