@@ -44,7 +44,7 @@ class Question(NamedTuple):
     simplified: Simplified
     is_summed: Flags
     is_ranked: Flags  # two explanations must differ on these
-    count: int  # of explanations: as many as are asked for, if there are that many assignments
+    top: int  # as many explanations as are asked for, if there are that many assignments
     sweep: Integers | None  # an order of the summed variables that a greedy search would not find
 
     @classmethod
@@ -141,18 +141,18 @@ def explain(problem: DiscreteProblem, planner: Planner) -> tuple[Work[Estimate],
         orders.append(pieces.riding_order(swept.variables, swept.log_largest))
     summation = planned_sums(pieces, min(orders, key=lambda order: order.log_largest), planner)
     is_ranked = question.is_ranked[pieces.outer]
-    plan = planned_maxima(pieces.remainder(), is_ranked, question.count, planner, summation)
+    plan = planned_maxima(pieces.remainder(), is_ranked, question.top, planner, summation)
 
     def work() -> Work[Estimate]:
         graph, log_constant = yield from sum_out(summation)
-        found = yield from k_best(graph, plan, question.count, is_ranked)
+        found = yield from k_best(graph, plan, question.top, is_ranked)
         if not found or log_constant == -inf:
             raise problem.impossible()
         found = [Explanation(each.assignment, each.log_value + log_constant) for each in found]
         estimate = as_proven(problem, question.estimate(found, pieces.outer))
         return replace(estimate, details=sizes_of(summation.plan, plan))
 
-    operations = listing_operations(pieces.remainder(), question.count - 1)
+    operations = listing_operations(pieces.remainder(), question.top - 1)
     return work(), operations + summation.operations + (plan.operations if plan else 0.0)
 
 

@@ -21,7 +21,9 @@ TOO_WIDE = "No log value is given, since the sum over the other variables is too
 
 def with_true_values(problem: DiscreteProblem, estimate: Estimate) -> Estimate:
     """Replace every claimed value, and put the explanations in the order of the true ones."""
-    listed = [each.assignment for each in estimate.explanations] if problem.top > 1 else []
+    listed: list[object] = (
+        [each.assignment for each in estimate.explanations] if problem.top > 1 else []
+    )
     if problem.top > 1 and not listed:
         raise Declined(f"returned one explanation, and {problem.top:,} are asked for")
     given = [_checked(problem, states) for states in listed or [estimate.assignment]]

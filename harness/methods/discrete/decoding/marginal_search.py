@@ -84,7 +84,7 @@ class _Search(Run):
         self._may_cut = method.cutset
         self._sweep = sweep_operations(question.problem.graph)
         self._operations, self._spent, self._done = budget.operations(self._sweep), 0.0, 0.0
-        self._found, self._bound = Shortlist(question.count, question.is_ranked), inf
+        self._found, self._bound = Shortlist(question.top, question.is_ranked), inf
         self._is_solved, self._has_covered, self._cut = False, False, 0
         self._steps = self._search()
 
@@ -102,7 +102,7 @@ class _Search(Run):
         order = yield from self._sum_small_pieces()
         is_summed, order, sum_operations = yield from self._within_reach(order)
         graph, question = self._graph, self._question
-        self._found = found = Shortlist(question.count, question.is_ranked[self._variables])
+        self._found = found = Shortlist(question.top, question.is_ranked[self._variables])
         if not graph.variable_count:
             found.offer(np.empty(0, np.int64), 0.0)
             self._is_solved = True
@@ -122,8 +122,13 @@ class _Search(Run):
             centre = listed[self._rng.integers(len(listed))]
             if turn and (rival := (yield from self._rival())) is not None:
                 differs |= rival != listed[0].assignment
-                if found.count > 1:  # it may lie in another mode, which no block could reach
-                    yield from blocks.cover((yield from blocks.evaluate(rival)), differs, planner)
+                # It may lie in another mode, which no block could reach. So it climbs too, and
+                # what the two then differ in is crossed.
+                other = yield from blocks.cover(
+                    (yield from blocks.evaluate(rival)), differs, planner
+                )
+                if found.count == 1:
+                    listed, differs = found.best(), other.assignment != listed[0].assignment
             best = yield from blocks.cover(listed[0], differs, planner)
             yield from blocks.cover(best if centre is listed[0] else centre, ~is_summed, planner)
             self._has_covered = True
@@ -194,7 +199,7 @@ class _Search(Run):
                 raise
         operations = BLOCK_SHARE * self._operations / MIN_BLOCK_SUMS
         table = min(operations / summed.variable_count, self._max_table or inf)
-        table, costs = max(table, summed.cardinality.max()), np.ones(summed.variable_count)
+        table, costs = max(table, int(summed.cardinality.max())), np.ones(summed.variable_count)
         order = narrow_order(
             neighbours_of(summed), summed.cardinality, log(table), costs, self._new_seed()
         )

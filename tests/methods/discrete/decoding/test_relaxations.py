@@ -124,8 +124,7 @@ def test_highs_is_ended_when_its_run_is_dropped_and_the_next_run_starts_afresh()
 
 def test_an_integer_program_starts_well_above_a_plain_climb():
     problem = grid(12, 12, field=0.1)
-    climbed, best = (
-        answer(m, problem, samples=99).map_log_value for m in (IteratedModes(), Exact())
-    )
+    climbed = answer(IteratedModes(), problem, samples=99).map_log_value
+    best = answer(Exact(), problem, samples=1).map_log_value
     start = IntegerProgram().start(problem, Budget(samples=10), SeedSequence(0))
     assert best - start.levels()["value"] < (best - climbed) / 4
