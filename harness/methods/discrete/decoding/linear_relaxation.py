@@ -49,6 +49,7 @@ class _Simplex(ProgramRun):
             simplex_iteration_limit=min(budget.samples or MAX_COUNT, MAX_COUNT),
         )
         self._integral: Integers | None = None  # once solved: (V,) states, or FREE if fractional
+        self._indicators = np.empty(0)  # once solved: one for each state
 
     def take(self, report: Report) -> None:
         best, graph, dual = self.best, self.best.graph, new_dual(self.best.graph)
@@ -65,7 +66,7 @@ class _Simplex(ProgramRun):
             largest = best_states(report.indicators, first_state)
             is_integral = report.indicators[first_state[:-1] + largest] > INTEGRAL
             self._integral = np.where(is_integral, largest, FREE)
-            states = self._integral.copy()
+            self._indicators, states = report.indicators, self._integral.copy()
         decode_in_order(graph, best.uses, dual, np.flatnonzero(states == FREE), states)
         best.polish(states)
 
@@ -92,6 +93,11 @@ class _Simplex(ProgramRun):
             names.variables[variable]: names.state[chosen[variable]]
             for variable in np.flatnonzero(~is_fractional).tolist()
         }
+        fractional: dict[str, dict[str, float]] = {}
+        indicators = view.marginals(self._indicators[: len(view.quantities)])
+        for index in np.flatnonzero(is_fractional[names.variable]).tolist():
+            states = fractional.setdefault(names.variables[names.variable[index]], {})
+            states[names.state[index]] = max(0.0, float(indicators[index]))
         persists = is_binary_pairwise(problem.graph) or not is_fractional.any()
         note = f"{len(integral):,} of {len(is_fractional):,} variables came out integral."
         if integral and is_fractional.any():
@@ -100,5 +106,10 @@ class _Simplex(ProgramRun):
                 if persists
                 else " Their states need not be those of any optimum."
             )
-        details = {**found.details, "integral": integral, "persistent": persists}
+        details = {
+            **found.details,
+            "integral": integral,
+            "fractional": fractional,
+            "persistent": persists,
+        }
         return replace(found, notes=(*found.notes, note), details=details)
