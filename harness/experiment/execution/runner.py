@@ -109,15 +109,19 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
 def _phases(plan: Plan) -> Iterator[tuple[type[Schedule], list[PlannedRow], float]]:
     """Yield the rows that are scheduled together, and their share of the time that is left."""
     pooled = [planned.name for planned in plan.problems if planned.cases]
-    if rows := [row for row in plan.rows if not row.cases]:
-        # It takes many more trials to learn anything from cases.
-        yield Schedule, rows, 1 / (1 + 4 * len(pooled))
-    for place, name in enumerate(pooled):
-        yield (
-            CaseSchedule,
-            [row for row in plan.rows if row.name == name],
-            1 / (len(pooled) - place),
-        )
+    plain = [row for row in plan.rows if not row.cases]
+    # A peer's long compile must not use up the time of the cases, which need many more trials.
+    late = [row for row in plain if pooled and row.method.is_foreign and not row.method.sources]
+    phases: list[tuple[type[Schedule], list[PlannedRow], float]] = [
+        (Schedule, [row for row in plain if row not in late], 1),
+        *((CaseSchedule, [row for row in plan.rows if row.name == name], 4) for name in pooled),
+        (Schedule, late, 2),
+    ]
+    left = sum(weight for _, rows, weight in phases if rows)
+    for kind, rows, weight in phases:
+        if rows:
+            yield kind, rows, weight / left
+            left -= weight
 
 
 def _claim(held: ExitStack, plan: Plan, folder: Path, placement: Placement) -> Store:
