@@ -3,12 +3,12 @@
 That is a built-in name, a plugin's name, FILE.py:NAME, package.module:NAME, or an object.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import InputError, did_you_mean
+from harness.errors import InputError
 from harness.experiment.config.paths import rebased_option, with_variables
 from harness.methods import plugins, registry
 from harness.problems.tasks import PAIRS, Kind, Pair, Task
@@ -51,15 +51,14 @@ class Choice:
         }
 
 
-def resolve(given: Any, folder: Path = Path()) -> Choice:
-    """Files and modules are looked for from `folder`."""
+def resolve(given: Any, folder: Path = Path(), pairs: Sequence[Pair] = ()) -> Choice:
+    """Files and modules are looked for from `folder`. A refusal suggests a method for `pairs`."""
     if isinstance(given, str) and not (is_reference(given) or is_module_reference(given)):
         if given in registry.names():
             return Choice(given, folder)
         if given in plugins.names():
             return Choice(given, folder, plugins.plugin(given))
-        advice = did_you_mean(given, [*registry.names(), *plugins.names()])
-        raise InputError(f"there is no method {given!r}. {advice}")
+        raise registry.unknown_method(given, pairs, list(plugins.names()))
     if not (isinstance(given, str | Method) or callable(given)):
         raise InputError(
             "a method is a name, FILE.py:NAME, package.module:NAME, a function or a "

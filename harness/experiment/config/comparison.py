@@ -130,7 +130,8 @@ def _with_options(
     entries: Sequence[Mapping[str, Any]], options: Mapping[str, Any], problem: Problem
 ) -> list[dict[str, Any]]:
     """Give each option to all the methods that have it."""
-    own = [resolve(each.get("method")).option_names(problem.kind, problem.task) for each in entries]
+    pair = problem.kind, problem.task
+    own = [resolve(each.get("method"), pairs=[pair]).option_names(*pair) for each in entries]
     known = [name for listed in own for name in listed]
     for name in (name for name in options if name not in known):
         raise InputError(f"none of the methods has an option {name!r}. {did_you_mean(name, known)}")

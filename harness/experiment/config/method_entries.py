@@ -48,13 +48,13 @@ def plan_methods(
 def _variants(
     entry: MethodEntry, key: str, config: Config, problems: Sequence[PlannedProblem], folder: Path
 ) -> Iterator[PlannedMethod]:
-    choice = resolve(entry.method, folder)
     only = _chosen_names(entry.problems, problems) if entry.problems else None
     pairs = list(
         dict.fromkeys(
             (q.problem.kind, q.problem.task) for q in problems if only is None or q.name in only
         )
     )
+    choice = resolve(entry.method, folder, pairs)
     served = choice.pairs
     pairs = [pair for pair in pairs if pair in served] or served[:1]
     settings, thread_counts = entry.model_extra or {}, entry.threads or [config.threads]
