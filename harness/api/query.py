@@ -154,7 +154,11 @@ class _Query:
 
             seconds = Limits().trial_seconds(budget.seconds) if method.is_foreign else inf
             return self._in_worker(prepared_drive, *trial, seconds=seconds)
-        return drive_once(*trial, lambda spent: progress.reach(int(100 * spent)))
+        return drive_once(*trial, self._show_progress)
+
+    def _show_progress(self, spent: float) -> None:
+        if percent := int(100 * spent):  # none is spent while it compiles
+            self._progress.reach(percent)
 
     def checked(self, estimate: Estimate, budget: Budget, check: Check) -> Estimate:
         given = estimate, self._method, self._problem, budget, self._seed_for(budget), check

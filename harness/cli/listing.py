@@ -10,6 +10,10 @@ from typing import Any
 from harness.errors import InputError, did_you_mean
 
 WIDTH, NAME_WIDTH = 100, 32
+OPTIONS_NOTE = (
+    "Set an option with --set NAME=VALUE. Where the default is null, the method chooses for itself "
+    "or goes without. The manual's page for each family of methods explains its options."
+)
 
 
 def listing(what: str | None) -> str:
@@ -43,19 +47,24 @@ def _methods(named: str | None = None) -> Iterator[str]:
     from harness.experiment.execution.progress import tell
     from harness.methods.plugins import working_plugins
     from harness.methods.registry import method_classes
-    from harness.problems.tasks import PAIRS, described
+    from harness.problems.tasks import JOINT, MARGINALS, PAIRS, Kind, described
 
     others = list(filter(None, [resolve(named).adapter]) if named else working_plugins(tell))
-    for pair in PAIRS:
+    for kind, task in PAIRS:
+        if task == JOINT:  # every method for a network's marginals answers it
+            continue
+        pair = kind, task
         ours = [method for method in method_classes(*pair) if named in (None, method.name)]
         listed: list[tuple[Any, str]] = [(method, method.guarantee) for method in ours]
         if listed := listed + [(other, "not built in") for other in others if other.serves(*pair)]:
-            yield f"\nMethods for {described(*pair)}, with their options:"
+            also = " (and joint)" if pair == (Kind.NETWORK, MARGINALS) else ""
+            yield f"\nMethods for {described(*pair)}{also}, with their options:"
         for method, remark in listed:
             defaults = (
                 dict.fromkeys(method.option_names(), "(an object)") | method.option_defaults()
             )
             yield from _item(method.name, f"{method.headline()} ({remark})".lstrip(), defaults)
+    yield f"\n{fill(OPTIONS_NOTE, WIDTH)}"
 
 
 def _problems() -> Iterator[str]:

@@ -157,7 +157,10 @@ def test_list_shows_methods_with_options_and_models_with_parameters(harness):
     ("arguments", "heavy"),
     [
         (["--help"], {"numpy", "pydantic", "rich"}),
-        (["query", "alarm"], {"pandas", "pgmpy", "pymc", "arviz_stats", "plotly", "scipy.stats"}),
+        (
+            ["query", "alarm"],
+            {"pandas", "pgmpy", "pymc", "arviz_stats", "vl_convert", "scipy.stats"},
+        ),
     ],
 )
 def test_quick_paths_import_nothing_heavy(arguments, heavy):
