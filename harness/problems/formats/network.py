@@ -96,11 +96,17 @@ class NetworkBuilder:
         self, place: int, child: str, parents: Sequence[str], table: Floats | NoisyMax
     ) -> None:
         """Take a table in which the child changes fastest, and then the last parent."""
-        if child in self._tables:
-            raise self._fault(place, f"variable {child!r} has a second table.")
         if not isinstance(table, NoisyMax):
             table = self.shaped(place, child, parents, table)
-            self._entries += table.size
+        self.define_sized(place, child, parents, table)
+
+    def define_sized(
+        self, place: int, child: str, parents: Sequence[str], table: Floats | NoisyMax
+    ) -> None:
+        """The same, for a table that was made to the size that `shape_of` gave."""
+        if child in self._tables:
+            raise self._fault(place, f"variable {child!r} has a second table.")
+        self._entries += 0 if isinstance(table, NoisyMax) else table.size
         self._tables[child] = parents, table, place
 
     def build(self) -> DiscreteModel:

@@ -40,7 +40,7 @@ def read_text(path: Path | str, most: int = MAX_FILE_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise fault_at(path, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def fault_at(path: Path | str, line: int, message: str) -> InputError:
