@@ -15,9 +15,8 @@ import numpy as np
 from harness.api.answer_text import aligned
 from harness.errors import InputError
 from harness.estimate import Estimate
+from harness.experiment.config.choices import resolve
 from harness.methods.learning.fit import fit_model, writer_for
-from harness.methods.learning.learner import Learner
-from harness.methods.registry import make_method
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.formats.text import typed_path
 from harness.problems.learning.structure import Structure
@@ -106,7 +105,7 @@ def fit(
     data: Any,
     *,
     out: str | PathLike[str] | None = None,
-    method: str = "pseudo-likelihood",
+    method: Any = "pseudo-likelihood",
     options: Mapping[str, Any] | None = None,
     seconds: float | None = None,
     **more_options: Any,
@@ -114,10 +113,10 @@ def fit(
     """Fit a Markov network, and write it to `out` if that is given.
 
     `structure` is a model, a list of edges, or a file of either. `data` is a CSV file or a
-    DataFrame, with a column for each variable. Other keywords are the method's, such as `penalty`.
+    DataFrame, with a column for each variable. `method` is named as for `query`, so it may be the
+    user's own. Other keywords are the method's, such as `penalty`.
     """
-    learner = make_method(method, Kind.DATA, LEARNING, {**(options or {}), **more_options})
-    assert isinstance(learner, Learner)
+    learner = resolve(method).make(Kind.DATA, LEARNING, {**(options or {}), **more_options})
     if out is not None:
         _check_target(typed_path(out), structure, data)
     budget = Budget(seconds=DEFAULT_SECONDS if seconds is None else seconds)

@@ -11,7 +11,6 @@ from numpy.random import SeedSequence
 from harness.errors import InputError
 from harness.estimate import Estimate
 from harness.methods.learning.directed import as_bayesian_network
-from harness.methods.learning.learner import Learner
 from harness.problems.catalog import find_entry
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.formats.data import States, frame_data, read_data
@@ -26,6 +25,7 @@ from harness.problems.tasks import Kind
 from harness.problems.user_code.recipe import is_reference
 from harness.running.budget import Budget
 from harness.running.driver import drive
+from harness.running.method import Method
 
 WRITERS: dict[str, Callable[[DiscreteModel], str]] = {
     "uai": uai_text,
@@ -45,7 +45,7 @@ class _Outline(NamedTuple):
     scopes: Sequence[Sequence[int]]
 
 
-def fit_model(structure: object, data: Any, method: Learner, budget: Budget) -> Fitted:
+def fit_model(structure: object, data: Any, method: Method, budget: Budget) -> Fitted:
     """`structure` is a model or a list of edges, or a file of either; `data`, a CSV or a frame."""
     variables, states, scopes = _outline_of(structure)
     if isinstance(data, str | PathLike):
