@@ -16,6 +16,7 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee, Method, Run
 
 MAX_CONFIGURATIONS_SHOWN = 3  # in a message of one or two lines
+FIRST_ROWS = 1000  # which often meet every entry, so that the rest need not be counted
 
 # Yields after each short stretch: ITERATION if that completed one, or an answer that is usable.
 type Fitting = Generator[Estimate | int, None, Estimate]
@@ -94,6 +95,9 @@ def _count_entries(
 
 def unseen_configurations(data: Dataset) -> str | None:
     """Say which entries of the tables no row meets. The best fit would make those impossible."""
+    first = np.arange(min(data.rows, FIRST_ROWS))
+    if entry_counts(data, first, np.zeros_like(first)).all():
+        return None
     unseen = np.flatnonzero(total_counts(data) == 0)
     if not len(unseen):
         return None

@@ -15,12 +15,13 @@ from harness.methods.learning.contexts import Contexts
 from harness.methods.learning.learner import STRETCH
 from harness.methods.learning.likelihood import LikelihoodLearner, Objective
 from harness.methods.learning.linear import Solver, solver_of
+from harness.methods.learning.regressions import Regressions, is_dense
 from harness.problems.learning.problem import Dataset
 from harness.running.budget import Budget
 
 
 class PseudoLikelihood(LikelihoodLearner):
-    """The product of the variables' conditionals, by Newton's method, with sandwich errors."""
+    """The product of the variables' conditionals, with sandwich errors."""
 
     name = "pseudo-likelihood"
     advice = (
@@ -29,7 +30,7 @@ class PseudoLikelihood(LikelihoodLearner):
     )
 
     def objective(self, data: Dataset, budget: Budget) -> Objective:
-        return Conditionals(data, budget)
+        return (Regressions if is_dense(data) else Conditionals)(data, budget)
 
 
 class Conditionals(Objective):

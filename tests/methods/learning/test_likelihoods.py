@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, NoAnswer
-from harness.methods.learning import contexts, likelihood
+from harness.methods.learning import contexts, likelihood, linear
 from harness.methods.learning.maximum_likelihood import MaximumLikelihood
 from harness.methods.learning.pseudo_likelihood import PseudoLikelihood
 from harness.methods.peers.sklearn_logistic import SklearnLogisticRegression
@@ -172,3 +172,16 @@ def test_scikit_learn_agrees_on_one_edge_where_both_regressions_are_saturated(st
     data = draw_data(grid("random-tree", size=2, states=states, rows=20_000), SeedSequence(1))
     ours, theirs = fitted(PseudoLikelihood(), data), fitted(SklearnLogisticRegression(), data)
     assert_allclose(theirs.values, ours.values, atol=0.02)
+
+
+def test_sparse_factors_solve_as_dense_ones_do_and_refuse_a_singular_matrix():
+    size, rng = 600, np.random.default_rng(0)
+    chain = 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
+    targets = rng.normal(size=(size, 70))
+    solve = linear._by_sparse_factors(chain)
+    assert_allclose(chain @ solve(targets), targets, atol=1e-8)
+    assert_allclose(chain @ solve(targets[:, 0]), targets[:, 0], atol=1e-8)
+    for corner in (1.0, 0.5):  # singular, and then indefinite
+        chain[0, 0] = chain[-1, -1] = corner
+        with pytest.raises(np.linalg.LinAlgError):
+            linear.solver_of(chain, 0.0)
