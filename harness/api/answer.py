@@ -260,7 +260,7 @@ class Answer:
 
     def __repr__(self) -> str:
         if len(self.estimate.explanations) > 1:
-            table = explanation_table(self.explanations or [])
+            table = explanation_table(self.explanations or [], self.log_evidence)
         elif self.estimate.assignment is not None:
             table = assignment_table(self.map or {})
         elif self._joined:

@@ -1,7 +1,7 @@
 """An answer as plain text. A table library takes seconds over 100,000 variables."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite, isnan
+from math import exp, isfinite, isnan
 from textwrap import wrap
 from typing import Any
 
@@ -14,6 +14,7 @@ type Row = tuple[Sequence[str], float, float | None]  # names, value and standar
 type Table = list[list[str]]
 
 NOTE_WIDTH = 100
+MAX_STATE_COLUMNS = 8  # variables that fit side by side in a terminal
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -46,19 +47,26 @@ def assignment_table(states: Mapping[str, str]) -> Table:
     return [["variable", "state"], *map(list, states.items())] if states else []
 
 
-def explanation_table(explanations: Sequence[Mapping[str, Any]]) -> Table:
-    """List the best assignment whole, and each of the others by where it differs from that."""
-    best = explanations[0]["map"]
-    rows = [["rank", "log value", "variable", "state"]]
+def explanation_table(
+    explanations: Sequence[Mapping[str, Any]], log_evidence: float | None
+) -> Table:
+    """With many variables, each explanation after the first is given by where it differs."""
+    titles = ["rank", "log value", *["probability"] * (log_evidence is not None)]
+    best, rows = explanations[0]["map"], []
     for rank, each in enumerate(explanations, 1):
-        shown = [pair for pair in each["map"].items() if rank == 1 or best[pair[0]] != pair[1]]
         value = each["map_log_value"]
-        heading = [str(rank), "unknown" if value is None else f"{value:.9g}"]
+        numbers = [str(rank), "unknown" if value is None else f"{value:.9g}"]
+        if log_evidence is not None:
+            numbers.append("" if value is None else f"{exp(value - log_evidence):.6g}")
+        if len(best) <= MAX_STATE_COLUMNS:
+            rows.append([*numbers, *each["map"].values()])
+            continue
+        shown = [pair for pair in each["map"].items() if rank == 1 or best[pair[0]] != pair[1]]
         if rank > 1:
-            rows.append([*heading, "as in 1, but for:" if shown else "as in 1", ""])
-            heading = ["", ""]
-        rows += [[*(["", ""] if place else heading), *pair] for place, pair in enumerate(shown)]
-    return rows
+            shown.insert(0, ("as in 1, but for:" if shown else "as in 1", ""))
+        blank = [""] * len(numbers)
+        rows += [[*(blank if place else numbers), *pair] for place, pair in enumerate(shown)]
+    return [[*titles, *(best if len(best) <= MAX_STATE_COLUMNS else ("variable", "state"))], *rows]
 
 
 def quantity_table(entries: Iterable[Entry], titles: Sequence[str], is_exact: bool) -> Table:
@@ -90,6 +98,8 @@ def _numbers(titles: Sequence[str], rows: Iterable[Row], is_exact: bool) -> Tabl
 
 def _totals(estimate: Estimate) -> Table:
     totals = {"log evidence": estimate.log_evidence, "log value": estimate.map_log_value}
+    if len(estimate.explanations) > 1:  # their table has it
+        del totals["log value"]
     if not estimate.exact:
         totals |= {"lower bound": estimate.lower_bound, "upper bound": estimate.upper_bound}
     rows = {title: f"{x:.9g}" for title, x in totals.items() if x is not None and isfinite(x)}

@@ -8,18 +8,22 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from numpy.random import SeedSequence
+
 from harness.api.answer import Answer
 from harness.checking.second_opinion import Check, with_second_opinion
 from harness.diagnostics.codes import Code
-from harness.errors import InputError, NoAnswer
+from harness.errors import Declined, InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.experiment.config.choices import resolve
 from harness.experiment.config.schema import Effort, Limits, Positive, Source, checked
 from harness.experiment.execution.progress import Progress
-from harness.methods.registry import default_name
+from harness.methods.registry import default_name, make_method
 from harness.problems.continuous.real_problem import RealProblem
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.load import load_problem
 from harness.problems.problem import Problem
+from harness.problems.tasks import MARGINAL_MAP, MARGINALS
 from harness.running.budget import Budget
 from harness.running.driver import drive_once, trial_seed
 from harness.running.method import Method
@@ -31,6 +35,7 @@ from harness.truth.blinding import blinded, why_declined
 # in which to fill the memory.
 MAX_UNGUARDED_QUANTITIES, MAX_BRIEFLY_UNGUARDED, BRIEF_SECONDS = 200_000, 1_000_000, 5.0
 MENDED_BY_TIME = {Code.TOO_SHORT, Code.NOT_MIXED, Code.DRIFT}
+EVIDENCE_BUDGET = Budget(samples=1, solving_seconds=0.2)  # in operations, so that it repeats
 DEFAULT_PRECISION_SECONDS = 60.0  # the most that `precision` may take, when no budget is given
 
 
@@ -126,7 +131,20 @@ def answer_with(
             if estimate.reliable or not MENDED_BY_TIME.issuperset(d.code for d in estimate.doubts):
                 break
     estimate = query.checked(estimate, budget, given.check)
+    if isinstance(problem, DiscreteProblem) and (problem.top > 1 or problem.task == MARGINAL_MAP):
+        estimate = _with_log_evidence(estimate, problem)
     return Answer(estimate.answered_by or method.name, problem, estimate)
+
+
+def _with_log_evidence(estimate: Estimate, problem: DiscreteProblem) -> Estimate:
+    """Add it where it is exact and cheap, since it turns log values into probabilities."""
+    question = problem.asking(MARGINALS, problem.free[:1].tolist())
+    exact = make_method("exact", problem.kind, MARGINALS)
+    try:
+        found = drive_once(exact, question, EVIDENCE_BUDGET, SeedSequence(0))
+    except Declined:
+        return estimate
+    return replace(estimate, log_evidence=found.log_evidence)
 
 
 class QueryEffort(Effort):

@@ -106,3 +106,12 @@ def test_a_study_of_one_variable_scores_the_whole_assignment(tmp_path):
     summary = harness.compare(model, **asked, out=tmp_path / "out", jobs=1).summary
     assert summary["map_log_value"].item() == pytest.approx(np.log(4))
     assert summary["map_gap"].item() == 0
+
+
+def test_explanations_have_the_probabilities_of_the_joint():
+    question = {"evidence": {"xray": "yes"}, "variables": ["lung", "tub"]}
+    best = harness.query("asia", task="marginal-map", top=4, **question)
+    cells = harness.query("asia", task="joint", **question).joint["probability"]
+    found = [np.exp(each["map_log_value"] - best.log_evidence) for each in best.explanations]
+    assert found == pytest.approx(sorted(cells, reverse=True))
+    assert f"{cells.max():.6g}" in str(best)
