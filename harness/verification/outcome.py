@@ -6,6 +6,7 @@ from textwrap import indent
 from typing import Any
 
 UNCHECKED = "applies"  # the name of the check that fails when no other could be made
+NOTE = "Note: "
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Check:
 
 def note(name: str, detail: str) -> Check:
     """Worth knowing, and no fault."""
-    return Check(name, True, f"Note: {detail}")
+    return Check(name, True, NOTE + detail)
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,9 @@ class MethodOutcome:
         word = "NOT VERIFIED" if failed == {UNCHECKED} else "FAILED" if failed else "passed"
         lines = [f"{self.method} ({self.job}): {word}"]
         for check in self.checks:
-            first, _, rest = check.detail.partition("\n")
-            lines.append(f"  {'ok  ' if check.passed else 'FAIL'} {check.name}: {first}")
+            first, _, rest = check.detail.removeprefix(NOTE).partition("\n")
+            mark = "note" if check.detail.startswith(NOTE) else "ok  " if check.passed else "FAIL"
+            lines.append(f"  {mark} {check.name}: {first}")
             lines += [indent(rest, " " * 7)] if rest else []
         return "\n".join(lines)
 

@@ -330,7 +330,9 @@ def _summarised(found: Sequence[tuple[Case, Evidence]]) -> list[Check]:
     checks = []
     for name in dict.fromkeys(evidence.check for _, evidence in found):
         own = [(case, evidence) for case, evidence in found if evidence.check == name]
-        checks += [note(name, f"on {case}: {e.note}") for case, e in own if e.note]
+        for text in dict.fromkeys(e.note for _, e in own if e.note):
+            where = " and ".join(str(case) for case, e in own if e.note == text)
+            checks.append(note(name, f"on {where}. {text}"))
         checks += [Check(name, True, e.passed) for _, e in own if e.passed]
         if held := {c: e.sensitivity for c, e in own if _has_held(e) and not e.passed}:
             detail = f"holds on {len(held)} problem{'s' * (len(held) > 1)}."

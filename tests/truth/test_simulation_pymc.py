@@ -80,7 +80,7 @@ def custom(mean, **random):
         (lambda mean: pm.Normal("y", mean, observed=X, total_size=99), "total_size"),
         (lambda mean: pm.Beta("other", 0.001, 0.001), "vague"),
         (custom, "no `random`"),
-        (lambda m: custom(m, random=lambda mu, rng, size: rng.normal(mu, 2, size)), "not follow"),
+        (lambda m: custom(m, random=lambda mu, rng, size: rng.normal(mu, 1.5, size)), "not follow"),
         (lambda m: custom(m, random=lambda mu, rng, size: rng.normal(mu, 1, size)), None),
     ],
 )

@@ -15,7 +15,7 @@ from harness.problems.continuous.pymc_model import PymcModel
 from harness.truth.simulation.case import SimulatedCase, Simulator, real_outcomes
 from harness.truth.simulation.matching import is_mismatched
 
-TRIAL_DRAWS = 256  # they show a width that is wrong by a third, and a fault in 1% of the draws
+TRIAL_DRAWS = 256  # they show a width that is wrong by half, and a fault in 1% of the draws
 MIN_KEPT_SHARE, MAX_ROUNDED_SHARE = 0.02, 0.01
 MAX_ATTEMPTS = 2000  # for one case: at the least share that is kept, enough for ever
 # Beyond it, rounding in a law's log density grows to a nat or so. Leaving out cases by their data

@@ -15,7 +15,7 @@ from harness.problems.sequential.users_model import UserModel
 from harness.truth.simulation.case import SimulatedCase, Simulator, real_outcomes
 from harness.truth.simulation.matching import is_mismatched
 
-TRIAL_PATHS, TRIAL_STEPS = 400, 10  # they show noise that is too wide or narrow by about a quarter
+TRIAL_PATHS, TRIAL_STEPS = 400, 10  # they show noise that is too wide or narrow by half
 
 
 def why_not_simulated(problem: SequentialProblem) -> str | None:

@@ -32,6 +32,7 @@ SLACK = 0.1  # a mean rank from 45% to 55% is no fault: thinned chains are not q
 STAKES = np.array([0.25, 0.55, 0.9])[:, None, None]  # shares of the wealth; none can lose it all
 SIGNS = np.array([1, -1])[:, None]
 SUSPECT_WEALTH, RUIN = 10.0, 0.02
+ROUND_SHARES = 0.65, 0.35  # of the log of the wealth still to win; the last round's calls cost most
 MIN_DATA_SETS, MAX_DATA_SETS, PATIENCE_SECONDS = 16, 200, 15.0
 MOVED_DRAWS = 16
 
@@ -65,8 +66,8 @@ def rank_checks(trials: Trials) -> Evidence:
         return _passed(trials, len(screening.scores))
     shares = screening.shares
     suspects = 1.0 * (shares >= max(np.sort(shares, axis=None)[-MAX_SUSPECTS], shares.max() / 100))
-    goal = (trials.rate * SUSPECT_WEALTH) ** -0.5
-    for _, multiple in ROUNDS[1:]:
+    for (_, multiple), share in zip(ROUNDS[1:], ROUND_SHARES, strict=True):
+        goal = (trials.rate * SUSPECT_WEALTH) ** -share
         hidden, local = Bets(suspects), Bets(suspects)
         for scores in islice(_scores(trials, multiple), MAX_DATA_SETS):
             for bets, own in zip((hidden, local), scores, strict=True):
@@ -82,6 +83,7 @@ def rank_checks(trials: Trials) -> Evidence:
                 note=f"{_finding(screening, names)} A right chain that is slow, or trapped in one "
                 "mode, would do the same, so this is not counted as a fault.",
             )
+        suspects = np.minimum(hidden.shares, local.shares)
     return Evidence(
         CHECK,
         fault=f"{_finding(hidden, names)}\nThe draws mixed, and longer calls did not mend it.",

@@ -28,6 +28,7 @@ from harness.running.budget import Budget
 from harness.running.method import Run
 
 MIN_PRIOR_ACCEPTANCE = 0.005  # below this, a fitted law repays its dearer draws
+KEPT_PROPOSALS = 2000  # as many as a scatter plot can show
 
 
 class EnvelopeRejection(ProposalMethod):
@@ -84,16 +85,29 @@ class RejectionRun(IndependentRun):
         super().__init__(problem, budget, self._accepted_draws, operations)
         self.advice = advice_on(problem.model, self.advice)
         self._proposal, self._log_bound = proposal, log_bound
+        self._tried = np.empty((0, len(self._watch.columns) + 2))
 
     def _accepted_draws(self, count: int) -> tuple[Floats, Floats]:
         points, log_weights = self._proposal.draw(count)
         check_envelope(self._proposal, self._log_bound, points, log_weights)
         thresholds = self._log_bound - self._proposal.noise.rng.standard_exponential(count)
         is_accepted = log_weights > thresholds
+        if room := KEPT_PROPOSALS - len(self._tried):
+            self._keep(points[:, :room], log_weights[:room], thresholds[:room])
         values = np.zeros((len(self.problem.model.variables), count))
         values[:, is_accepted] = self.problem.model.constrain(points[:, is_accepted])
         # With the weight M on each accepted draw, the mean weight estimates the evidence.
         return values, np.where(is_accepted, self._log_bound, -np.inf)
+
+    def _keep(self, points: Floats, log_weights: Floats, thresholds: Floats) -> None:
+        # Where the target is zero, the variables may have no values.
+        values = np.full((len(self._watch.columns), len(log_weights)), np.nan)
+        if (is_live := log_weights > -np.inf).any():
+            values[:, is_live] = self.problem.model.constrain(points[:, is_live])[
+                self._watch.columns
+            ]
+        tests = np.exp(np.stack((log_weights, thresholds)) - self._log_bound)
+        self._tried = np.vstack((self._tried, np.vstack((values, tests)).T))
 
     def estimate(self) -> Estimate:
         if not self.weights.ess:
@@ -104,4 +118,5 @@ class RejectionRun(IndependentRun):
         estimate = super().estimate()
         assert estimate.trace
         details = {"acceptance": self.weights.ess / self.samples, "log_bound": self._log_bound}
-        return replace(estimate, trace=replace(estimate.trace, log_weights=None), details=details)
+        trace = replace(estimate.trace, log_weights=None, proposals=self._tried)
+        return replace(estimate, trace=trace, details=details)
