@@ -14,7 +14,7 @@ from harness.errors import ImpossibleEvidence
 from harness.estimate import Estimate, Explanation, Flags, Integers
 from harness.kernels.compiler import untimed
 from harness.kernels.elimination import junction_tree
-from harness.kernels.elimination.bucket_plan import Plan, plan_buckets
+from harness.kernels.elimination.bucket_plan import Plan
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.elimination.k_best import k_best, listing_operations
 from harness.kernels.elimination.order_search import Order, find_order, given_order
@@ -179,13 +179,10 @@ def planned_maxima(
     if not graph.variable_count:
         return None
     order = constrained_order(graph, ~is_ranked & (count > 1), planner.order)
-    memory = planner.max_bytes - graph.log_table.itemsize * graph.first_entry[-1]
-    limits = memory, planner.max_operations - before.operations, 0.0
-    if planner.allows(order) and (
-        plan := plan_buckets(graph, order, *limits, keeps_messages=count > 1)
-    ):
-        return plan
-    raise planner.refusal(order)
+    share = 1 - before.operations / planner.max_operations
+    return planner.plan(
+        graph, share=share, downward_cost=0.0, order=order, keeps_messages=count > 1
+    )
 
 
 def summed_log_value(

@@ -60,11 +60,15 @@ class Planner:
         share: float = 1.0,
         downward_cost: float = DOWNWARD_COST,
         first_pass: Order | None = None,
+        order: Order | None = None,
+        keeps_messages: bool = False,
     ) -> Plan:
         """Plan for a graph that has a variable, in a share of the time."""
-        order = self.order(graph, share, first_pass)
-        limits = self.max_bytes, share * self.max_operations
-        if self.allows(order) and (plan := plan_buckets(graph, order, *limits, downward_cost)):
+        order = order or self.order(graph, share, first_pass)
+        limits = self.max_bytes, share * self.max_operations, downward_cost
+        if self.allows(order) and (
+            plan := plan_buckets(graph, order, *limits, keeps_messages=keeps_messages)
+        ):
             return plan
         raise self.refusal(order)
 
