@@ -25,7 +25,7 @@ from harness.problems.formats.evidence import file_beside, query_beside, read_ev
 from harness.problems.formats.models import read_model
 from harness.problems.formats.text import format_suffix, read_text, typed_path
 from harness.problems.numbers import Count
-from harness.problems.over_time import evidence_by_step, with_series
+from harness.problems.over_time import evidence_by_step, is_series_file, with_series
 from harness.problems.problem import Problem
 from harness.problems.tasks import LEARNING, MARGINAL_MAP, TASKS, Kind, Task, described, task_named
 from harness.problems.user_code.objects import UserObject
@@ -61,45 +61,28 @@ def load_problem(
     evidence, variables = as_evidence(evidence), as_variables(variables)
     has_file = evidence_file is not None and str(evidence_file) != NO_EVIDENCE_FILE
     path = folder / typed_path(evidence_file or "") if has_file else None
-    loaded, is_series_file = with_series(loaded, path, column, parameters)
-    if isinstance(loaded, UnrolledNetwork):
-        variables = loaded.with_all_steps(variables)
-    # Learning is asked of the data that a network gives.
-    tasks = [t for t in TASKS.values() if kind in t.kinds or (kind, t) == (Kind.NETWORK, LEARNING)]
-    if asked not in tasks:
-        listed = " or ".join(map(str, tasks))
-        raise InputError(f"{loaded.name} cannot take the task {asked}. Ask it for {listed}.")
-    if top is not None and not (kind is Kind.NETWORK and asked.is_optimum):
-        raise InputError(
-            "`top` asks for the best explanations of a network, so it needs a discrete model and "
-            f"the task map or marginal-map. This is {described(kind, asked)}."
-        )
-    if kind is not Kind.NETWORK and random_evidence:
-        raise InputError(f"random_evidence needs a discrete model, and {loaded.name} is not one.")
+    if path and is_series_file(loaded, path):
+        loaded, path = with_series(loaded, path, column, parameters), None
+    elif column is not None:
+        raise InputError("`column` needs a state-space model, and a table as the evidence file.")
+    _check_question(loaded.name, kind, asked, top, random_evidence)
+
     if asked == LEARNING:
         if evidence or evidence_file or random_evidence or variables or expectations:
             raise InputError(
                 "learning draws whole rows, so it takes no evidence, variables or expectations."
             )
         return _kind_module(Kind.DATA).pose(loaded, rows, name=name)
+
     if evidence is None and evidence_file is None and not random_evidence:
         seen = _evidence_beside(loaded)
-    elif path is None or is_series_file:
-        seen = dict(evidence or {})
     else:
-        seen = _joined(evidence or {}, path, loaded)
+        seen = _with_file(evidence or {}, path, loaded)
     if kind is not Kind.NETWORK:
-        return _kind_module(kind).pose(
-            loaded,
-            seen,
-            task=asked,
-            variables=variables or None,
-            name=name,
-            expectations=expectations,
-            folder=folder,
-        )
-    if asked == MARGINAL_MAP and not variables:
-        variables = query_beside(loaded)
+        asks = {"task": asked, "variables": variables or None, "expectations": expectations}
+        return _kind_module(kind).pose(loaded, seen, **asks, name=name, folder=folder)
+
+    variables = _asked_variables(loaded, asked, variables)
     if random_evidence:
         if seen:
             raise InputError("give evidence or random_evidence: together they may be impossible.")
@@ -114,6 +97,29 @@ def load_problem(
         top=_as_top(top),
         expectations=StateFunctions.of(expectations, loaded, folder) if expectations else None,
     )
+
+
+def _check_question(name: str, kind: Kind, task: Task, top: object, random_evidence: Any) -> None:
+    """Refuse what cannot be asked of a model of this kind."""
+    tasks = [each for each in TASKS.values() if kind in each.kinds]
+    if kind is Kind.NETWORK:
+        tasks.append(LEARNING)  # which is asked of the data that a network gives
+    if task not in tasks:
+        listed = " or ".join(map(str, tasks))
+        raise InputError(f"{name} cannot take the task {task}. Ask it for {listed}.")
+    if top is not None and not (kind is Kind.NETWORK and task.is_optimum):
+        raise InputError(
+            "`top` asks for the best explanations of a network, so it needs a discrete model and "
+            f"the task map or marginal-map. This is {described(kind, task)}."
+        )
+    if random_evidence and kind is not Kind.NETWORK:
+        raise InputError(f"random_evidence needs a discrete model, and {name} is not one.")
+
+
+def _asked_variables(network: DiscreteModel, task: Task, named: list[Any]) -> list[Any]:
+    if task == MARGINAL_MAP and not named:
+        return query_beside(network)
+    return network.with_all_steps(named) if isinstance(network, UnrolledNetwork) else named
 
 
 def _as_top(given: object) -> int:
@@ -198,7 +204,9 @@ def _adopted(value: object, name: str | None) -> Any:
     )
 
 
-def _joined(typed: Mapping[Any, Any], path: Path, model: object) -> dict[Any, Any]:
+def _with_file(typed: Mapping[Any, Any], path: Path | None, model: object) -> dict[Any, Any]:
+    if path is None:
+        return dict(typed)
     if not read_text(path).strip():
         raise InputError(f"{path} is empty. To observe nothing, give no evidence file.")
     if (from_file := evidence_by_step(model, path)) is None:

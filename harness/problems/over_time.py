@@ -1,4 +1,4 @@
-"""What models over time add to a question: a table of steps as evidence, and steps as variables."""
+"""Evidence for a state-space model or a dynamic network, from a table with a row a step."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,17 +14,13 @@ NOT_TABLES = (".json", ".yaml", ".yml", ".evid")
 TABLES = (".csv", ".tsv", ".tab", ".xlsx")  # for a network, any other file is read as YAML
 
 
-def with_series(
-    model: Any, path: Path | None, column: object, parameters: Mapping[str, Any]
-) -> tuple[Any, bool]:
-    """Give a state-space model the observations in its evidence file, and say if that was done."""
+def is_series_file(model: object, path: Path) -> bool:
     is_series = getattr(model, "kind", None) is Kind.TIME_SERIES
-    if not is_series or path is None or format_suffix(path) in NOT_TABLES:
-        if column is not None:
-            raise InputError(
-                "`column` needs a state-space model, and a table as the evidence file."
-            )
-        return model, False
+    return is_series and format_suffix(path) not in NOT_TABLES
+
+
+def with_series(model: Any, path: Path, column: object, parameters: Mapping[str, Any]) -> Any:
+    """Give a state-space model the observations in its evidence file."""
     from harness.problems.formats.series import read_series
 
     for name in ("observations", "missing"):
@@ -41,7 +37,7 @@ def with_series(
     check_size(str(path), len(table) * size, "cells (steps times components)", MAX_STEP_CELLS)
     if shape is None:
         shape = table.shape[1:] if table.shape[1] > 1 else ()
-    return model.seeing(table.reshape(len(table), *shape)), True
+    return model.seeing(table.reshape(len(table), *shape))
 
 
 def evidence_by_step(model: object, path: Path) -> dict[str, str] | None:
