@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from harness.errors import InputError
 from harness.estimate import Integers
 from harness.problems.discrete.model import DiscreteModel
+from harness.problems.formats.columns import Column, frame_column, text_columns
 from harness.problems.formats.tables import (
     MISSING_MARK,
     Row,
@@ -27,8 +28,7 @@ from harness.problems.formats.tables import (
     number_or_text,
     read_sheet,
 )
-from harness.problems.formats.text import format_suffix, shown, typed_path
-from harness.problems.limits import MAX_DATA_CELLS, check_size
+from harness.problems.formats.text import shown, typed_path
 
 UNOBSERVED, UNKNOWN = -1, -2
 IDENTIFIER = re.compile(r"(.*[ _.-])?(id|idnum|index|case|row|no\.?|number|#)|unnamed: 0[.\d]*")
@@ -36,7 +36,6 @@ DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # 1,000 could be either a tho
 NEAR_NAME = 0.75  # of difflib's ratio: smokr for smoker, but not date for dose
 # What pandas reads as missing by default, apart from the spellings of NaN in old C libraries.
 PANDAS_MISSING = {"#N/A", "#NA", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
-WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 class Fault(NamedTuple):
@@ -93,17 +92,11 @@ class CaseTable:
         return int(row) if isinstance(row, int | np.integer) else str(row)
 
 
-class _Column(NamedTuple):
-    name: str
-    values: list[Any]  # each different cell: text, a DataFrame's number, or None for its missing
-    codes: NDArray[np.int32]  # (cases,) into values
-
-
 class _Cells(NamedTuple):
     """A table as it was given, before its names are looked up."""
 
     origin: str
-    columns: list[_Column]
+    columns: list[Column]
     rows: Sequence[Any]
     causes: dict[int, str]  # by case
     notes: list[str]
@@ -136,38 +129,30 @@ def read_cases(given: Any, model: DiscreteModel) -> CaseTable:
     return CaseTable(origin, model, variables, cells, rows, causes, tuple(notes))
 
 
-class _Numbering(dict[str, int]):
-    def __missing__(self, cell: str) -> int:
-        return self.setdefault(cell, len(self))
-
-
 def _from_file(path: Path, model: DiscreteModel) -> _Cells:
-    if format_suffix(path) in WORKBOOKS:
-        raise InputError(f"{path}: a workbook cannot be read. Save the sheet as CSV in UTF-8.")
     sheet = read_sheet(path, model.variables[: model.own_count])
     known = {state for states in model.states for state in states}
     notes = sheet.title_notes(known)
     header, width = sheet.header.cells, sheet.width
-    numberings, codes, rows = [_Numbering() for _ in header], array("i"), array("q")
-    causes, blank, padding = dict[int, str](), list[int](), [""] * len(header)
+    rows, causes, blank, padding = array("q"), dict[int, str](), list[int](), [""] * len(header)
     # A row may well repeat the header if a variable has a state of its own name.
     unrepeated = padding if known.issuperset(header) else header
-    for row in _case_rows(sheet, notes):
-        cells = row.cells
+
+    def cells_of(row: Row) -> list[str]:
+        rows.append(row.number)
         if row.is_blank:
             blank.append(row.number)
-        elif fault := misfit(cells, unrepeated, width):
-            causes[len(rows)], cells = f"this row {fault}", []
-        codes.extend(map(_Numbering.__getitem__, numberings, cells + padding))
-        rows.append(row.number)
-        check_size(sheet.origin, len(codes), "cells", MAX_DATA_CELLS, "Split the file.")
+        elif fault := misfit(row.cells, unrepeated, width):
+            causes[len(rows) - 1] = f"this row {fault}"
+            return padding
+        return row.cells + padding
+
+    columns = text_columns(sheet.origin, header, map(cells_of, _case_rows(sheet, notes)))
     if blank:
         notes.append(
             f"{path}: took {counted(len(blank), 'blank row')}, from row {blank[0]} on, "
             f"as {'a case' if len(blank) == 1 else 'cases'} with nothing observed."
         )
-    by_column = np.frombuffer(codes, np.int32).reshape(-1, len(header)).T
-    columns = list(map(_Column, map(str.strip, header), map(list, numberings), by_column))
     return _Cells(sheet.origin, columns, rows, causes, notes)
 
 
@@ -196,26 +181,18 @@ def _case_rows(sheet: Sheet, notes: list[str]) -> Iterator[Row]:
 def _from_frame(frame: Any, model: DiscreteModel) -> _Cells:
     if not hasattr(frame, "itertuples"):
         raise InputError(f"cases must be a CSV file or a DataFrame, not a {type(frame).__name__}.")
-    origin, columns = "the cases", []
+    origin = "the cases"
     levels = [name for name in frame.index.names if name in model.variables and name not in frame]
-    for name, cells in [*frame.items(), *((n, frame.index.get_level_values(n)) for n in levels)]:
-        try:
-            codes, values = cells.factorize()
-        except TypeError:
-            raise InputError(
-                f"{origin}: the column {str(name)!r} holds lists or mappings, but a cell is one "
-                "state. Give soft evidence as `evidence`, which every case shares."
-            ) from None
-        # A missing cell's code is -1, which picks the last value.
-        missing = [None] if (codes < 0).any() else []
-        columns.append(_Column(str(name).strip(), values.tolist() + missing, codes))
+    named = [*frame.items(), *((name, frame.index.get_level_values(name)) for name in levels)]
+    advice = "Give soft evidence as `evidence`, which every case shares."
+    columns = [frame_column(origin, name, cells, advice) for name, cells in named]
     return _Cells(origin, columns, frame.index, {}, [])
 
 
 def _columns_by_variable(
-    origin: str, columns: list[_Column], model: DiscreteModel
-) -> dict[int, _Column]:
-    used: dict[int, _Column] = {}
+    origin: str, columns: list[Column], model: DiscreteModel
+) -> dict[int, Column]:
+    used: dict[int, Column] = {}
     refusals = []
     for column in columns:
         try:
@@ -237,7 +214,7 @@ def _columns_by_variable(
 
 
 def _unused_columns(
-    origin: str, columns: list[_Column], used: dict[int, _Column], model: DiscreteModel
+    origin: str, columns: list[Column], used: dict[int, Column], model: DiscreteModel
 ) -> list[str]:
     """Refuse a column that may be a variable under another name: its evidence would be lost."""
     absent = [variable for variable in range(model.own_count) if variable not in used]
@@ -267,7 +244,7 @@ def _unused_columns(
     return unused
 
 
-def _refuse_lost_states(origin: str, used: dict[int, _Column], model: DiscreteModel) -> None:
+def _refuse_lost_states(origin: str, used: dict[int, Column], model: DiscreteModel) -> None:
     if any(PANDAS_MISSING.intersection(column.values) for column in used.values()):
         return  # so pandas has left them as text
     for variable, column in used.items():
@@ -313,7 +290,7 @@ def _states_of(
 
 
 def _mark_notes(
-    origin: str, marks: list[str], used: dict[int, _Column], model: DiscreteModel
+    origin: str, marks: list[str], used: dict[int, Column], model: DiscreteModel
 ) -> Iterator[str]:
     if not marks:
         return
@@ -323,7 +300,7 @@ def _mark_notes(
             yield f"{origin}: but {mark!r} is a state of {column.name!r}, and is observed there."
 
 
-def _merged_notes(origin: str, used: dict[int, _Column], model: DiscreteModel) -> Iterator[str]:
+def _merged_notes(origin: str, used: dict[int, Column], model: DiscreteModel) -> Iterator[str]:
     for variable, column in used.items():
         for group in _alike(states := model.states[variable]).values():
             names = [states[state] for state in group]

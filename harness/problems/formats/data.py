@@ -3,13 +3,13 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.errors import InputError
+from harness.problems.formats.columns import Column, frame_column, text_columns
 from harness.problems.formats.tables import (
     MISSING_MARK,
     counted,
@@ -20,17 +20,18 @@ from harness.problems.formats.tables import (
 )
 from harness.problems.formats.text import shown
 from harness.problems.learning.problem import Columns
-from harness.problems.limits import MAX_DATA_CELLS, MAX_DATA_ROWS
+from harness.problems.limits import MAX_DATA_CELLS, MAX_DATA_ROWS, check_size
 from harness.problems.names import Names
 
 MAX_FOUND_STATES = 1000
 MAX_SPARSE_STATES = 100  # with more, a column needs two rows a value
 MAX_NUMERIC_STATES = 20  # with more, a column of numbers looks measured
 MIN_ROWS_TO_JUDGE = 20
+MAX_NOTES = 10
+FEWER_ROWS = "Take a sample of the rows."
 BINNING = "Each value is a state, so bin measurements into a few ranges, and leave out identifiers."
 
 type States = Sequence[Sequence[str]]
-type Row = tuple[str, list[str]]  # where it stands, and its cells
 
 
 class Table(NamedTuple):
@@ -42,9 +43,24 @@ class Table(NamedTuple):
 def read_data(path: Path, variables: Sequence[str], states: States | None) -> Table:
     """With no `states`, each variable has those that occur, in sorted order."""
     sheet = read_sheet(path, variables)
-    rows = ((sheet.where(row), row.cells) for row in sheet.rows)
-    header = sheet.where(sheet.header), sheet.header.cells
-    table = _coded(sheet.origin, header, rows, variables, states)
+    origin, header, width = sheet.origin, sheet.header.cells, sheet.width
+    places = _places(sheet.where(sheet.header), header, variables)
+    rows, empty = array("q"), array("q")
+
+    def cells() -> Iterator[Iterable[str]]:
+        for row in sheet.rows:
+            if row.is_blank:
+                empty.append(row.number)
+            elif fault := misfit(row.cells, header, width):
+                raise InputError(f"{sheet.where(row)} {fault}")
+            else:
+                rows.append(row.number)
+                yield map(row.cells.__getitem__, places)
+
+    columns = text_columns(origin, variables, cells())
+    notes = [f"{origin}: skipped {counted(len(empty), 'empty row')}."] if empty else []
+    notes += _unused_notes(origin, header, places)
+    table = _table(origin, columns, rows, states, notes)
     known = {state for names in table.states for state in names}
     table.notes.extend(sheet.title_notes(known, max(len(variables), 2)))
     return table
@@ -52,15 +68,10 @@ def read_data(path: Path, variables: Sequence[str], states: States | None) -> Ta
 
 def frame_data(frame: Any, variables: Sequence[str], states: States | None) -> Table:
     origin, header = "the data", list(map(str, frame.columns))
-    used = sorted(_places(origin, header, variables))
-    for row, column in np.argwhere(frame.iloc[:, used].isna().to_numpy())[:1]:
-        raise InputError(
-            f"{origin}, row {frame.index[row]}: the cell of {header[used[column]]!r} is missing. "
-            "If NA or None is a state, read the file with dtype=str, keep_default_na=False."
-        )
-    labelled = frame.itertuples(name=None)
-    rows = ((f"{origin}, row {label}", list(map(str, cells))) for label, *cells in labelled)
-    return _coded(origin, (origin, header), rows, variables, states)
+    places = _places(origin, header, variables)
+    check_size(origin, len(frame) * len(places), "cells", MAX_DATA_CELLS, FEWER_ROWS)
+    columns = [frame_column(origin, header[place], frame.iloc[:, place]) for place in places]
+    return _table(origin, columns, frame.index, states, _unused_notes(origin, header, places))
 
 
 def _places(where: str, header: list[str], variables: Sequence[str]) -> list[int]:
@@ -76,94 +87,72 @@ def _places(where: str, header: list[str], variables: Sequence[str]) -> list[int
     return list(taken)
 
 
-class _Coder(dict[str, int]):
-    """From a column's cells, as they are spelled, to state numbers."""
-
-    def __init__(self, variable: str, states: Sequence[str] | None) -> None:
-        self.variable, self.found = variable, dict[str, int]()
-        self._known = states and Names(states, f"variable {variable!r}", "state")
-
-    def __missing__(self, cell: str) -> int:
-        if not (state := cell.strip()):
-            raise InputError(
-                f"the cell of {self.variable!r} is empty. Fill it in or remove the row: missing "
-                "values are not modelled."
-            )
-        if len(self.found) >= MAX_FOUND_STATES and state not in self.found:
-            raise InputError(
-                f"{self.variable!r} has more than {MAX_FOUND_STATES:,} different values, such as "
-                f"{shown(state)}. {BINNING}"
-            )
-        known, found = self._known, self.found
-        self[cell] = known.find(state) if known else found.setdefault(state, len(found))
-        return self[cell]
-
-
-def _coded(
-    origin: str, header: Row, rows: Iterable[Row], variables: Sequence[str], states: States | None
-) -> Table:
-    places = _places(*header, variables)
-    coders = [_Coder(name, states[at] if states else None) for at, name in enumerate(variables)]
-    width = max(place + 1 for place, name in enumerate(header[1]) if name.strip())
-    numbers, empty, ends = array("H"), 0, list[str]()
-    max_cells = min(MAX_DATA_CELLS, MAX_DATA_ROWS * len(variables))
-    for where, cells in rows:
-        if not any(map(str.strip, cells)):
-            empty += 1
-            continue
-        if fault := misfit(cells, header[1], width):
-            raise InputError(f"{where} {fault}")
-        try:
-            numbers.extend(map(getitem, coders, map(cells.__getitem__, places)))
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-        if len(numbers) > max_cells:
-            limits = f"{MAX_DATA_ROWS:,} rows or {MAX_DATA_CELLS:,} cells"
-            raise InputError(f"{origin} passes the limit of {limits}. Take a sample of the rows.")
-        ends[1:] = [where]
-    if not numbers:
-        raise InputError(f"{origin} has a header, but no rows.")
-    columns = np.frombuffer(numbers, np.uint16).reshape(-1, len(variables)).T.copy()
-    notes = [f"{origin}: skipped {counted(empty, 'empty row')}."] if empty else []
+def _unused_notes(origin: str, header: list[str], places: list[int]) -> list[str]:
     used = set(places)
-    if unused := [name for at, name in enumerate(header[1]) if at not in used and name.strip()]:
-        notes.append(f"{origin}: left out the columns that the structure lacks: {listed(unused)}.")
-    if states is None:
-        _refuse_measurements(origin, coders, columns.shape[1])
-        _refuse_captions(columns, ends)
-        states = [
-            _sort_states(coder, column) for coder, column in zip(coders, columns, strict=True)
-        ]
-        notes += islice(_odd_states(variables, states), 10)
-    return Table(states, columns, notes)
+    unused = [name for place, name in enumerate(header) if place not in used and name.strip()]
+    note = f"{origin}: left out the columns that the structure lacks: {listed(unused)}."
+    return [note] if unused else []
 
 
-def _refuse_measurements(origin: str, coders: list[_Coder], rows: int) -> None:
-    for coder in coders:
-        if len(coder.found) > max(MAX_SPARSE_STATES, rows / 2):
-            raise InputError(
-                f"{origin}: the column {coder.variable!r} has {len(coder.found):,} different "
-                f"values in {rows:,} rows, and the limit is {MAX_SPARSE_STATES} or half the rows. "
-                f"{BINNING}"
-            )
+def _table(
+    origin: str, columns: list[Column], rows: Sequence[Any], given: States | None, notes: list[str]
+) -> Table:
+    """`rows` holds each row's line in the file, or its label in the DataFrame."""
+    if not len(rows):
+        raise InputError(f"{origin} has a header, but no rows.")
+    check_size(origin, len(rows), "rows", MAX_DATA_ROWS, FEWER_ROWS)
+    states = given or [_found_states(origin, column) for column in columns]
+    numbers = np.empty((len(columns), len(rows)), np.uint16)
+    for place, (column, own) in enumerate(zip(columns, states, strict=True)):
+        names, by_code = Names(own, f"variable {column.name!r}", "state"), []
+        for code, cell in enumerate(column.values):
+            try:
+                by_code.append(names.find(_filled(column.name, cell)))
+            except InputError as error:
+                raise InputError(f"{origin}, row {rows[column.first_row(code)]}: {error}") from None
+        numbers[place] = np.array(by_code)[column.codes]
+    if given is None:
+        _refuse_captions(origin, numbers, rows)
+        notes += islice(_odd_states([column.name for column in columns], states), MAX_NOTES)
+    return Table(states, numbers, notes)
 
 
-def _refuse_captions(columns: Columns, ends: list[str]) -> None:
+def _filled(variable: str, cell: object) -> str:
+    if cell is None:
+        raise InputError(
+            f"the cell of {variable!r} is missing. If NA or None is a state, read the file with "
+            "dtype=str, keep_default_na=False."
+        )
+    if not (text := str(cell).strip()):
+        raise InputError(
+            f"the cell of {variable!r} is empty. Fill it in or remove the row: missing values are "
+            "not modelled."
+        )
+    return text
+
+
+def _found_states(origin: str, column: Column) -> list[str]:
+    """Sort them, so that the order of the rows changes nothing."""
+    found = {str(cell).strip() for cell in column.values if cell is not None} - {""}
+    rows = len(column.codes)
+    limit = min(MAX_FOUND_STATES, max(MAX_SPARSE_STATES, rows // 2))
+    if len(found) > limit:
+        raise InputError(
+            f"{origin}: the column {column.name!r} has {len(found):,} different values in "
+            f"{rows:,} rows, such as {shown(min(found))}, and the limit is {limit:,}. {BINNING}"
+        )
+    return sorted(found, key=lambda state: (number_or_text(state), state))
+
+
+def _refuse_captions(origin: str, numbers: Columns, rows: Sequence[Any]) -> None:
     """A row of units or of totals would pass for states, but for being unlike all the others."""
-    if columns.shape[1] >= MIN_ROWS_TO_JUDGE and len(columns) > 1:
-        for end, where in zip((0, -1), ends, strict=True):
-            if all((column == column[end]).sum() == 1 for column in columns):
+    if len(rows) >= MIN_ROWS_TO_JUDGE and len(numbers) > 1:
+        for end in (0, -1):
+            if all((column == column[end]).sum() == 1 for column in numbers):
                 raise InputError(
-                    f"{where}: no cell of this row occurs in another, so it looks like units or "
-                    "totals. Remove it, or give the states in a model file."
+                    f"{origin}, row {rows[end]}: no cell of this row occurs in another, so it "
+                    "looks like units or totals. Remove it, or give the states in a model file."
                 )
-
-
-def _sort_states(coder: _Coder, column: Columns) -> list[str]:
-    """Renumber the column, so that the order of the rows changes nothing."""
-    states = sorted(coder.found, key=lambda state: (number_or_text(state), state))
-    column[:] = np.argsort([coder.found[state] for state in states])[column]
-    return states
 
 
 def _odd_states(variables: Sequence[str], states: States) -> Iterator[str]:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from harness.errors import InputError
-from harness.problems.formats.text import read_text, shown
+from harness.problems.formats.text import format_suffix, read_text, shown
 
 DELIMITERS = ",;\t|"
+WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 MAX_TITLE_ROWS = 100
 # With a spreadsheet's errors, such as #N/A and #DIV/0!.
 MISSING_MARK = re.compile(r"#?n/a|na|<na>|nan|null|\?|#[a-z/0]+[!?]", re.IGNORECASE)
@@ -58,6 +59,8 @@ def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
 
     If no row holds any, it is the first that is as wide as most rows are. It may then be data.
     """
+    if format_suffix(path) in WORKBOOKS:
+        raise InputError(f"{path}: a workbook cannot be read. Save the sheet as CSV in UTF-8.")
     text = read_text(path)
     tops = {mark: list(islice(_rows(path, text, mark), MAX_TITLE_ROWS)) for mark in DELIMITERS}
     if any(all(row.is_blank for row in top) for top in tops.values()):

@@ -124,3 +124,10 @@ def test_a_file_gives_the_answer_that_its_numbers_do(tmp_path):
     (path := tmp_path / "series.csv").write_text("y\n0.5\n\n1.5\n")
     typed = harness.query("local-level", parameters={"observations": [0.5, None, 1.5]})
     assert harness.query("local-level", evidence_file=path).means == typed.means
+
+
+@pytest.mark.parametrize("text", ["0,\n1,\n2,\n3,\n", "1871;\n1872;\n1873;\n", "1,,\n2,,\n3,,\n"])
+def test_an_index_beside_an_empty_column_is_not_taken_for_the_observations(tmp_path, text):
+    with pytest.raises(InputError, match="counts the rows, and the next is empty"):
+        load(tmp_path, text)
+    assert (np.diff(load(tmp_path, text, column=1).model.observations) == 1).all()
