@@ -21,7 +21,7 @@ from harness.kernels.sampling.lanes import substream
 from harness.kernels.sampling.single_site import NOTHING
 from harness.kernels.search.simplify import Simplified
 from harness.methods.discrete.kept import KeptDraws, possible_in, states_in
-from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEPT_DRAWS
+from harness.methods.discrete.mcmc.tally import BYTES_PER_CELL, KEPT_CHAINS, KEPT_DRAWS, halves_of
 from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
@@ -144,7 +144,8 @@ class LaneRun(ChainRun):
         return self._kept.new_draws()
 
     def pool(self, segments: Integers, draws: int) -> Estimate:
-        transition, halves = self._transition, self._shares()[segments]
+        transition = self._transition
+        halves = halves_of(self._shares(), self.phases.draws, segments)
         estimate = chain_estimate(
             halves, draws, self._quantities, self._is_uncertain, transition.advice
         )

@@ -8,7 +8,7 @@ from numpy.random import SeedSequence
 
 from harness.diagnostics.codes import Code
 from harness.diagnostics.marginals import TrapCheck, chain_estimate, frozen_chains, uncertain_states
-from harness.estimate import Doubt, Estimate, Integers
+from harness.estimate import Doubt, Estimate, Floats, Integers
 from harness.kernels.search.constraints import find_states, possible_states
 from harness.methods.discrete.kept import KeptDraws, unsimplified
 from harness.problems.discrete.problem import DiscreteProblem
@@ -18,6 +18,16 @@ from harness.running.method import NewDraws
 
 KEPT_CHAINS, KEPT_DRAWS = 8, 1000  # enough for ArviZ's ESS, and quick to copy and to store
 BYTES_PER_CELL = 64  # of one chain's tally of one state, with the copies that a summary takes
+
+
+def halves_of(shares: Floats, lengths: list[int], segments: Integers) -> Floats:
+    """Pick from the shares (segments, chains, Q) the halves of the batches that are compared.
+
+    They are shifted to have the mean of all the draws, since segments can differ in length.
+    """
+    means, halves = shares.mean(axis=1), shares[segments]
+    halves += np.average(means, axis=0, weights=lengths) - means[segments].mean(axis=(0, 1))
+    return halves
 
 
 class CountRun(ChainRun):
@@ -58,8 +68,8 @@ class CountRun(ChainRun):
         return self._kept.new_draws()
 
     def pool(self, segments: Integers, draws: int) -> Estimate:
-        problem, lengths = self._problem, np.take(self.phases.draws, segments)
-        halves = self._counts[segments] / lengths[..., None, None]
+        problem, lengths = self._problem, self.phases.draws
+        halves = halves_of(self._counts / np.maximum(lengths, 1)[:, None, None], lengths, segments)
         estimate = chain_estimate(
             halves, draws, problem.quantities, self._is_uncertain, self._advice, self._find_trap
         )
