@@ -104,8 +104,9 @@ def query(
 
 def method_for(problem: Problem, method: Any, options: Mapping[str, Any]) -> Method:
     """With no method named, take the first that the registry lists for the task."""
-    named = default_name(problem.kind, problem.task) if method is None else method
-    chosen = resolve(named).make(problem.kind, problem.task, options)
+    pair = problem.kind, problem.task
+    named = default_name(*pair) if method is None else method
+    chosen = resolve(named, pairs=[pair]).make(*pair, options)
     if reason := why_declined(chosen, problem):
         raise InputError(f"{chosen.name} does not apply to {problem.name}: {reason.rstrip('.')}.")
     return chosen

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from harness.errors import InputError, did_you_mean
-from harness.methods.synonyms import meant_by
+from harness.methods.synonyms import is_for_map, meant_by
 from harness.problems.tasks import PAIRS, Kind, Pair, Task, described
 from harness.running.method import Method
 
@@ -149,11 +149,8 @@ def unknown_method(
     """Refuse a name, and suggest what it may stand for on these kinds and tasks, or on any."""
     meant = meant_by(name, [*names(), *plugins])
     fitting = [known for known in meant if known in plugins or _serves(known, pairs or PAIRS)]
-    if fitting and pairs:
-        advice = f"Did you mean {fitting[0]!r}?"
-    elif fitting:  # the problem is not known, so each kind gets its own
-        firsts = (next((n for n in fitting if _serves(n, [pair])), fitting[0]) for pair in PAIRS)
-        advice = f"Did you mean {' or '.join(map(repr, dict.fromkeys([fitting[0], *firsts])))}?"
+    if fitting:
+        advice = f"Did you mean {fitting[0]!r}{', with the task map' * is_for_map(name)}?"
     elif meant:
         advice = _is_for_others(meant[0], name, pairs)
     else:
@@ -170,11 +167,19 @@ def _choices(pairs: Sequence[Pair]) -> list[str]:
 
 
 def _is_for_others(name: str, typed: str, pairs: Sequence[Pair]) -> str:
-    served = " and ".join(described(*pair) for pair in pairs_of(name))
-    asked, choices = " and ".join(described(*pair) for pair in pairs), _choices(pairs)
+    choices = _choices(pairs)
     twin = next((known for known in meant_by(typed, []) if known in choices), None)
     advice = f"Did you mean {twin!r}?" if twin else f"Choose from {', '.join(choices)}."
-    return f"{name!r} is for {served}, and this is {asked}. {advice}"
+    return f"{name!r} is for {_listed(pairs_of(name))}, and this is {_listed(pairs)}. {advice}"
+
+
+def _listed(pairs: Sequence[Pair]) -> str:
+    """Name each kind once, as in "marginals or map on a network"."""
+    phrases = []
+    for kind in dict.fromkeys(kind for kind, _ in pairs):
+        *tasks, last = (task for of, task in pairs if of is kind)
+        phrases.append(" or ".join([*map(str, tasks), described(kind, last)]))
+    return " and ".join(phrases)
 
 
 def method_classes(kind: Kind, task: Task) -> Iterator[type[Method]]:

@@ -27,7 +27,8 @@ SYNONYMS = {
     "bp lbp loopy loopy-bp loopy-belief-propagation sum-product message-passing": (
         "belief-propagation"
     ),
-    "max-product max-sum mplp": "dual-decomposition",
+    "max-product max-sum": "belief-propagation",
+    "mplp": "dual-decomposition",
     "trw": "tree-reweighted",
     "ep": "expectation-propagation",
     "vi vb variational variational-inference mf mean-field advi": "mean-field pymc-advi",
@@ -40,6 +41,7 @@ SYNONYMS = {
     "ml mle": "maximum-likelihood",
     "pl mple": "pseudo-likelihood",
 }
+MAP_WORDS = ("viterbi", "max-product", "max-sum")  # whose methods give marginals unless told
 # Shorter words lie within a typing slip of too many others.
 MIN_MISSPELT_LETTERS, MIN_LIKENESS = 5, 0.8
 
@@ -55,6 +57,10 @@ def meant_by(typed: str, names: Sequence[str]) -> list[str]:
     long_words = [each for each in meanings if len(each) >= MIN_MISSPELT_LETTERS]
     near = get_close_matches(word, long_words, cutoff=MIN_LIKENESS)
     return [method for each in near for method in meanings[each]]
+
+
+def is_for_map(typed: str) -> bool:
+    return _letters(typed) in map(_letters, MAP_WORDS)
 
 
 def _letters(word: str) -> str:
