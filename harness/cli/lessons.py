@@ -43,7 +43,9 @@ def lesson(
         return
     if name not in LESSONS:
         raise InputError(f"there is no lesson {name!r}. {did_you_mean(name, LESSONS)}")
-    folder = Folder(Path(out).expanduser())
+    if (path := Path(out).expanduser()).is_file():
+        raise InputError(f"--out takes a folder, and {out} is a file.")
+    folder = Folder(path)
     on_first_compile(Progress().compiling)
     with TemporaryDirectory() as scratch:
         script, figure = Path(scratch, "lesson.py"), Path(scratch, "figure.png")

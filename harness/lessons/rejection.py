@@ -1,4 +1,4 @@
-"""Rejection sampling keeps the points under the target, and a loose envelope wastes the rest."""
+"""Rejection keeps the points under the target, so a loose envelope wastes draws."""
 
 import matplotlib.pyplot as plt
 import numpy as np
