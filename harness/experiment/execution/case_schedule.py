@@ -10,6 +10,7 @@ from harness.experiment.execution.schedule import Batch, Schedule, Work
 
 RUN_SECONDS = 0.5  # of the trials that are sent together: Ctrl-C loses no more than this
 LEAD = 4  # a row is sent at most a quarter as many trials as it has had, so rows keep in step
+SLOW = 4  # times its budget. Setting up on a large model makes a good method overrun by less
 MAX_UNANSWERED = 3  # under a limit on the study's time, a row with no answer to so many is dropped
 
 
@@ -43,6 +44,6 @@ class CaseSchedule(Schedule):
         if time.monotonic() > self._started + allowed:
             return True
         is_hopeless = not work.answered and work.landed >= MAX_UNANSWERED
-        is_slow = work.seconds > 2 * work.landed * (work.row.budget.seconds or 0)
+        is_slow = work.seconds > SLOW * work.landed * (work.row.budget.seconds or 0)
         has_had_more = work.seconds > allowed * slots / len(self._begun)
         return work.timed_out or is_hopeless or (is_slow and has_had_more)
