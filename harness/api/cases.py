@@ -31,8 +31,8 @@ from harness.experiment.execution.progress import Progress
 from harness.kernels.compiler import working_seconds
 from harness.methods.discrete.auto import Auto
 from harness.methods.discrete.exact import Exact
-from harness.methods.discrete.exact_planning import Planner, planning_operations
-from harness.methods.discrete.many_cases import CaseLanes, CasePlan, plan_cases
+from harness.methods.discrete.exact.many_cases import CaseLanes, CasePlan, plan_cases
+from harness.methods.discrete.exact.planning import Planner, planning_operations
 from harness.problems.discrete.problem import DiscreteProblem, pose
 from harness.problems.formats.cases import read_cases
 from harness.problems.formats.text import typed_path

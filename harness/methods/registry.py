@@ -15,7 +15,7 @@ BUILT_IN: dict[Kind, list[tuple[str, str]]] = {
     Kind.NETWORK: [
         ("auto", "discrete.auto:Auto"),
         ("exact", "discrete.exact:Exact"),
-        ("model-counting", "discrete.model_counting:ModelCounting"),
+        ("model-counting", "discrete.counting.model_counting:ModelCounting"),
         ("ancestral", "discrete.importance.ancestral:Ancestral"),
         ("rejection", "discrete.importance.rejection:Rejection"),
         ("likelihood-weighting", "discrete.importance.likelihood_weighting:LikelihoodWeighting"),

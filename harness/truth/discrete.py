@@ -16,8 +16,8 @@ from numpy.random import SeedSequence
 
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate, Truth
+from harness.methods.discrete.counting.model_counting import ModelCounting
 from harness.methods.discrete.exact import Exact
-from harness.methods.discrete.model_counting import ModelCounting
 from harness.methods.registry import make_method
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.published import DIGITS, Published, read_published

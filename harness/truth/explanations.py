@@ -18,7 +18,7 @@ from harness.estimate import Estimate, Explanation, Floats, Truth
 from harness.kernels.compiler import untimed
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.exact import Exact
-from harness.methods.discrete.exact_explanations import listing, summed_log_value
+from harness.methods.discrete.exact.explanations import listing, summed_log_value
 from harness.problems.discrete.explanations import is_maximised, log_values_of
 from harness.problems.discrete.factors import log_of
 from harness.problems.discrete.joint import cell_count

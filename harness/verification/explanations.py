@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from harness.errors import Declined
 from harness.estimate import Estimate, Explanation, Floats, Truth
-from harness.methods.discrete.exact_explanations import summed_log_value
+from harness.methods.discrete.exact.explanations import summed_log_value
 from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.model import markov_network
 from harness.problems.discrete.problem import DiscreteProblem, pose

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from harness import InputError, query
 from harness.api import cases as batches
 from harness.errors import HarnessError
-from harness.methods.discrete import many_cases
+from harness.methods.discrete.exact import many_cases
 from harness.problems.discrete.model import bayesian_network
 from harness.problems.discrete.problem import pose
 from tests.cli.test_commands import harness  # noqa: F401

@@ -58,9 +58,13 @@ class _AutoRun(Portfolio):
     ) -> Iterator[Candidate]:
         yield Candidate(Exact(max_table=max_table), share=1.0)  # it declines what will not fit
         with untimed():  # imported late, as most queries are exact and never need them
-            from harness.methods.discrete.backbone import with_backbone
             from harness.methods.discrete.bounds import crude_bounds
             from harness.methods.discrete.compressed.elimination import CompressedElimination
+            from harness.methods.discrete.counting.backbone import with_backbone
+            from harness.methods.discrete.counting.model_counting import (
+                ModelCounting,
+                is_mostly_constraints,
+            )
             from harness.methods.discrete.importance.annealed import AnnealedImportance
             from harness.methods.discrete.importance.enumeration import StochasticEnumeration
             from harness.methods.discrete.importance.guided import (
@@ -71,7 +75,6 @@ class _AutoRun(Portfolio):
             from harness.methods.discrete.mcmc.block_gibbs import BlockGibbs
             from harness.methods.discrete.mcmc.gibbs import Gibbs
             from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
-            from harness.methods.discrete.model_counting import ModelCounting, is_mostly_constraints
             from harness.methods.discrete.noisy.annealing import NoisyOrAnnealing
 
         # OR gates hold zeros too, but have a method of their own.
@@ -120,8 +123,8 @@ class _AutoRun(Portfolio):
     def after_pilots(self) -> Steps[None]:
         """Look after ln Z: improve it if a chain is to get the rest, or else its lower bound."""
         with untimed():
+            from harness.methods.discrete.counting.model_counting import is_mostly_constraints
             from harness.methods.discrete.mcmc.parallel_tempering import ParallelTempering
-            from harness.methods.discrete.model_counting import is_mostly_constraints
             from harness.methods.discrete.variational.mean_field import MeanField
 
         if not self._pilots or self._spent > 1 - BRIEF_SHARE:

@@ -11,7 +11,7 @@ from numpy.random import SeedSequence
 from harness.errors import Declined
 from harness.estimate import Floats, Integers
 from harness.kernels.elimination import junction_tree
-from harness.methods.discrete.exact_planning import Planner
+from harness.methods.discrete.exact.planning import Planner
 from harness.methods.learning.ascent import ascend
 from harness.methods.learning.learner import STRETCH, entry_counts, total_counts
 from harness.methods.learning.likelihood import WEAK_PENALTY, LikelihoodLearner, Objective

@@ -11,7 +11,7 @@ import numpy as np
 from harness.errors import Declined, InputError, NoAnswer
 from harness.estimate import Estimate, Explanation, Integers
 from harness.kernels.compiler import untimed
-from harness.methods.discrete.exact_explanations import listing, summed_log_value
+from harness.methods.discrete.exact.explanations import listing, summed_log_value
 from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.tasks import MARGINAL_MAP

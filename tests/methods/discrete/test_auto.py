@@ -1,9 +1,9 @@
 import pytest
 
 from harness.methods.discrete.compressed.elimination import CompressedElimination
+from harness.methods.discrete.counting.model_counting import ModelCounting
 from harness.methods.discrete.exact import Exact
 from harness.methods.discrete.importance import enumeration
-from harness.methods.discrete.model_counting import ModelCounting
 from harness.problems.load import load_problem
 from tests.constraints import planted_formula
 from tests.methods.discrete.samplers import assert_within_errors, exact, method, switches, wet_grass

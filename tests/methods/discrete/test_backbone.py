@@ -6,7 +6,7 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from harness.kernels.search.constraints import possible_states
-from harness.methods.discrete.backbone import forbidden_pairs, with_backbone
+from harness.methods.discrete.counting.backbone import forbidden_pairs, with_backbone
 from tests.constraints import planted_colouring, planted_formula, posed
 from tests.methods.discrete.samplers import exact, method
 from tests.support import answer, brute_force, enumerate_model, small_problems

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose
 from harness.errors import Declined, ImpossibleEvidence, InputError, NoAnswer
 from harness.kernels.elimination.junction_tree import finish
 from harness.kernels.search.simplify import simplify
-from harness.methods.discrete.exact import Exact, _ExactRun, _marginalise, exact_draws
-from harness.methods.discrete.exact_planning import Planner
-from harness.methods.discrete.exact_splitting import Splitter
+from harness.methods.discrete.exact.method import Exact, _ExactRun, _marginalise, exact_draws
+from harness.methods.discrete.exact.planning import Planner
+from harness.methods.discrete.exact.splitting import Splitter
 from harness.problems.discrete.model import bayesian_network
 from harness.problems.discrete.problem import pose
 from harness.problems.formats.published import read_published

@@ -7,7 +7,7 @@ from numpy.random import SeedSequence
 from numpy.testing import assert_allclose
 
 from harness.errors import Declined, ImpossibleEvidence, NoAnswer
-from harness.methods.discrete import model_counting
+from harness.methods.discrete.counting import model_counting
 from harness.running.budget import Budget
 from harness.running.driver import drive
 from tests.clock import FOR_EVER, wait_until

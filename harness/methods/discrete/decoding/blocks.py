@@ -19,7 +19,7 @@ from harness.kernels.search.clusters import (
 )
 from harness.kernels.search.local_moves import value_of
 from harness.methods.discrete.decoding.incumbent import ROUNDING, Incumbent
-from harness.methods.discrete.exact_planning import planning_operations
+from harness.methods.discrete.exact.planning import planning_operations
 from harness.problems.discrete.factors import Factors
 from harness.running.costs import UNNOTICED_OPERATIONS
 

@@ -11,7 +11,7 @@ from harness.estimate import Doubt, Estimate, Explanation, Floats
 from harness.kernels.elimination.junction_tree import finish
 from harness.methods.discrete.auto import Auto
 from harness.methods.discrete.decoding.marginal_bound import BOUND_SHARE, upper_bound
-from harness.methods.discrete.exact_explanations import Question, as_proven, listing
+from harness.methods.discrete.exact.explanations import Question, as_proven, listing
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.problems.tasks import JOINT, MARGINAL_MAP

@@ -11,8 +11,8 @@ from harness.kernels.elimination.neighbours import breadth_first, neighbours_of
 from harness.kernels.elimination.order_search import Order
 from harness.kernels.elimination.summing_out import Pieces, pieces_of, plan_summation, sum_out
 from harness.kernels.search.local_moves import value_of
-from harness.methods.discrete.exact_explanations import planned_maxima, planned_sums
-from harness.methods.discrete.exact_planning import Planner, planning_operations
+from harness.methods.discrete.exact.explanations import planned_maxima, planned_sums
+from harness.methods.discrete.exact.planning import Planner, planning_operations
 from harness.problems.discrete.factors import Factors
 from harness.running.costs import UNNOTICED_OPERATIONS
 

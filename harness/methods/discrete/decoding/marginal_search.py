@@ -29,8 +29,8 @@ from harness.methods.discrete.decoding.incumbent import is_closed, unproven_note
 from harness.methods.discrete.decoding.marginal_blocks import MarginalBlocks
 from harness.methods.discrete.decoding.marginal_bound import BOUND_SHARE, upper_bound
 from harness.methods.discrete.decoding.neighbourhood_search import NeighbourhoodSearch
-from harness.methods.discrete.exact_explanations import Question, as_proven, planned_sums
-from harness.methods.discrete.exact_planning import Planner, planning_operations
+from harness.methods.discrete.exact.explanations import Question, as_proven, planned_sums
+from harness.methods.discrete.exact.planning import Planner, planning_operations
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import DiscreteProblem, pose

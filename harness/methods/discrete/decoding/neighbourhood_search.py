@@ -18,7 +18,7 @@ from harness.methods.discrete.decoding.blocks import BlockSearch
 from harness.methods.discrete.decoding.decoder import Decoder, SteppedRun
 from harness.methods.discrete.decoding.incumbent import ROUNDING, DecodingRun, Incumbent
 from harness.methods.discrete.decoding.simulated_annealing import SimulatedAnnealing
-from harness.methods.discrete.exact_planning import TABLE_SHARE
+from harness.methods.discrete.exact.planning import TABLE_SHARE
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget

@@ -19,7 +19,7 @@ from harness.methods.discrete.decoding.blocks import FIRST_TABLE, MAX_TABLE
 from harness.methods.discrete.decoding.decoder import Decoder, SteppedRun
 from harness.methods.discrete.decoding.dual_decomposition import DualDecomposition
 from harness.methods.discrete.decoding.incumbent import DecodingRun, Incumbent
-from harness.methods.discrete.exact_planning import TABLE_SHARE, planning_operations
+from harness.methods.discrete.exact.planning import TABLE_SHARE, planning_operations
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget

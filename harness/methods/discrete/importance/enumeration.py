@@ -20,7 +20,7 @@ from harness.diagnostics.weights import MIN_ESS, RatioSums, WeightSums
 from harness.estimate import Estimate, Floats
 from harness.kernels.sampling.enumeration import enumerate_once, plan_enumeration
 from harness.kernels.sampling.lanes import substream
-from harness.methods.discrete.backbone import forbidden_pairs, with_backbone
+from harness.methods.discrete.counting.backbone import forbidden_pairs, with_backbone
 from harness.methods.discrete.importance.mini_bucket import min_operations, mini_bucket_guide
 from harness.methods.discrete.importance.run import nothing_drawn, ratios_of_problem
 from harness.methods.discrete.importance.summing import planned_operations

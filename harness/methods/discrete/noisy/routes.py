@@ -7,7 +7,7 @@ from typing import NamedTuple
 from harness.errors import Declined
 from harness.estimate import Estimate, Floats
 from harness.kernels.elimination.junction_tree import Work
-from harness.methods.discrete.exact_planning import Planner
+from harness.methods.discrete.exact.planning import Planner
 from harness.methods.discrete.noisy.reassociation import Reassociated
 from harness.methods.discrete.noisy.structure import NONE, find_structure
 from harness.methods.discrete.noisy.summation import Summation, TooCostly

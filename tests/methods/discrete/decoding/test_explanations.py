@@ -11,13 +11,12 @@ from scipy.special import logsumexp
 from harness.errors import Declined, ImpossibleEvidence
 from harness.kernels.elimination.junction_tree import finish
 from harness.kernels.elimination.summing_out import bounded_order
-from harness.methods.discrete import exact_explanations
 from harness.methods.discrete.decoding import marginal_search
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.decoding.marginal_bound import upper_bound
 from harness.methods.discrete.decoding.marginal_search import MarginalSearch
-from harness.methods.discrete.exact import Exact
-from harness.methods.discrete.exact_explanations import summed_log_value
+from harness.methods.discrete.exact import Exact, explanations
+from harness.methods.discrete.exact.explanations import summed_log_value
 from harness.methods.registry import make_method
 from harness.problems.discrete.noisy_max import NoisyMax, noisy_network
 from harness.problems.discrete.problem import pose
@@ -196,7 +195,7 @@ def test_gates_that_share_many_causes_are_summed_in_one_order_of_those():
 
 
 def test_rewritten_gates_keep_asked_findings_and_inner_gates(monkeypatch):
-    monkeypatch.setattr(exact_explanations, "find_order", lambda *_: bounded_order([], np.inf))
+    monkeypatch.setattr(explanations, "find_order", lambda *_: bounded_order([], np.inf))
     rewritten = 0
     for seed in range(25):
         rng = np.random.default_rng(seed)
@@ -208,6 +207,6 @@ def test_rewritten_gates_keep_asked_findings_and_inner_gates(monkeypatch):
         model = noisy_network("or", list("abcdefghi"), [["on", "off"]] * 9, parents, nodes)
         problem = pose(model, {"i": ("on", "off")[seed % 2], "h": [0.3, 2.0]})
         problem = asking(problem, np.sort(rng.permutation(8)[:3]), top=4)
-        rewritten += exact_explanations.Question.of(problem, Budget(samples=1)).sweep is not None
+        rewritten += explanations.Question.of(problem, Budget(samples=1)).sweep is not None
         assert_best(problem, answer(Exact(), problem, samples=1))
     assert rewritten > 20

@@ -28,7 +28,7 @@ from harness.methods.discrete.decoding.neighbourhood_search import Neighbourhood
 from harness.methods.discrete.decoding.node_splitting import bound_by_splitting
 from harness.methods.discrete.decoding.simulated_annealing import SimulatedAnnealing
 from harness.methods.discrete.exact import Exact
-from harness.methods.discrete.exact_planning import Planner
+from harness.methods.discrete.exact.planning import Planner
 from harness.methods.peers.dwave_annealing import DwaveSimulatedAnnealing
 from harness.methods.registry import make_method
 from harness.problems.load import load_problem

@@ -12,7 +12,7 @@ from harness.errors import Declined, ImpossibleEvidence
 from harness.kernels.elimination.junction_tree import finish
 from harness.methods.discrete.auto import Auto
 from harness.methods.discrete.exact import Exact
-from harness.methods.discrete.exact_planning import Planner
+from harness.methods.discrete.exact.planning import Planner
 from harness.methods.discrete.noisy.annealing import NoisyOrAnnealing
 from harness.methods.discrete.noisy.reassociation import Reassociated
 from harness.methods.discrete.noisy.structure import find_structure

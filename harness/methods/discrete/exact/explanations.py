@@ -27,7 +27,7 @@ from harness.kernels.elimination.summing_out import (
     sum_out,
 )
 from harness.kernels.search.simplify import Simplified, ancestral_closure, simplify
-from harness.methods.discrete.exact_planning import DEFAULT_SECONDS, Planner
+from harness.methods.discrete.exact.planning import DEFAULT_SECONDS, Planner
 from harness.problems.discrete.explanations import is_maximised
 from harness.problems.discrete.factors import Factors, log_of, owners_of
 from harness.problems.discrete.problem import DiscreteProblem

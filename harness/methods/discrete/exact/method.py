@@ -18,14 +18,14 @@ from harness.kernels.elimination import junction_tree
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.sampling.lanes import substream
 from harness.kernels.search.simplify import simplify
-from harness.methods.discrete.exact_explanations import explain, sizes_of
-from harness.methods.discrete.exact_planning import (
+from harness.methods.discrete.exact.explanations import explain, sizes_of
+from harness.methods.discrete.exact.joint_table import joint_work
+from harness.methods.discrete.exact.planning import (
     DEFAULT_SECONDS,
     Part,
     Planner,
     planning_operations,
 )
-from harness.methods.discrete.joint_table import joint_work
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.problems.tasks import JOINT

@@ -8,7 +8,7 @@ from harness.estimate import Estimate
 from harness.kernels.elimination import junction_tree
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.search.simplify import ancestral_closure, simplify
-from harness.methods.discrete.exact_planning import Part, Planner
+from harness.methods.discrete.exact.planning import Part, Planner
 from harness.problems.discrete.factors import pack_factors
 from harness.problems.discrete.problem import DiscreteProblem
 

@@ -21,7 +21,7 @@ from harness.estimate import Doubt, Estimate, Floats, Integers
 from harness.kernels.search.clauses import formula_of
 from harness.kernels.search.simplify import ancestral_closure, simplify
 from harness.methods.discrete.bounds import crude_bounds
-from harness.methods.discrete.exact_planning import DEFAULT_SECONDS
+from harness.methods.discrete.exact.planning import DEFAULT_SECONDS
 from harness.problems.discrete.factors import Factors, owners_of, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget

@@ -10,7 +10,7 @@ from harness.errors import Declined
 from harness.kernels.elimination.bucket_plan import DOWNWARD_COST, Plan, plan_buckets
 from harness.kernels.elimination.order_search import LOG_HOPELESS, Order, find_order
 from harness.kernels.search.simplify import Simplified, ancestral_closure, simplify
-from harness.methods.discrete.exact_splitting import Group, Splitter
+from harness.methods.discrete.exact.splitting import Group, Splitter
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget

@@ -1,0 +1,1 @@
+"""Models that are mostly constraints: counting their solutions, and the states that none holds."""
