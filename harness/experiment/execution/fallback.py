@@ -16,7 +16,7 @@ from harness.running.workers import LimitExceeded, WorkerDied
 from harness.truth.finding import Finding
 from harness.truth.simulation import why_not_simulated
 
-CASES = 40  # as many as a dozen methods can answer within two minutes
+CASES_PER_REPLICATE = 4  # 40 by default, which a dozen methods can answer within two minutes
 # So few cases tell good methods apart only if their draws are well smoothed: for a second or two.
 MAX_SWEEPS, CHAIN_OPERATIONS = 2000, 1e9
 OWN_REPLICATES = 2  # with no truth, the user's own case shows only the answers and their spread
@@ -47,11 +47,12 @@ def with_simulated_cases(
 
 
 def _with_cases(plan: Plan, planned: PlannedProblem) -> Plan:
-    problem, request = planned.problem, Simulation(simulate=CASES)
+    count = CASES_PER_REPLICATE * plan.config.replicates
+    problem, request = planned.problem, Simulation(simulate=count)
     if isinstance(problem, DiscreteProblem):
-        sweeps = int(CHAIN_OPERATIONS / CASES / sweep_operations(problem.graph))
+        sweeps = int(CHAIN_OPERATIONS / count / sweep_operations(problem.graph))
         request = Simulation(
-            simulate=CASES,
+            simulate=count,
             observe=None if problem.has_evidence else [],
             sweeps=min(max(sweeps, SWEEPS), MAX_SWEEPS),
         )
