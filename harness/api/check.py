@@ -98,7 +98,8 @@ class FitCheck:
         if (hidden := len(marginals) - MAX_ROWS) > 0:
             marginals.sort(key=lambda one: (not one.is_off, -one.error_bound))
         columns = ("mean", "true_mean", "deviation", "true_deviation")
-        rows = [["variable", *(column.replace("_", " ") for column in columns), "ESS", "verdict"]]
+        headings = (column.replace("_", " ") for column in columns)
+        rows = [["variable", *headings, "ESS of centre and spread", "verdict"]]
         for marginal in marginals[:MAX_ROWS]:
             row = _row(marginal)
             numbers = ("" if row[key] is None else f"{row[key]:.5g}" for key in columns)

@@ -123,7 +123,7 @@ def answer_with(
         if not problem.task.is_expectation:
             raise InputError(f"`precision` is for probabilities and means, not for {problem.task}.")
         limit = given.budget(None if given.samples else DEFAULT_PRECISION_SECONDS)
-        estimate, budget = run_to_precision(query.run, problem.quantities, given.precision, limit)
+        estimate, budget = run_to_precision(query.run, method, problem, given.precision, limit)
     else:
         for seconds in (
             [None] if given.seconds or given.samples else method.default_budgets(problem)

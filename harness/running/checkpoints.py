@@ -22,6 +22,7 @@ from harness.running.worker_loop import unlimited
 
 # Each shorter run has a quarter of the last one's time, so that together they add a third at most.
 SHORTENING, MAX_SHORTER_RUNS = 4, 5
+LAST_SHARE = 0.7  # of the budget: a later checkpoint would be plotted with the final answer
 MIN_SECONDS = 2e-4  # less than any method needs to set up
 MAX_STORED_VALUES = 500_000  # in all of a trial's checkpoints: four megabytes
 SHORTER_STREAM = 2**31 + 2  # a key that no method, portfolio or check uses
@@ -32,17 +33,24 @@ def drive_with_checkpoints(
 ) -> Estimate:
     """As `drive`. Under a budget of seconds, the estimate also holds earlier answers."""
     room = MAX_STORED_VALUES // max(len(problem.quantities), 1)
-    # An optimiser's best value against time is in its `series` already.
-    if not (budget.seconds and room) or problem.task.is_optimum:
+    if not (budget.seconds and room):
         return drive(method, problem, budget, seed)
     taken = _Checkpoints(budget.seconds)
     estimate = drive(method, problem, budget, seed, on_stretch=taken.take_if_due)
-    earlier = [each for each in taken.answers if each.samples != estimate.samples]
+    if "value" in estimate.series and problem.task.is_optimum:  # that is its curve already
+        return estimate
+    earlier = [each for each in taken.answers if not _is_final(each, estimate)]
     # A run that ended early would do the same again, and others' code may not heed a short budget.
-    if estimate.seconds > budget.seconds / 2 and not (estimate.exact or method.is_foreign):
+    is_long = estimate.seconds > budget.seconds / 2 and not estimate.exact
+    if is_long and not (method.is_foreign or problem.task.is_optimum):
         with unlimited():
             earlier[:0] = _shorter_runs(method, problem, budget, seed, [*earlier, estimate][0])
     return replace(estimate, checkpoints=tuple(earlier[-room:]))
+
+
+def _is_final(answer: Estimate, last: Estimate) -> bool:
+    """A method that counts no samples may still have moved on."""
+    return answer.samples == last.samples > 0
 
 
 class _Checkpoints:
@@ -53,7 +61,7 @@ class _Checkpoints:
         self._seconds, self._due = seconds, 0.0
 
     def take_if_due(self, run: Run, elapsed: float) -> None:
-        if run.finished or elapsed <= 0 or not self._due <= elapsed < 0.7 * self._seconds:
+        if run.finished or elapsed <= 0 or not self._due <= elapsed < LAST_SHARE * self._seconds:
             return
         with untimed():
             answer = run.so_far()
@@ -88,6 +96,8 @@ def _bare(answer: Estimate) -> Estimate:
         values=None if answer.values is None else answer.values.copy(),
         cdf_points=answer.cdf_points,
         log_evidence=answer.log_evidence,
+        map_log_value=answer.map_log_value,
+        explanations=answer.explanations,
         samples=answer.samples,
         seconds=answer.seconds,
     )

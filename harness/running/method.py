@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,6 +20,8 @@ from harness.running.budget import Budget
 from harness.running.costs import Cost
 
 REQUIRED = ...  # in place of the default of an option that has none
+
+type Steps[R] = Generator[None, None, R]  # work that pauses after each stretch
 
 
 class Guarantee(StrEnum):

@@ -7,7 +7,7 @@ left out.
 """
 
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from harness.problems.problem import Problem
 from harness.running.budget import Budget
 from harness.running.costs import UNNOTICED_OPERATIONS
 from harness.running.driver import paced, prepare, start
-from harness.running.method import Method, Run
+from harness.running.method import Method, Run, Steps
 from harness.running.pilots import with_evidence
 
 # Shares of the budget.
@@ -33,8 +33,6 @@ MIN_SHARE = 0.02  # given even when nothing is left, as a late answer is better 
 CLOSE_ENOUGH = 3e-4  # an error that no other candidate could better by enough to repay its pilot
 CHAIN_HANDICAP = 2.0  # on errors that come with no ln Z: a chain's, which are the less certain
 TRIALS_STREAM = 2**31  # a key that no method uses, as the last run gets the seed itself
-
-type Steps[R] = Generator[None, None, R]
 
 
 class Candidate(NamedTuple):

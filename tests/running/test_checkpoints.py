@@ -4,6 +4,7 @@ from numpy.random import SeedSequence
 from numpy.testing import assert_array_equal
 
 from harness.estimate import Estimate, Series, Truth
+from harness.experiment.config.choices import resolve
 from harness.methods.registry import make_method
 from harness.problems.load import load_problem
 from harness.running.budget import Budget
@@ -48,6 +49,34 @@ def test_asking_for_the_answer_so_far_leaves_the_run_as_it_is(name):
 def test_a_budget_of_samples_or_an_exact_answer_costs_no_further_runs():
     assert answer_of("gibbs", Budget(samples=5000)).checkpoints == ()
     assert answer_of("exact", Budget(seconds=10)).checkpoints == ()
+
+
+@pytest.mark.parametrize("task", ["marginals", "map"])
+def test_a_users_generator_that_counts_no_samples_has_a_curve(task, clock):
+    def improving(model, evidence, samples, rng):
+        for step in range(1, 1000):
+            clock.now += 0.01
+            state = "no" if step > 20 else "yes"
+            yield {
+                "marginals": {v: {"yes": 1 / step, "no": 1 - 1 / step} for v in model.nodes},
+                "map": dict.fromkeys(model.nodes, state),
+            }
+
+    problem = load_problem("asia", task=task)
+    method = resolve(improving).make(problem.kind, problem.task, {})
+    found = drive_with_checkpoints(method, problem, Budget(seconds=1), SEED)
+    first = found.checkpoints[0]
+    assert len(found.checkpoints) > 3
+    assert first.map_log_value < found.map_log_value if task == "map" else first.values[0] > 0.4
+
+
+def test_a_joint_has_answers_along_the_way(clock):
+    clock.step = 1e-4
+    problem = load_problem(**ALARM, task="joint", variables=["CO", "HR"])
+    method = make_method("likelihood-weighting", problem.kind, problem.task)
+    found = drive_with_checkpoints(method, problem, Budget(seconds=0.01), SEED)
+    assert found.checkpoints[-1].seconds > 0.004  # later than any shorter run
+    assert found.checkpoints[-1].values == pytest.approx(found.values, abs=0.03)
 
 
 def test_an_optimiser_has_a_curve_of_its_gap():

@@ -98,6 +98,19 @@ def test_a_joint_rests_on_all_the_draws_and_ignores_the_threads(name):
     assert one.standard_errors.max() < 0.003  # a trace of 8,000 draws would give 0.005
 
 
+def test_the_chain_rule_declines_when_its_runs_cannot_keep_the_time(clock):
+    class SlowToStart(type(named("mean-field"))):
+        def start(self, problem, budget, seed):
+            clock.now += 0.1
+            return super().start(problem, budget, seed)
+
+    problem = joint_of(load_problem("ising", parameters={"size": 4}), 6)
+    with pytest.raises(Declined, match="many runs"):
+        answer(SlowToStart(), problem, seconds=1)
+    assert clock.now < 1
+    assert answer(SlowToStart(), problem, seconds=10).values.sum() == pytest.approx(1)
+
+
 def test_query_names_each_cell_and_agrees_with_pgmpy():
     question = {"task": "joint", "variables": ["lung", "tub"]}
     found = harness.query("asia", XRAY, **question)

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 
 import harness
-from harness.errors import InputError
+from harness.errors import InputError, NoAnswer
+from harness.estimate import Estimate
+from harness.methods.registry import make_method
+from harness.problems.load import load_problem
+from harness.running.budget import Budget
+from harness.running.precision import run_to_precision
 
 WET = {"Sprinkler": "true", "WetGrass": "true"}
 RAIN = 0.0891 / 0.2781
@@ -44,6 +49,50 @@ def test_it_says_so_when_the_budget_ends_first(budget):
     assert "precision of 1e-06 was not reached" in " ".join(answer.warnings)
     assert answer.samples == budget.get("samples", answer.samples)
     assert answer.seconds < 1.3 * budget.get("seconds", np.inf)
+
+
+@pytest.mark.parametrize("name", ["rejection", "auto"])
+def test_the_limit_holds_when_no_run_has_an_answer(name, clock):
+    problem, budgets = load_problem("asia"), []
+
+    def failing(budget, number):
+        budgets.append(budget)
+        clock.now += budget.seconds or budget.samples * 1e-6
+        raise NoAnswer("No draw was accepted.")
+
+    method = make_method(name, problem.kind, problem.task)
+    with pytest.raises(NoAnswer):
+        run_to_precision(failing, method, problem, 0.01, Budget(seconds=60))
+    assert 55 < sum(each.seconds or each.samples * 1e-6 for each in budgets) < 61
+
+
+@pytest.mark.parametrize("set_up", [0.0, 0.1, 1.0])
+def test_a_slow_set_up_does_not_make_it_spend_the_whole_limit(set_up):
+    problem = load_problem("asia")
+
+    def sampler(budget, number):
+        """A million draws a second, of which 384,000 meet the precision."""
+        samples = budget.samples or max(int(1e6 * (budget.seconds - set_up)), 1)
+        errors = np.full(len(problem.quantities), 0.316 / samples**0.5)
+        seconds = set_up + samples / 1e6
+        return Estimate(values=0 * errors, standard_errors=errors, samples=samples, seconds=seconds)
+
+    method = make_method("auto", problem.kind, problem.task)
+    found, _ = run_to_precision(sampler, method, problem, 0.001, Budget(seconds=60))
+    assert found.reliable
+    assert found.seconds < 1 + 12 * set_up
+
+
+def test_a_users_density_is_never_run_without_the_clock():
+    problem, budgets = load_problem({"log_density": lambda x: -(x**2) / 2, "start": 0.0}), []
+
+    def exact(budget, number):
+        budgets.append(budget)
+        return Estimate(exact=True)
+
+    method = make_method("auto", problem.kind, problem.task)
+    run_to_precision(exact, method, problem, 0.01, Budget(seconds=3))
+    assert budgets[0].seconds <= 0.5
 
 
 def test_an_exact_answer_meets_any_precision():

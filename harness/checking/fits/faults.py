@@ -1,5 +1,6 @@
 """What is wrong with one variable's draws, in plain words."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -43,11 +44,11 @@ def worst_mode(marginal: Marginal) -> Mode | None:
     return mode if mode.is_missing or mode.mass - mode.share > VISIBLE else None
 
 
-def faults_of(marginal: Marginal) -> list[str]:
-    """Return clauses, for a variable that is off."""
+def faults_of(marginal: Marginal, told: Collection[Mode] = ()) -> list[str]:
+    """Return clauses, for a variable that is off. They leave out the modes that were `told`."""
     true, (centre, spread, *levels) = marginal.true, marginal.excess
     mean, deviation, clauses = marginal.draws.mean(), marginal.draws.std(), []
-    if mode := worst_mode(marginal):
+    if (mode := worst_mode(marginal)) and mode not in told:
         clauses.append(
             f"the mode near {mode.near:.4g} holds {percent(mode.mass)} of the posterior and "
             f"{percent(mode.share)} of the draws"

@@ -33,6 +33,7 @@ from harness.truth.real.published import ERRORS_IN_PRECISION
 
 ARVIZ_R_HAT, ARVIZ_ESS = 1.01, 400  # the limits that users go by
 MAX_NAMED = 5  # variables with a sentence of their own
+SAME_MODE = 0.9  # marginals' modes whose masses are this near are taken for views of one
 CHALLENGE_SHARE = 0.15  # of the time allowed
 
 
@@ -94,16 +95,16 @@ def judge(
     findings = list(found.findings)
     if labelling:
         findings.insert(0, _label_switching(problem, labelling))
-    if gap is not None:
+    # A reparametrised model has further variables and another density, but the same posterior.
+    is_reparametrised = bool(fit.extra) and found.verdict is Verdict.RIGHT
+    if is_other := gap is not None and not is_reparametrised:
         text = (
             "It is a fit of another model or of other data, unless its draws were edited or it "
             "used other transforms: the log density that it stores differs from this model's by "
             f"up to {gap:.3g} nats, beyond any constant."
         )
-        # A reparametrised model has further variables and another density, but the same posterior.
-        if not fit.extra or found.verdict is not Verdict.RIGHT:
-            findings.insert(0, text)
-        if not fit.extra and found.verdict is Verdict.RIGHT:
+        findings.insert(0, text)
+        if found.verdict is Verdict.RIGHT:
             reason = "The draws match this posterior, but they seem to come from another."
             found = replace(found, verdict=Verdict.CANNOT_TELL, reason=reason)
     diagnostics = _diagnostics(stored, fit)
@@ -113,7 +114,7 @@ def judge(
         findings=[*findings, remark],
         notes=notes,
         label_switching=labelling is not None,
-        other_density=gap is not None and (not fit.extra or found.verdict is not Verdict.RIGHT),
+        other_density=is_other,
         diagnostics=diagnostics,
         diagnostics_truthful=is_truthful,
     )
@@ -165,8 +166,10 @@ def against(problem: ContinuousProblem, fit: Matched, finding: Finding) -> Judge
 
     off.sort(key=lambda one: -max(one.excess.max(), 4 * (one.unreached or one.widest_gap).mass))
     missing = [mode for mode in map(worst_mode, off) if mode and mode.is_missing]
-    findings = [_missing_mode(missing)] if missing else []
-    findings += [f"{one.name}: {'; '.join(faults_of(one))}." for one in off[:MAX_NAMED]]
+    heaviest = max((mode.mass for mode in missing), default=0.0)
+    told = [mode for mode in missing if mode.mass > SAME_MODE * heaviest]
+    findings = [_missing_mode(told, heaviest)] if told else []
+    findings += [f"{one.name}: {'; '.join(faults_of(one, told))}." for one in off[:MAX_NAMED]]
     if rest := off[MAX_NAMED:]:
         findings.append(f"Also off: {listed(one.name for one in rest)}.")
     reason = f"{len(off):,} of {len(rows):,} variables {'are' if len(off) > 1 else 'is'} off."
@@ -205,11 +208,9 @@ def _doubt(marginals: Sequence[Marginal], truth: Truth) -> str | None:
     return f"The fit is too short to show or exclude an error that matters: {cause}. {advice}"
 
 
-def _missing_mode(missing: Sequence[Mode]) -> str:
-    heaviest = max(missing, key=lambda mode: mode.mass)
-    alike = [mode for mode in missing if mode.mass > 0.9 * heaviest.mass]
-    place = listed(f"{mode.variable} = {mode.near:.4g}" for mode in alike)
-    return f"A mode is missing. It is near {place}, and holds {percent(heaviest.mass)} of the mass."
+def _missing_mode(modes: Sequence[Mode], mass: float) -> str:
+    place = listed(f"{mode.variable} = {mode.near:.4g}" for mode in modes)
+    return f"A mode is missing. It is near {place}, and holds {percent(mass)} of the mass."
 
 
 def _label_switching(problem: ContinuousProblem, labelling: Labelling) -> str:
@@ -237,7 +238,7 @@ def _diagnostics(stored: StoredFit, fit: Matched) -> Diagnostics:
 
 def _truthful(diagnostics: Diagnostics, found: Judgement) -> tuple[bool | None, str]:
     r_hat, ess, divergences = diagnostics
-    figures = f"its highest R-hat is {r_hat:.3f} and its lowest ESS is {ess:,.0f}"
+    figures = f"its highest R-hat is {r_hat:.3f} and its lowest bulk or tail ESS is {ess:,.0f}"
     figures += f", with {divergences:,} divergence{'s' * (divergences > 1)}" if divergences else ""
     if found.verdict is Verdict.WRONG:
         if diagnostics.warn:

@@ -31,8 +31,8 @@ from harness.methods.continuous.smc.sampler import SequentialMonteCarlo, Tempere
 from harness.methods.continuous.smc.search import least_evaluations
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
-from harness.running.method import Run
-from harness.running.portfolio import MAX_PILOT_SHARE, Steps
+from harness.running.method import Run, Steps
+from harness.running.portfolio import MAX_PILOT_SHARE
 
 
 class TemperedStart(ContinuousMetropolisHastings):

@@ -14,10 +14,10 @@ from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
 from harness.running.costs import sweep_operations
-from harness.running.method import Guarantee, Method, Run
+from harness.running.method import Guarantee, Method, Run, Steps
 from harness.running.phases import SET_UP_SHARE
 from harness.running.pilots import evidence_error
-from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfolio, Steps
+from harness.running.portfolio import MIN_SHARE, PILOT_SHARE, Candidate, Portfolio
 
 # Ganak has nothing to show until it ends. So it gets all that the marginals can spare, unless a
 # pilot has ln Z already, to an error that the rest of the budget will bring under 0.05.

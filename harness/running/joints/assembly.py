@@ -41,4 +41,5 @@ def _errors(part: Estimate) -> Floats:
 def _intervals(part: Estimate) -> Floats:
     if part.intervals is not None:
         return part.intervals
-    return student_intervals(_values(part), _errors(part), part.degrees_of_freedom or np.inf)
+    ends = student_intervals(_values(part), _errors(part), part.degrees_of_freedom or np.inf)
+    return ends.clip(0, 1) if part.scales is None else ends  # only expectations have scales

@@ -40,6 +40,11 @@ class DrawsRun(Run):
         self._sampler.advance(spent)
         self._follow()
 
+    def so_far(self) -> Estimate | None:
+        if not self._tally.weights.count or (marginals := self._sampler.so_far()) is None:
+            return None
+        return assembled(marginals, *self._tally.estimates((), is_chain=False))
+
     def estimate(self) -> Estimate:
         problem, tally, marginals = self._problem, self._tally, self._sampler.estimate()
         self._follow()

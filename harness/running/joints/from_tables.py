@@ -5,7 +5,7 @@ rule, P(a, b) = P(a) P(b | a), with a run for each factor. An expectation is a s
 of the variables that its function reads.
 """
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from operator import mul
@@ -20,14 +20,14 @@ from harness.kernels.sampling.lanes import substream
 from harness.problems.discrete.joint import MAX_CELLS, cell_count
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.tasks import JOINT, MARGINALS
-from harness.running.budget import Budget
+from harness.running.budget import UNNOTICED_SECONDS, Budget
 from harness.running.driver import paced
 from harness.running.joints.assembly import assembled
-from harness.running.method import Method, Run
+from harness.running.method import Method, Run, Steps
+from harness.running.phases import PILOT_SHARE
 
 MAX_RUNS = 256  # of the chain rule; with more, each would get too little of the budget
-
-type Steps[R] = Generator[None, None, R]
+MAX_OVERRUN = 2.0  # times the budget, which the set-up of many runs can pass
 
 
 class TablesRun(Run):
@@ -36,6 +36,7 @@ class TablesRun(Run):
     ) -> None:
         self._method, self._problem, self._budget, self._seed = method, problem, budget, seed
         self._runs: list[Estimate] = []
+        self._started, self._done = working_seconds(), 0.0  # the share of the work
         self._steps = self._answer()
 
     def advance(self, spent: float) -> None:
@@ -94,7 +95,9 @@ class TablesRun(Run):
         first = len(self._runs)
         moments = yield from self._conditional([scope[at] for at in order], {}, share / runs)
         values, squares = (each.transpose(np.argsort(order)).ravel() for each in moments)
-        errors = np.sqrt(np.maximum(squares - values**2, 0))
+        if not values.any():
+            raise NoAnswer("It gave probability only to impossible states. Try another method.")
+        errors = np.sqrt(np.clip(squares - values**2, 0, 0.25))
         own = self._runs[first:]
         return Estimate(
             values=values / values.sum(),
@@ -128,6 +131,7 @@ class TablesRun(Run):
         return table if rest else moments
 
     def _run(self, problem: DiscreteProblem, share: float) -> Steps[Estimate]:
+        self._require_time()
         budget, before = self._budget.part(share), self.samples
         with untimed():
             self._method.prepare(problem)
@@ -137,9 +141,21 @@ class TablesRun(Run):
             self.samples = before + run.samples
             yield
         self._runs.append(estimate := run.estimate())
+        self._done += share
         if estimate.values is None:
             raise NoAnswer("It gave no probabilities to build on. Try a larger budget.")
         return estimate
+
+    def _require_time(self) -> None:
+        """A method cannot keep to a share that is less than its set-up takes."""
+        seconds, elapsed = self._budget.seconds, working_seconds() - self._started
+        if seconds and 0 < self._done < 0.5 and elapsed > PILOT_SHARE * seconds:
+            needed = elapsed / self._done
+            if needed > max(MAX_OVERRUN * seconds, UNNOTICED_SECONDS):
+                raise Declined(
+                    f"makes no draws, so it builds a joint from many runs, which need about "
+                    f"{needed:.2g} s, not {self._budget}. Give it more time, or name a sampler"
+                )
 
 
 def _expectations(problem: DiscreteProblem, tables: Mapping[tuple[int, ...], Estimate]) -> Estimate:

@@ -28,9 +28,8 @@ from harness.methods.continuous.smc.search import (
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND, Cost
-from harness.running.method import Run, Trait
+from harness.running.method import Run, Steps, Trait
 from harness.running.phases import SET_UP_SHARE
-from harness.running.portfolio import Steps
 
 MAX_DIMENSION = 100  # beyond it, the particles that fit a covariance take minutes
 GROWTH = 4  # of the particles from one pass to the next, so that the last does most of the work

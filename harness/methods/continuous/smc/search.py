@@ -33,7 +33,7 @@ from harness.methods.continuous.smc.clusters import (
 )
 from harness.methods.continuous.smc.particles import Particles, Prior
 from harness.problems.continuous.model import LOG_TWO_PI, ContinuousModel
-from harness.running.portfolio import Steps
+from harness.running.method import Steps
 
 # Of the reference law in successive passes. Tempering goes through all smaller scales on its way.
 SCALES = (30.0, 300.0, 3.0)
