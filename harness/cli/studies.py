@@ -125,7 +125,10 @@ def _show(results: "Results") -> None:
     console = Console()
     if not console.is_terminal:
         console.width = max(console.width, 120)
-    console.print(summary_table(results.scores))
+    with console.capture() as captured:
+        console.print(summary_table(results.scores))
+    for line in captured.get().splitlines():
+        print(line.rstrip())  # Rich pads each line to the full width
     print(f"Report: {printable(str(results.report))}")
 
 

@@ -11,6 +11,7 @@ from math import isnan, sqrt
 from harness.report.cases import case_advice
 from harness.report.concerns import is_far_off, is_unreliable
 from harness.report.text import duration, figure, listed, percent
+from harness.running.method import Guarantee
 from harness.scoring.leads import is_shown_worse, not_shown_worse
 from harness.scoring.ranking import (
     MAX_TIED_ERROR,
@@ -89,7 +90,8 @@ def _quick(rows: Sequence[ScoredRow]) -> list[ScoredRow]:
 
 
 def _quickest_exact(rows: Sequence[ScoredRow]) -> Advice:
-    best, *tied = _quick(rows)
+    """A method that is always exact goes before one that happens to be so on this problem."""
+    best, *tied = sorted(_quick(rows), key=lambda row: row.guarantee != Guarantee.EXACT)
     sentence = f"{best.method}: it is exact in {duration(best.number('seconds'))}."
     if names := [row.method for row in tied]:
         sentence += f" The same holds for {listed(names)}, in a similar time."
@@ -100,43 +102,56 @@ def _choose(problem: ScoredProblem, rows: Sequence[ScoredRow]) -> Advice:
     """The rows come in the order of the config. The sentence starts with the method's name."""
     known, column = losses(problem), error_column(problem)
     level = not_shown_worse(problem, rows)
+    lowest = level[0]
     # Equal samples are not equal time, so samplers are compared by what a second buys.
     rated = [row for row in rows if row.number("ess_true_per_second") > 0]
     if is_by_rate := len(rated) > 1 and set(level) <= set(rated):
-        cost = {row: sqrt(_time(row) / row.number("ess_true")) for row in rated}
-        leader = min(rated, key=cost.__getitem__)
-        handicap = {
-            r: cost[r] / r.number("rmse") * leader.number("rmse") / cost[leader] for r in cost
-        }
-        level = [r for r in rated if not is_shown_worse(problem, r, leader, handicap[r])]
-        close = [row for row in level if cost[row] <= CLOSE * cost[leader]]
+        level, close = _level_for_their_time(problem, rated)
     else:
         reach = CLOSE if column in ("rmse", "log_evidence_error") else 1.0
-        close = [row for row in rows if row in level and known[row] <= reach * known[level[0]]]
+        close = [row for row in rows if row in level and known[row] <= reach * known[lowest]]
     close = [row for row in close if not is_unreliable(row)] or close
     best = (close if is_by_rate else _quick(close))[0]
     tied = [row.method for row in rows if row in level and row is not best]
 
     result = _result(problem, best)
-    if len(rows) == 1:
+    if tied or len(rows) == 1:
         sentence = f"{best.method} ({result})."
-    elif tied:
-        sentence = (
-            f"{best.method} ({result}), though the gap between it and {listed(tied, most=4)} is "
-            "too small or too noisy to count."
-        )
     elif is_by_rate:
         sentence = f"{best.method}: {_pace(best, rated)} ({result})."
     else:
         merit = "comes closest" if column else "finds the highest value"
         sentence = f"{best.method}: it {merit} ({result})."
-    if column is None:
-        sentence += " The optimum is unknown."
     if is_far_off(best):
         sentence += " Even so, it is far from the truth."
     if is_unreliable(best):
         sentence += " Its own diagnostics failed, though."
+    if is_by_rate and known[best] > CLOSE * known[lowest] and _time(lowest) > _time(best):
+        sentence += f" {lowest.method} gets closer, but takes longer ({_result(problem, lowest)})."
+    if tied:
+        start = "For the time taken, there" if is_by_rate else "There"
+        sentence += f" {start} is no clear gap between {best.method} and {_any_of(tied)}."
+    if column is None:
+        sentence += " The optimum is unknown."
     return Advice(best, sentence, tied)
+
+
+def _any_of(methods: Sequence[str]) -> str:
+    return methods[0] if len(methods) == 1 else f"any of {listed(methods, most=4)}"
+
+
+def _level_for_their_time(
+    problem: ScoredProblem, samplers: Sequence[ScoredRow]
+) -> tuple[list[ScoredRow], list[ScoredRow]]:
+    """Return those not shown to gain accuracy more slowly than the best, and the close ones."""
+    # In proportion to the errors that they would have, were they all given the same time.
+    cost = {row: sqrt(_time(row) / row.number("ess_true")) for row in samplers}
+    leader = min(samplers, key=cost.__getitem__)
+    scale = {row: cost[row] / row.number("rmse") for row in samplers}
+    level = [
+        r for r in samplers if not is_shown_worse(problem, r, leader, scale[r] / scale[leader])
+    ]
+    return level, [row for row in level if cost[row] <= CLOSE * cost[leader]]
 
 
 def _pace(best: ScoredRow, rated: Sequence[ScoredRow]) -> str:

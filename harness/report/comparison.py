@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from harness.report.advice import Advice, advise
 from harness.scoring.ranking import ranks
 from harness.scoring.rows import ScoredProblem, ScoredRow
+from harness.scoring.standings import Ranking, exact_methods, rankings
 from harness.scoring.tables import Scores
 
 
@@ -47,6 +49,18 @@ class Comparison:
                 groups.setdefault((outline.name, outline.digest), []).append((study, problem))
         versions = Counter(name for name, _ in groups)
         return [self._joined(group, versions[name] > 1) for (name, _), group in groups.items()]
+
+    @cached_property
+    def advice(self) -> dict[ScoredProblem, Advice]:
+        return {problem: advise(problem) for problem in self.problems}
+
+    @cached_property
+    def rankings(self) -> Sequence[Ranking]:
+        return self.studies[0].rankings if len(self.studies) == 1 else rankings(self.problems)
+
+    @cached_property
+    def exact_methods(self) -> set[str]:
+        return exact_methods(self.problems)
 
     def _joined(self, group: list[tuple[int, ScoredProblem]], shares_name: bool) -> ScoredProblem:
         joined = next((problem for _, problem in group if problem.truth), group[0][1])

@@ -9,6 +9,7 @@ from harness.scoring.rows import ScoredRow
 
 type Rows = Sequence[ScoredRow]
 
+FEW_PROBLEMS = 6  # these are read one by one; more are read through their ranking
 MAX_SENTENCES = 3  # of one kind. Beyond that, one sentence lists the methods
 MAX_PLACES = 4  # problems that are named, before the rest are counted
 

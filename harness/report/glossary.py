@@ -7,7 +7,7 @@ from harness.diagnostics.chains import MAX_R_HAT
 from harness.methods.registry import find_class
 from harness.report.comparison import Comparison
 from harness.report.concerns import is_far_off
-from harness.report.text import figure, tolerance_text
+from harness.report.text import figure, listed, tolerance_text
 from harness.running.method import Guarantee
 from harness.scoring.paired import LEVEL
 from harness.scoring.ranking import error_column
@@ -87,6 +87,8 @@ def ranking_note(ranking: Ranking) -> str:
         "method with no answer is last. It is shown to beat another by a paired test over the "
         f"problems, with Holm's correction, at a level of {LEVEL}."
     )
-    if isnan(ranking.friedman_p):
-        return text
-    return f"{text} Friedman's test that all are alike has p = {figure(ranking.friedman_p)}."
+    if not isnan(ranking.friedman_p):
+        text += f" Friedman's test that all are alike has p = {figure(ranking.friedman_p)}."
+    if left_out := [*ranking.other_methods, *ranking.other_problems]:
+        text += f" So that all meet the same problems, this leaves out {listed(left_out)}."
+    return text

@@ -12,7 +12,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from harness.report.advice import advise
+from harness.report.advice import Advice
 from harness.report.charts import vega
 from harness.report.charts.across import across_charts
 from harness.report.charts.drawing import drawing
@@ -23,25 +23,24 @@ from harness.report.columns import COLUMNS, OUTCOMES, cell, filled, measure, out
 from harness.report.comparison import Comparison
 from harness.report.crossings import crossings
 from harness.report.files import FORMULA, HARMLESS, write_whole
+from harness.report.finding import FEW_PROBLEMS
 from harness.report.findings import findings
 from harness.report.glossary import SHADES, described_methods, ranking_note, shade, terms
 from harness.report.text import budget_text, printable
 from harness.scoring.ranking import best_first, largest_budgets
 from harness.scoring.rows import ScoredProblem
-from harness.scoring.standings import rankings
 from harness.scoring.tables import Scores
 
 MAX_SHOWN_PROBLEMS = 300  # each adds about 100 kB, and a browser stalls on a much larger page
-FEW_PROBLEMS = 6  # these are read one by one; more are read through their ranking
 
 
 def write_page(studies: Sequence[Scores], path: Path) -> None:
     comparison = Comparison(studies)
     looks, problems = looks_of(comparison), comparison.problems
     shown = problems[:: ceil(len(problems) / MAX_SHOWN_PROBLEMS) or 1]
-    sections = [_section(problem, looks, studies[0].study.tolerance) for problem in shown]
-    ranked = studies[0].rankings if len(studies) == 1 else rankings(problems)
-    profiles = list(profile_charts(problems, ranked, looks))
+    tolerance = studies[0].study.tolerance
+    sections = [_section(each, comparison.advice[each], looks, tolerance) for each in shown]
+    profiles = list(profile_charts(comparison, looks))
     is_few = len(problems) <= FEW_PROBLEMS
     headline = profiles.pop() if profiles and not is_few else _first_charts(sections)
     names = [*looks, *comparison.study_names, *(problem.outline.name for problem in problems)]
@@ -49,7 +48,7 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
     text = page.render(
         studies=list(zip(comparison.study_names, studies, strict=True)),
         title=", ".join(comparison.study_names),
-        trial_count=sum(len(scores.trials) for scores in studies),
+        trial_count=sum(len(row.trials) for problem in problems for row in problem.rows),
         findings=findings(comparison),
         prose=_Prose(names),
         headline=headline,
@@ -57,7 +56,7 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
         problem_count=len(problems),
         is_few=is_few,
         sections=sections,
-        rankings=telling(ranked),
+        rankings=telling(comparison.rankings),
         profiles=profiles,
         across=list(across_charts(shown, looks)),
         all_rows=[row for section in sections for row in section["rows"]],
@@ -73,13 +72,15 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
     write_whole(path, text)
 
 
-def _section(problem: ScoredProblem, looks: Looks, tolerance: float | None) -> dict[str, Any]:
+def _section(
+    problem: ScoredProblem, advice: Advice, looks: Looks, tolerance: float | None
+) -> dict[str, Any]:
     largest = largest_budgets(problem.rows)
     return {
         "outline": problem.outline,
         "truth": problem.truth,
         "no_truth_reason": problem.no_truth_reason,
-        "advice": advise(problem),
+        "advice": advice,
         "crossings": crossings(problem),
         "measure": measure(problem),
         "largest": {row.method: (row, shade(problem, row, tolerance)) for row in largest},

@@ -16,7 +16,7 @@ from harness.problems.tasks import Kind
 from harness.report.columns import cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.findings import ADVICE, findings
-from harness.report.text import printable
+from harness.report.text import counted, printable
 from harness.scoring.ranking import best_first, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem
 from harness.scoring.tables import Scores
@@ -31,6 +31,7 @@ STYLES = {
     "skipped": "dim",
 }
 LONGEST_REASON = 200
+MAX_TABLES = 100  # more would scroll out of a terminal's memory
 TRUTH_OPTIONS = (
     "To allow it longer, pass --truth-seconds S (in a config, limits.truth_seconds). To score "
     "against a run that you trust, pass its summaries as --reference FILE (in a config, reference)."
@@ -38,7 +39,9 @@ TRUTH_OPTIONS = (
 
 
 def summary_table(scores: Scores) -> RenderableType:
-    parts = [part for problem in scores.problems for part in _problem_parts(problem)]
+    parts = [part for problem in scores.problems[:MAX_TABLES] for part in _problem_parts(problem)]
+    if (more := len(scores.problems) - MAX_TABLES) > 0:
+        parts.append(Text(f"summary.csv has the rows of {counted(more, 'more problem')}.\n"))
     found = findings(Comparison([scores]))
     for heading, sentences in sorted(found.items(), key=lambda item: item[0] == ADVICE):
         parts.append(Text(heading, "bold"))

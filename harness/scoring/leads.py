@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import fdtrc
 
 from harness.estimate import Floats
 from harness.scoring.changes import Difference, Ratio
@@ -62,7 +63,18 @@ def is_shown_worse(
         sign = 1 if column else -1
         return Difference(sign * ahead, sign * behind, 0).change(LEVEL / 2).low > 0
     ahead, behind = (np.maximum(runs, np.finfo(float).eps) for runs in (ahead, behind))
-    # The first test is the keener for a small gap, and the second for a large one with few runs.
-    ratio = Ratio(ahead, handicap * behind, LEAD).change(LEVEL / 4)
-    logs = Difference(np.log(ahead), np.log(handicap * behind), 0).change(LEVEL / 4)
-    return ratio.low > LEAD or (ratio.size > LEAD and logs.low > np.log(LEAD))
+    behind = handicap * behind
+    if np.square(behind).mean() <= LEAD**2 * np.square(ahead).mean():
+        return False
+    return _is_far_behind(ahead, behind) or Ratio(ahead, behind, LEAD).change(LEVEL / 4).low > LEAD
+
+
+def _is_far_behind(ahead: Floats, behind: Floats) -> bool:
+    """An F-test, for a large gap over a few scattered runs, where Fieller's interval is too wide.
+
+    Each run counts for one degree of freedom, as if all its errors moved together. The worst run
+    of the row behind is left out, so that one wild run decides nothing.
+    """
+    usual = np.sort(behind)[:-1]
+    ratio = np.square(usual).mean() / np.square(LEAD * ahead).mean()
+    return bool(fdtrc(len(usual), len(ahead), ratio) <= LEVEL / 4)

@@ -47,9 +47,9 @@ def losses(problem: ScoredProblem) -> dict[ScoredRow, float]:
     return {row: loss for row, loss in found.items() if not np.isnan(loss)}
 
 
-def _order(row: ScoredRow | None, known: Mapping[ScoredRow, float]) -> tuple[int, float]:
+def _order(row: ScoredRow, known: Mapping[ScoredRow, float]) -> tuple[int, float]:
     """Rows that always answered come first, then those that sometimes did, then the rest."""
-    return (not row.is_whole, known[row]) if row and row in known else (2, 0.0)
+    return (not row.is_whole, known[row]) if row in known else (2, 0.0)
 
 
 def ranks(problem: ScoredProblem) -> dict[ScoredRow, int]:
@@ -62,7 +62,7 @@ def ranks(problem: ScoredProblem) -> dict[ScoredRow, int]:
     return places
 
 
-def mean_ranks(rows: Sequence[ScoredRow | None], known: Mapping[ScoredRow, float]) -> list[float]:
+def mean_ranks(rows: Sequence[ScoredRow], known: Mapping[ScoredRow, float]) -> list[float]:
     """Rank as rank tests do: equal rows share the mean of their places, and no answer is last."""
     keys = [_order(row, known) for row in rows]
     ordered = sorted(keys)

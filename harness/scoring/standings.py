@@ -1,5 +1,6 @@
-"""The methods ranked over all of a study's problems, at each budget."""
+"""The methods ranked over a study's problems, at each budget."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +10,15 @@ from scipy import stats
 
 from harness.estimate import Floats
 from harness.running.budget import Budget
+from harness.running.method import Guarantee
 from harness.scoring.paired import LEVEL, shown_to_beat
 from harness.scoring.ranking import by_budget, error_column, losses, mean_ranks
 from harness.scoring.rows import ScoredProblem, ScoredRow
 
 WORST_LOG_RATIO = 700.0  # about the largest that a float holds; a missing answer has twice it
+MIN_PROBLEMS = 6  # on fewer, even a clean sweep is too likely by chance, so no pair is tested
+
+type Entry = tuple[ScoredProblem, dict[str, ScoredRow]]  # with its rows at one budget, by method
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,9 +30,9 @@ class Standing:
     beats: Sequence[str]
     ratios: Floats  # its error over the best, on each problem that has such a ratio; inf for none
 
-    def profile(self) -> tuple[Floats, Floats]:
+    def profile(self, limit: float = np.inf) -> tuple[Floats, Floats]:
         """Return its performance profile: rising ratios from 1, and the share within each."""
-        steps = np.union1d([1.0], self.ratios[np.isfinite(self.ratios)])
+        steps = np.union1d([1.0], self.ratios[self.ratios < limit])
         within = np.searchsorted(np.sort(self.ratios), steps, side="right")
         return steps, within / max(len(self.ratios), 1)
 
@@ -38,6 +43,9 @@ class Ranking:
     problems: Sequence[str]
     standings: Sequence[Standing]  # best first
     friedman_p: float  # NaN with fewer than three methods, or one problem
+    # Left out, so that all the methods are ranked on the same problems:
+    other_methods: Sequence[str]
+    other_problems: Sequence[str]
 
     def records(self) -> list[dict[str, Any]]:
         shared = {
@@ -50,45 +58,80 @@ class Ranking:
 
 def rankings(problems: Sequence[ScoredProblem]) -> list[Ranking]:
     """Return a ranking for each budget, samples before seconds, by rising size."""
-    groups: dict[str, list[tuple[ScoredProblem, list[ScoredRow]]]] = {}
-    for problem in problems:
-        if losses(problem):
-            for budget, rows in by_budget(problem.rows).items():
-                groups.setdefault(budget, []).append((problem, rows))
+    groups: dict[str, list[Entry]] = defaultdict(list)
+    for problem in filter(losses, problems):
+        for budget, rows in by_budget(problem.rows).items():
+            groups[budget].append((problem, {row.method: row for row in rows}))
     found = map(_ranking, groups.values())
     return sorted(found, key=lambda each: (each.budget.seconds or 0, each.budget.samples or 0))
 
 
-def _ranking(group: list[tuple[ScoredProblem, list[ScoredRow]]]) -> Ranking:
-    methods = list(dict.fromkeys(row.method for _, rows in group for row in rows))
-    shape = len(methods), len(group)
-    ranks, log_ratios = np.empty(shape), np.full(shape, np.inf)
-    was_run, has_answer = np.zeros(shape, bool), np.zeros(shape, bool)
-    has_ratio = np.ones(len(group), bool)
-    for at, (problem, rows) in enumerate(group):
-        known, column = losses(problem), error_column(problem)
-        row_of = {row.method: row for row in rows}
-        lined_up = [row_of.get(method) for method in methods]
-        ranks[:, at] = mean_ranks(lined_up, known)
-        was_run[:, at] = [row is not None for row in lined_up]
-        has_answer[:, at] = [row in known for row in lined_up]
-        has_ratio[at] = column != "excess_mse"  # a difference of errors says nothing of a ratio
-        for index, row in enumerate(lined_up):
-            if row and row.is_whole and row in known:
-                size = known[row] if has_ratio[at] else ranks[index, at]
-                # An optimiser's loss is a log already: its ratio is one of probabilities.
-                log_ratios[index, at] = size if problem.outline.task.is_optimum else np.log(size)
-    is_solved = np.isfinite(log_ratios)
-    best = log_ratios.min(0, where=is_solved, initial=np.finfo(float).max)
-    log_ratios = np.where(
-        is_solved, np.minimum(log_ratios - best, WORST_LOG_RATIO), 2 * WORST_LOG_RATIO
-    )
-    ratios = np.exp(log_ratios, where=is_solved, out=np.full(shape, np.inf))[:, has_ratio]
+def exact_methods(problems: Sequence[ScoredProblem]) -> set[str]:
+    """Return those whose every answer is exact. They are yardsticks, except among optimisers."""
+    is_exact: dict[str, bool] = {}
+    for problem in problems:
+        for row in problem.rows:
+            if row.summary["answered"] or row.guarantee == Guarantee.EXACT:
+                fits = is_yardstick(problem, row)
+                is_exact[row.method] = fits and is_exact.get(row.method, True)
+    return set(filter(is_exact.__getitem__, is_exact))
+
+
+def is_yardstick(problem: ScoredProblem, row: ScoredRow) -> bool:
+    is_exact = row.guarantee == Guarantee.EXACT or row.summary.get("verdict") == "exact"
+    return is_exact and not problem.outline.task.is_optimum
+
+
+def _rivals(group: Sequence[Entry]) -> frozenset[str]:
+    """Return the methods that give the largest table with no holes.
+
+    A mean rank over problems that a method was not given would only count how often it is listed.
+    """
+    line_ups = Counter(frozenset(rows) for _, rows in group)
+
+    def size(methods: frozenset[str]) -> tuple[int, int]:
+        problems = sum(count for line_up, count in line_ups.items() if methods <= line_up)
+        return (len(methods) - 1) * (problems - 1), len(methods) * problems
+
+    return max(filter(None, [*line_ups, frozenset.intersection(*line_ups)]), key=size)
+
+
+def _log_losses(problem: ScoredProblem, rows: Sequence[ScoredRow], ranks: Floats) -> Floats:
+    """Return the log of each row's error, or inf where it did not always answer."""
+    known = losses(problem)
+    sizes = np.array([known.get(row, np.inf) if row.is_whole else np.inf for row in rows])
+    if not _has_ratio(problem):
+        return np.where(sizes < np.inf, np.log(ranks), np.inf)
+    # An optimiser's loss is a log already: its ratio is one of probabilities.
+    return sizes if problem.outline.task.is_optimum else np.log(sizes)
+
+
+def _has_ratio(problem: ScoredProblem) -> bool:
+    return error_column(problem) != "excess_mse"  # a difference of errors says nothing of a ratio
+
+
+def _ranking(group: Sequence[Entry]) -> Ranking:
+    rivals = _rivals(group)
+    listed = dict.fromkeys(method for _, rows in group for method in rows)
+    methods = [method for method in listed if method in rivals]
+    table = {p: [rows[method] for method in methods] for p, rows in group if rivals <= set(rows)}
+    shape = len(methods), len(table)
+    ranks, logs, has_answer = np.empty(shape), np.empty(shape), np.empty(shape, bool)
+    for at, (problem, rows) in enumerate(table.items()):
+        known = losses(problem)
+        ranks[:, at] = mean_ranks(rows, known)
+        logs[:, at] = _log_losses(problem, rows, ranks[:, at])
+        has_answer[:, at] = [row in known for row in rows]
+    is_solved = np.isfinite(logs)
+    best = logs.min(0, where=is_solved, initial=np.finfo(float).max)
+    log_ratios = np.where(is_solved, np.minimum(logs - best, WORST_LOG_RATIO), 2 * WORST_LOG_RATIO)
+    ratios = np.exp(log_ratios, where=is_solved, out=np.full(shape, np.inf))
+    ratios = ratios[:, [_has_ratio(problem) for problem in table]]
 
     friedman_p, means = _friedman(ranks), dict(zip(methods, ranks.mean(1).tolist(), strict=True))
-    # Not having been asked counts against a mean rank, but shows nothing of a method.
-    paired = dict(zip(methods, np.where(was_run, log_ratios, np.nan), strict=True))
-    beaten = {} if friedman_p > LEVEL else shown_to_beat(paired)
+    beaten = {}
+    if len(table) >= MIN_PROBLEMS and not friedman_p > LEVEL:
+        beaten = shown_to_beat(dict(zip(methods, log_ratios, strict=True)))
     order = sorted(methods, key=means.__getitem__)
     standings = [
         Standing(
@@ -102,10 +145,12 @@ def _ranking(group: list[tuple[ScoredProblem, list[ScoredRow]]]) -> Ranking:
         for index, method in enumerate(methods)
     ]
     return Ranking(
-        budget=group[0][1][0].budget,
-        problems=[problem.outline.name for problem, _ in group],
+        budget=next(iter(table.values()))[0].budget,
+        problems=[problem.outline.name for problem in table],
         standings=sorted(standings, key=lambda standing: standing.mean_rank),
         friedman_p=friedman_p,
+        other_methods=[method for method in listed if method not in rivals],
+        other_problems=[problem.outline.name for problem, _ in group if problem not in table],
     )
 
 

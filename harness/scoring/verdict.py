@@ -58,7 +58,8 @@ def sampler_verdict(
         return {"verdict": Verdict.AGREES.value, "verdict_note": note}
     needed = np.inf if is_one_run else test.replicates_needed(can_agree=is_whole)
     if np.isfinite(needed):
-        note = f"About {needed:,.0f} replicates would settle it."
+        step = 10 ** max(np.floor(np.log10(needed)) - 1, 0)  # a forecast deserves two digits
+        note = f"About {step * np.ceil(needed / step):,.0f} replicates would settle it."
     else:
         causes = {
             "its replicates are copies": is_one_run,

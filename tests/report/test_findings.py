@@ -50,7 +50,21 @@ def test_each_planted_failing_is_named_and_the_honest_method_is_not():
 
 def test_samplers_are_compared_by_time_not_by_samples():
     rows = [sampler("slow", 100_000, slowness=100), sampler("quick")]
-    assert "use quick" in found(scored(stored_problem(rows, LAW)))["Which method to use"]
+    said = found(scored(stored_problem(rows, LAW)))["Which method to use"]
+    assert "use quick" in said and "slow gets closer, but takes longer" in said
+
+
+def test_many_problems_name_the_exact_method_and_then_the_best_of_the_others():
+    def rows(is_tree):
+        right = Estimate(values=np.array(LAW), exact=True, seconds=1e-3)
+        rough = right if is_tree else Estimate(values=np.array([0.42, 0.58]), seconds=1e-3)
+        messages = stored_row([rough], "messages", Guarantee.APPROXIMATE, 10_000)
+        return [messages, stored_row([right], "tree", Guarantee.EXACT, 10_000), sampler("draws")]
+
+    study = scored(*(stored_problem(rows(number < 2), LAW, f"p{number}") for number in range(7)))
+    first, second = findings(Comparison([study]))["Which method to use"]
+    assert first.startswith("Use tree on all 7 problems. On 2 of them, another")
+    assert "draws has the best mean rank (2.29) of the inexact methods" in second
 
 
 def doubting(name, count, law=LAW, slowness=1.0):

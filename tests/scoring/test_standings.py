@@ -7,6 +7,7 @@ from statsmodels.stats.multitest import multipletests
 from harness.estimate import Estimate
 from harness.running.method import Guarantee
 from harness.running.trial import Status
+from harness.scoring.leads import not_shown_worse
 from harness.scoring.paired import holm, shown_to_beat
 from tests.scoring.studies import scored, stored_problem, stored_row
 
@@ -57,12 +58,39 @@ def test_equal_methods_are_seldom_told_apart(rng):
     assert 1 <= sum(claims) <= 18  # 5% of 200 is 10, give or take 3
 
 
-def test_no_answer_ranks_last_and_not_being_run_proves_nothing():
-    table = study_of([[0.1, 0.01, 0.001]] + [[0.1, Status.TIMEOUT, None]] * 11).ranking
-    assert list(table.method) == ["m0", "m2", "m1"]
-    assert_allclose(table.mean_rank, np.array([3 + 11, 1 + 11 * 2.5, 2 + 11 * 2.5]) / 12)
-    assert list(table.answered) == [12, 1, 1]
-    assert list(table.beats) == ["m1", "", ""]
+def test_no_answer_ranks_last():
+    table = study_of([[0.1, 0.01]] + [[0.1, Status.TIMEOUT]] * 11).ranking
+    assert list(table.method) == ["m0", "m1"]
+    assert_allclose(table.mean_rank, np.array([2 + 11, 1 + 11 * 2]) / 12)
+    assert list(table.answered) == [12, 1]
+    assert list(table.beats) == ["m1", ""]
+
+
+def test_methods_are_ranked_only_on_problems_that_all_were_given():
+    errors = [[0.1, 0.01, 0.001, None]] + [[0.1, 0.01, None, None]] * 3 + [[0.1, None, None, 0.2]]
+    (ranking,) = study_of(errors).rankings
+    assert [(each.method, each.mean_rank) for each in ranking.standings] == [("m1", 1), ("m0", 2)]
+    assert (ranking.other_methods, ranking.other_problems) == (["m2", "m3"], ["p4"])
+
+
+def level_with_the_best(*errors):
+    rows = [
+        stored_row([Estimate(values=np.array([0.5 + e, 0.5 - e])) for e in runs], f"m{number}")
+        for number, runs in enumerate(errors)
+    ]
+    (problem,) = scored(stored_problem(rows, [0.5, 0.5])).problems
+    return [row.method for row in not_shown_worse(problem, problem.rows)]
+
+
+def test_a_twelvefold_gap_in_five_scattered_runs_is_real_but_one_wild_run_is_not():
+    best = np.array([2, 4, 13, 6, 13]) * 1e-5
+    assert level_with_the_best(best, np.array([136, 39, 29, 5, 201]) * 1e-5) == ["m0"]
+    assert level_with_the_best(best, best * [1, 1, 1, 1, 100]) == ["m0", "m1"]
+
+
+def test_equal_samplers_are_seldom_told_apart_on_one_problem(rng):
+    apart = sum(len(level_with_the_best(*rng.normal(0, 0.01, (2, 5)))) == 1 for _ in range(200))
+    assert apart <= 18  # 5% of 200 is 10, give or take 3
 
 
 def test_the_profile_is_the_share_of_problems_within_each_factor_of_the_best():

@@ -19,7 +19,7 @@ COLOURS = (
     "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9",
     "#332288", "#999933", "#882255", "#44aa99", "#661100", "#aa4499",
 )  # fmt: skip
-SYMBOLS = ("circle", "square", "diamond", "up", "down", "cross", "star")
+SYMBOLS = ("circle", "square", "diamond", "up", "down", "cross", "saltire", "hourglass")
 SOLID, DOTTED = (), (1.5, 3)
 DASHES = (SOLID, (7, 3), (8, 3, 2, 3), (3, 3))
 INK, GUIDE = "#1c2430", "#7b8594"

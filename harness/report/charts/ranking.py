@@ -6,17 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from harness.report.charts.figure import Axis, Chart, Looks, View
+from harness.report.comparison import Comparison
 from harness.report.text import budget_text
-from harness.running.method import Guarantee
-from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.standings import Ranking, rankings
 
 MARKERS = 6  # on a line: enough to name it, and few enough to leave its steps clear
-
-
-def is_exact(problem: ScoredProblem, row: ScoredRow) -> bool:
-    """An exact method is an estimator's yardstick, but an optimiser's rival."""
-    return row.guarantee == Guarantee.EXACT and not problem.outline.task.is_optimum
+MAX_FACTOR = 10_000  # a larger one mostly measures the rounding of an answer that was exact
 
 
 def telling(ranked: Sequence[Ranking]) -> list[Ranking]:
@@ -25,35 +20,36 @@ def telling(ranked: Sequence[Ranking]) -> list[Ranking]:
     return sorted(kept, key=lambda each: len(each.problems) * len(each.standings))[::-1]
 
 
-def profile_charts(
-    problems: Sequence[ScoredProblem], ranked: Sequence[Ranking], looks: Looks
-) -> Iterator[Chart]:
+def profile_charts(comparison: Comparison, looks: Looks) -> Iterator[Chart]:
     """Over an exact answer's error, a ratio only measures rounding, so those are also left out."""
-    choices = {"": ranked}
-    inexact = [replace(p, rows=[row for row in p.rows if not is_exact(p, row)]) for p in problems]
-    if any(len(a.rows) < len(b.rows) for a, b in zip(inexact, problems, strict=True)):
+    problems, choices = comparison.problems, {"": comparison.rankings}
+    if exact := comparison.exact_methods:
+        inexact = [replace(p, rows=[r for r in p.rows if r.method not in exact]) for p in problems]
         choices = {", without exact methods": rankings(inexact)} | choices
+    has_optima = any(problem.outline.task.is_optimum for problem in problems)
     views = {
-        budget_text(ranking.budget) + remark: _profiles(ranking, looks)
+        budget_text(ranking.budget) + remark: _profiles(ranking, looks, has_optima)
         for remark, choice in choices.items()
         for ranking in telling(choice)
         if len(ranking.standings[0].ratios)
     }
+    caption = (
+        "The share of the problems on which a method's error is within a given factor of the "
+        "lowest, at equal budget. Higher is better, and the left end counts wins. A line that ends "
+        "below 100% has answers missing"
+    )
+    if has_optima:
+        caption += ". For an optimiser, the factor is between the assignments' probabilities."
+    else:
+        caption += f", or a factor of over {MAX_FACTOR:,}."
     if views:
-        yield Chart(
-            "Performance profile",
-            "The share of the problems on which a method's error is within a given factor of the "
-            "lowest, at equal budget. Higher is better: the left end counts wins, and a line that "
-            "never reaches 100% has answers missing. For an optimiser, the factor is between the "
-            "probabilities of the assignments.",
-            [],
-            y=Axis("share of the problems", ends=(-0.03, 1.03), is_share=True),
-            views=views,
-        )
+        up = Axis("share of the problems", ends=(-0.03, 1.03), is_share=True)
+        yield Chart("Performance profile", caption, [], y=up, views=views)
 
 
-def _profiles(ranking: Ranking, looks: Looks) -> View:
-    profiles = {each.method: each.profile() for each in ranking.standings}
+def _profiles(ranking: Ranking, looks: Looks, has_optima: bool) -> View:
+    limit = np.inf if has_optima else MAX_FACTOR
+    profiles = {each.method: each.profile(limit) for each in ranking.standings}
     end = max(2.0, *(float(ratios[-1]) for ratios, _ in profiles.values())) ** 1.01 * 1.2
     marks = []
     for method in (method for method in looks if method in profiles):

@@ -28,7 +28,8 @@ SHAPES = {
     "left": "M-1.1,0L.85,1.1V-1.1Z",
     "right": "M1.1,0L-.85,1.1V-1.1Z",
     "cross": "M-.35,-1H.35V-.35H1V.35H.35V1H-.35V.35H-1V-.35H-.35Z",
-    "star": "M0,-1.3L.35,-.45L1.25,-.4L.55,.2L.8,1L0,.6L-.8,1L-.55,.2L-1.25,-.4L-.35,-.45Z",
+    "saltire": "M-.5,-1L0,-.5L.5,-1L1,-.5L.5,0L1,.5L.5,1L0,.5L-.5,1L-1,.5L-.5,0L-1,-.5Z",
+    "hourglass": "M-.9,-.95H.9L-.9,.95H.9Z",
 }
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 GRID, FRAME = "#e6eaef", "#aab2bd"

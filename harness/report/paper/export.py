@@ -19,7 +19,6 @@ from harness.report.paper import latex
 from harness.report.paper.folder import Folder, slug
 from harness.report.paper.tables import MAX_WAITING_FLOATS, tables, written
 from harness.report.text import printable
-from harness.scoring.standings import Ranking, rankings
 from harness.scoring.tables import Scores
 
 COLUMN_WIDTH, FONT = 240, 8  # points: a column of a two-column paper, and its footnotes' type
@@ -34,14 +33,14 @@ PREAMBLE = r"""\documentclass{article}
 def write_paper(studies: Sequence[Scores], path: Path) -> list[Path]:
     """Return the files written, with the document that includes the chief ones first."""
     comparison, folder = Comparison(studies), Folder(path)
-    ranked, study = rankings(comparison.problems), slug(" ".join(comparison.study_names))
+    study = slug(" ".join(comparison.study_names))
     body = []
-    for table in tables(comparison.problems, ranked):
+    for table in tables(comparison.problems, comparison.rankings):
         stem = folder.free_stem([study, table.name], ".tex")
         folder.write({f"{stem}.tex": written(table, stem).encode()})
         body.append(rf"\input{{{stem}}}")
     floats = []
-    for problem, chart, is_chief in _figures(comparison, ranked):
+    for problem, chart, is_chief in _figures(comparison):
         view = next(iter(chart.views), "")
         stem = folder.free_stem([study, problem, chart.title, view], ".pdf", ".svg")
         svg = _svg(chart)
@@ -56,12 +55,10 @@ def write_paper(studies: Sequence[Scores], path: Path) -> list[Path]:
     return [folder.written[-1], *folder.written[:-1]]
 
 
-def _figures(
-    comparison: Comparison, ranked: Sequence[Ranking]
-) -> Iterator[tuple[str, Chart, bool]]:
+def _figures(comparison: Comparison) -> Iterator[tuple[str, Chart, bool]]:
     """Yield a problem's name or none, a chart to be drawn in its first view, and if it is chief."""
     looks, problems = looks_of(comparison), comparison.problems
-    for chart in (*profile_charts(problems, ranked, looks), *across_charts(problems, looks)):
+    for chart in (*profile_charts(comparison, looks), *across_charts(problems, looks)):
         each = [replace(chart, views={name: view}) for name, view in chart.views.items()]
         yield from (("", one, True) for one in each or [chart])
     most = None if len(problems) <= MAX_PROBLEMS_IN_FULL else 1

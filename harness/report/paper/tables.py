@@ -7,7 +7,7 @@ from math import ceil, isnan
 
 import numpy as np
 
-from harness.report.charts.ranking import is_exact, telling
+from harness.report.charts.ranking import telling
 from harness.report.columns import COLUMNS, measure
 from harness.report.glossary import ranking_note
 from harness.report.paper import latex
@@ -15,7 +15,7 @@ from harness.report.text import budget_text, duration
 from harness.scoring.leads import each_run, not_shown_worse
 from harness.scoring.ranking import by_budget, largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
-from harness.scoring.standings import Ranking
+from harness.scoring.standings import Ranking, is_yardstick
 
 # What fits the text of the article class, in \footnotesize.
 MAX_COLUMNS, MAX_LINES = 7, 38
@@ -74,14 +74,14 @@ def _errors(block: Block, column: str, budget: str) -> Table:
     cells: dict[ScoredRow, Cell] = {}
     for problem, rows in block:
         best = not_shown_worse(problem, rows)
-        inexact = not_shown_worse(problem, (row for row in rows if not is_exact(problem, row)))
+        inexact = not_shown_worse(problem, (row for row in rows if not is_yardstick(problem, row)))
         styles = dict.fromkeys(inexact, r"\underline") | dict.fromkeys(best, r"\textbf")
         cells |= {row: _cell(row, column, styles.get(row)) for row in rows}
     title, written = COLUMNS[column].title, "\n".join(" ".join(cell) for cell in cells.values())
     notes = {
         r"\pm": "Beneath each is its standard error.",
         r"\textbf": "Bold marks the best of a row, and those not shown to be worse.",
-        r"\underline": "Underlining marks the same among the methods that are not exact.",
+        r"\underline": "Underlining marks the same among the answers that are not exact.",
         "--": "A dash means no answer.",
     } | {mark: f"{mark}~{meaning}" for mark, meaning in MARKS.items()}
     caption = latex.text(f"{title[0].upper()}{title[1:]} at {budget}. {COLUMNS[column].meaning}")

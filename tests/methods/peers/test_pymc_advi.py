@@ -7,7 +7,6 @@ from harness.diagnostics.codes import Code
 from harness.problems.load import load_problem
 from harness.report.comparison import Comparison
 from harness.report.findings import findings
-from harness.report.text import figure
 from tests.real_support import run, value_of
 
 MEAN, COVARIANCE = np.array([3.0, -1.0]), np.array([[1.0, 1.6], [1.6, 4.0]])
@@ -36,4 +35,4 @@ def test_the_findings_say_how_far_an_approximation_is_off(tmp_path):
     results = harness.compare(model, methods="belief-propagation", out=tmp_path, **options)
     (sentence,) = findings(Comparison([results.scores]))["Are the approximations good enough?"]
     ratio = (believed / np.linalg.inv(precision)[0, 0]) ** 0.5
-    assert f"{figure(ratio)} times the true deviation" in sentence and abs(ratio - 1) > 0.05
+    assert f"{ratio:.2f} times the true deviation" in sentence and abs(ratio - 1) > 0.05
