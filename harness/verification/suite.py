@@ -303,7 +303,8 @@ def _may_wait_for_evidence(inquiry: Inquiry) -> bool:
     if not isinstance(problem := inquiry.case.problem, DiscreteProblem):
         return False
     log_outcomes = np.log(problem.model.factors.cardinality[list(problem.evidence)]).sum()
-    return bool(scale := _faintest_evidence(inquiry)) and -np.log(scale) < log_outcomes
+    scale = _faintest_evidence(inquiry)
+    return scale is not None and bool(-np.log(scale) < log_outcomes)
 
 
 def _affordable(inquiry: Inquiry) -> int:

@@ -71,7 +71,7 @@ def _is_covariate(data: Any, model: Any) -> bool:
         changes = np.count_nonzero(np.diff(run))
         if changes >= (MIN_CHANGES if (run == run.round()).all() else 1):
             wanted = run.tobytes()
-            if any(wanted in table.tobytes(order) for table in tables for order in "CF"):
+            if any(wanted in table.tobytes() or wanted in table.T.tobytes() for table in tables):
                 return True
     return False
 

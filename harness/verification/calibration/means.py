@@ -42,7 +42,6 @@ def drift_checks(trials: Trials) -> Evidence:
         if problem.kind is Kind.NETWORK:
             states = start.astype(np.int64)
             steps = max(steps * SWEPT_VARIABLES // max(start.size, SWEPT_VARIABLES), 1)
-        trials.method.prepare(problem)
         for _ in range(steps):
             states = step(problem, states, trials.stream())
         before, after = statistics_of(problem).heights(np.vstack((start, states)))

@@ -65,7 +65,8 @@ def rank_checks(trials: Trials) -> Evidence:
     if screening.wealth < SUSPECT_WEALTH:
         return _passed(trials, len(screening.scores))
     shares = screening.shares
-    suspects = 1.0 * (shares >= max(np.sort(shares, axis=None)[-MAX_SUSPECTS], shares.max() / 100))
+    least = max(np.sort(shares, axis=None)[-MAX_SUSPECTS], shares.max() / 100)
+    suspects = (shares >= least).astype(float)
     for (_, multiple), share in zip(ROUNDS[1:], ROUND_SHARES, strict=True):
         goal = (trials.rate * SUSPECT_WEALTH) ** -share
         hidden, local = Bets(suspects), Bets(suspects)

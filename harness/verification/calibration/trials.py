@@ -8,7 +8,7 @@ from itertools import count
 
 from numpy.random import SeedSequence
 
-from harness.errors import NoAnswer
+from harness.errors import InputError, NoAnswer
 from harness.estimate import Estimate
 from harness.methods.users.adapter import MAX_CELLS
 from harness.problems.digest import keyed_seed
@@ -61,7 +61,7 @@ class Trials:
         misses = 0
         while misses < MAX_MISSES:
             case, result = self.next_case(), None
-            with suppress(NoAnswer):
+            with suppress(NoAnswer, InputError):  # extreme data may overflow the density
                 result = judge(case, partial(self._call, case))
             misses = misses + 1 if result is None else max(misses - 1, 0)
             if result is not None:

@@ -81,7 +81,7 @@ class _Chains(ContinuousChains):
         self._model, self._moves, self._points, self._noise = model, moves, points, noise
         self.count, self._is_real = points.shape[1], ~model.is_latent[:, None]
         # Each chain has its own step, since one that starts far out needs a far smaller one.
-        self._scales, self._steps = self._is_real * 1.0, np.full(self.count, 0.1)
+        self._scales, self._steps = self._is_real.astype(float), np.full(self.count, 0.1)
         self._length, self._sweeps, self._window_end = PATH_LENGTH, 0, FIRST_WINDOW
         self._sums, self._summed = np.zeros((3, *points.shape)), 0  # of x, x² and the gradient²
         self._origin, self._divergences = points.copy(), Divergences()
