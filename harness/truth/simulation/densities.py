@@ -15,7 +15,8 @@ from harness.problems.continuous.pymc_model import PymcModel
 from harness.truth.simulation.case import SimulatedCase, Simulator, real_outcomes
 from harness.truth.simulation.matching import is_mismatched
 
-TRIAL_DRAWS = 256  # they show a width that is wrong by half, and a fault in 1% of the draws
+# Enough to show a width that is wrong by half. Each coordinate of a draw adds to the evidence.
+MIN_TRIAL_DRAWS, MAX_TRIAL_DRAWS, TRIAL_NUMBERS = 256, 1024, 2**13
 MIN_KEPT_SHARE, MAX_ROUNDED_SHARE = 0.02, 0.01
 MAX_ATTEMPTS = 2000  # for one case: at the least share that is kept, enough for ever
 # Beyond it, rounding in a law's log density grows to a nat or so. Leaving out cases by their data
@@ -84,13 +85,14 @@ def _fault_in_trial(model: ContinuousModel) -> str | None:
     if not isinstance(model, PymcModel):
         return None
     rng = np.random.default_rng(0)
-    draws = [draw for _ in range(TRIAL_DRAWS) if (draw := _drawn(model, rng))]
+    count = int(np.clip(TRIAL_NUMBERS // model.dimension, MIN_TRIAL_DRAWS, MAX_TRIAL_DRAWS))
+    draws = [draw for _ in range(count) if (draw := _drawn(model, rng))]
     finite = [draw for draw in draws if np.isfinite(draw.point).all()]
     if len(draws) - len(finite) > MAX_ROUNDED_SHARE * len(draws):
         return (
             "its prior is so vague that draws from it overflow, or round to the edge of its range"
         )
-    if len(finite) < MIN_KEPT_SHARE * TRIAL_DRAWS:
+    if len(finite) < MIN_KEPT_SHARE * count:
         return "almost all of its draws overflow, are invalid, or lie outside a transform's range"
     whole = joint_of(model) or model
     assert isinstance(whole, PymcModel)
@@ -121,4 +123,4 @@ def follows_density(model: ContinuousModel, draws: list[JointDraw], firsts: list
     heights = np.array([around(draw) for draw in draws])
     heights = heights[np.isfinite(heights[:, 0])]
     rises = (heights[:, 1:] - heights[:, :1]).reshape(len(heights), len(axes), len(MOVES))
-    return len(rises) >= MIN_KEPT_SHARE * TRIAL_DRAWS and not is_mismatched(rises, np.sign(MOVES))
+    return len(rises) >= MIN_KEPT_SHARE * len(draws) and not is_mismatched(rises, np.sign(MOVES))
