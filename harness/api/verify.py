@@ -112,13 +112,17 @@ def _resolved(given: Any, options: Mapping[str, Any]) -> list[tuple[Method, Pair
                 refusals.append(error)
         if not found:
             raise refusals[0]
-        return found
+        return [each for each in found if not _repeats_marginals(*each)]
     method = choice.adapter.with_options(choice.settings(options)).keeping_all_draws()
-    # A joint is our own tally of the draws or marginals that are checked already.
-    has_joints = JOINT.name in method.tasks and Trait.BLACK_BOX not in method.traits
-    pairs = [(kind, task) for kind, task in choice.pairs if has_joints or task != JOINT]
+    pairs = [pair for pair in choice.pairs if not _repeats_marginals(method, pair)]
     first = {pair: battery(*pair, is_black_box=True)[0].problem for pair in pairs}
     return [(method, pair) for pair in first if method.is_for_task_of(blinded(first[pair]))]
+
+
+def _repeats_marginals(method: Method, pair: Pair) -> bool:
+    """Others' joints are our own tally of the draws or marginals that are checked already."""
+    is_its_own = JOINT.name in method.tasks and Trait.BLACK_BOX not in method.traits
+    return pair[1] == JOINT and method.is_foreign and not is_its_own
 
 
 def _typed(option: str, value: object) -> str:

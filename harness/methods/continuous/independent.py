@@ -106,15 +106,26 @@ class IndependentRun(Run):
         for values, weights in blocks:
             add_batches(values, weights, self._shifts, self._pilot.points, self._sums, self._totals)
 
+    def _by_group(self) -> Floats:
+        assert self._shifts is not None
+        totals = self._totals
+        if not self.is_self_normalised:
+            totals = self._sizes * np.exp(-self.weights.log_largest)
+        return group_estimates(self.problem.summaries, self._sums, totals, self._shifts)
+
+    @quietly
+    def so_far(self) -> Estimate | None:
+        if not self._totals.any():  # the pilot still holds back every draw
+            return None
+        points = self.problem.summaries.reported(self._pilot.points)
+        return Estimate(values=self._by_group().mean(axis=1), cdf_points=points)
+
     @quietly
     def estimate(self) -> Estimate:
         if self._shifts is None:
             raise NoAnswer(f"None of the {self.samples:,} draws counted. {self.advice}")
         self._tally(self._pilot.release())
-        summaries, weights, totals = self.problem.summaries, self.weights, self._totals
-        if not self.is_self_normalised:
-            totals = self._sizes * np.exp(-weights.log_largest)
-        by_group = group_estimates(summaries, self._sums, totals, self._shifts)
+        summaries, weights, by_group = self.problem.summaries, self.weights, self._by_group()
         kept = np.concatenate(self._kept_log_weights)
         relative = np.exp(kept - kept.max()) if self._is_weighted else None
         estimate = replace(
