@@ -1,11 +1,12 @@
 """How far an answer is from an independent one, and whether that is too far for chance."""
 
+from enum import Enum, auto
 from math import hypot, inf
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.diagnostics.intervals import student_tail
+from harness.diagnostics.agreement import name_of_number, numbers_of, welch_test
 from harness.estimate import ROUNDING, Estimate, Floats, Quantities, Statistic
 from harness.problems.discrete.explanations import shortfall
 
@@ -18,17 +19,24 @@ MAX_EXCUSED_ERRORS = 6.0
 LOG_EVIDENCE_TOLERANCE = 0.1  # in nats: a tenth of the evidence
 
 
+class Standing(Enum):
+    AGREES = auto()
+    SUSPECT = auto()  # a longer run of the other route may well contradict the answer
+    CONTRADICTED = auto()
+
+
 class Gap(NamedTuple):
     size: float | None  # the largest, in the units of pooled errors
-    contradiction: str | None = None  # what the other route gives, where the two cannot both hold
-    is_suspect: bool = False  # a longer run of the other route may well contradict the answer
+    standing: Standing = Standing.AGREES
+    contradiction: str = ""  # what the other route gives, where the two cannot both hold
 
 
 def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Gap | None:
     """Return None if the two estimate nothing in common."""
     if worst := shortfall(answer, other):
         return _gap_in_value(*worst)
-    (mine, my_errors), (theirs, their_errors) = (_numbers(e, quantities) for e in (answer, other))
+    mine, my_errors = numbers_of(answer, quantities)
+    theirs, their_errors = numbers_of(other, quantities)
     units = np.append(_units(other, quantities), 1.0)
     tolerances = np.append(quantities.tolerances, LOG_EVIDENCE_TOLERANCE) * units
     gaps = np.abs(mine - theirs)
@@ -41,11 +49,8 @@ def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Ga
     rounding = ROUNDING * np.fmax(units, np.abs(theirs))
     excess = (gaps - np.where(has_bar, rounding, tolerances))[shared]
     variances = np.square(np.nan_to_num((my_errors, their_errors)))[:, shared]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        deviations = np.where(excess > 0, excess / np.sqrt(variances.sum(0)), 0)
-        freedoms = [[each.degrees_of_freedom or np.inf] for each in (answer, other)]
-        freedom = np.fmin(variances.sum(0) ** 2 / (variances**2 / freedoms).sum(0), np.inf)  # Welch
-    chances, matters = 2 * student_tail(freedom, deviations), (gaps > tolerances)[shared]
+    deviations, chances = welch_test(excess, variances, (answer, other))
+    matters = (gaps > tolerances)[shared]
     is_off = (chances < FALSE_ALARM / len(shared)) | (matters & (deviations > MAX_EXCUSED_ERRORS))
 
     sizes = (gaps / units)[shared]
@@ -55,11 +60,12 @@ def gap_between(answer: Estimate, other: Estimate, quantities: Quantities) -> Ga
         is_suspect = (gaps > SUSPECT_TOLERANCES * tolerances)[shared]
         is_suspect &= deviations > SUSPECT_ERRORS
         is_suspect &= excess > SUSPECT_OWN_ERRORS * np.sqrt(variances[0])
-        return Gap(size, is_suspect=bool(is_suspect.any()))
+        return Gap(size, Standing.SUSPECT if is_suspect.any() else Standing.AGREES)
     worst = shared[is_off][np.nan_to_num(gaps / tolerances)[shared[is_off]].argmax()]
-    name = quantities.describe(worst) if worst < len(quantities) else "the log evidence"
+    name = name_of_number(worst, quantities)
     shown = _shown(theirs[worst], their_errors[worst]), _shown(mine[worst], my_errors[worst])
-    return Gap(size, f"gives {shown[0]} for {name}, where this answer has {shown[1]}", True)
+    text = f"gives {shown[0]} for {name}, where this answer has {shown[1]}"
+    return Gap(size, Standing.CONTRADICTED, text)
 
 
 def lacks_mass(estimate: Estimate, other: Estimate) -> bool:
@@ -75,23 +81,11 @@ def _gap_in_value(rank: int, value: float, other: float) -> Gap:
     if other - value <= ROUNDING * max(1.0, ROUNDING * abs(other)):
         return Gap(0.0)
     if value == -inf:
-        return Gap(None, f"finds more explanations than this answer's {rank - 1:,}", True)
+        text = f"finds more explanations than this answer's {rank - 1:,}"
+        return Gap(None, Standing.CONTRADICTED, text)
     where = f" for explanation {rank:,}" if rank > 1 else ""
-    contradiction = f"reaches a log value of {other:.9g}{where}, above this answer's {value:.9g}"
-    return Gap(other - value, contradiction, True)
-
-
-def _numbers(estimate: Estimate, quantities: Quantities) -> tuple[Floats, Floats]:
-    """Return the values and then the log evidence, and their errors. NaN stands for none."""
-    unknown = np.full(len(quantities), np.nan)
-    values, errors = (
-        np.append(unknown if array is None else array, np.nan if last is None else last)
-        for array, last in (
-            (estimate.values, estimate.log_evidence),
-            (estimate.standard_errors, estimate.log_evidence_standard_error),
-        )
-    )
-    return values, np.nan_to_num(errors) if estimate.exact else errors
+    text = f"reaches a log value of {other:.9g}{where}, above this answer's {value:.9g}"
+    return Gap(other - value, Standing.CONTRADICTED, text)
 
 
 def _units(estimate: Estimate, quantities: Quantities) -> Floats:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.checking.comparison import Gap, gap_between, lacks_mass
+from harness.checking.comparison import Gap, Standing, gap_between, lacks_mass
 from harness.checking.routes import as_on_a_wide_model, family_of, methods_named, routes_for
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, ImpossibleEvidence, Improper, InputError, NoAnswer
@@ -75,9 +75,9 @@ def with_second_opinion(
         # Rounded, since an exact route's last digit depends on whether its kernels are compiled.
         size = gap.size and float(f"{gap.size:.6g}")
         answer = replace(answer, checked_by=route.name, checked_error=size)
-        if not gap.is_suspect:
+        if gap.standing is Standing.AGREES:
             return answer
-        if not gap.contradiction:  # this route is too noisy to tell, and the next may not be
+        if gap.standing is Standing.SUSPECT:  # this route is too noisy, and the next may not be
             continue
         advice = "They cannot both be right. Try a larger budget, or another method."
         if other.exact:
@@ -101,33 +101,42 @@ class _Inquiry:
         self._problem, self._answer = _without_own_points(problem, answer)
         chosen = () if method.is_foreign or not answer.answered_by else (answer.answered_by,)
         self._author = next(methods_named(chosen, problem), method)  # what `auto` chose
+        self._routes = routes_for(self._problem)
 
     def opinions(self, check: Check) -> Iterator[Opinion]:
         """Yield them in the order of the routes. Each is sought only when it is asked for."""
-        problem = self._problem
-        routes = routes_for(problem)
-        approximate = methods_named(routes.approximate, problem)
         if check is Check.ANY:
-            for route, estimate, gap in self._ask(methods_named(routes.exact, problem), EXACT):
-                # No other route could tell more about a gap that this one excuses.
-                yield Opinion(route, estimate, gap._replace(is_suspect=bool(gap.contradiction)))
-        else:
-            approximate = (as_on_a_wide_model(route, problem) for route in approximate)
-        first_looks = self._ask(filter(self._is_affordable, approximate), FIRST_LOOK)
-        allowed = (each for each in first_looks if check is Check.ANY or not each.estimate.exact)
+            yield from self._exact_opinions()
         second_looks = 0
-        for first in islice(allowed, MAX_FIRST_LOOKS):
+        for first in islice(self._first_looks(check), MAX_FIRST_LOOKS):
             if self._has_missed_mass(first.estimate):
                 return  # the routes that follow search less widely still
-            # Against a grid, a short run is the likelier to have missed something.
-            is_trusted = first.estimate.reliable and self._author.name not in routes.exact
-            is_settled = not first.gap.is_suspect or (first.gap.contradiction and is_trusted)
             # A route that doubts itself may do so again, so only one such gets a second look.
-            if is_settled or second_looks >= (MAX_SECOND_LOOKS if first.estimate.reliable else 1):
+            allowed = MAX_SECOND_LOOKS if first.estimate.reliable else 1
+            if self._is_settled(first) or second_looks >= allowed:
                 yield first
             else:
                 second_looks += 1
                 yield next(filter(self._is_sound, self._ask([first.route], SECOND_LOOK)), first)
+
+    def _exact_opinions(self) -> Iterator[Opinion]:
+        """No other route could tell more about a gap that an exact one excuses."""
+        for opinion in self._ask(methods_named(self._routes.exact, self._problem), EXACT):
+            is_excused = opinion.gap.standing is Standing.SUSPECT
+            yield opinion._replace(gap=Gap(opinion.gap.size)) if is_excused else opinion
+
+    def _first_looks(self, check: Check) -> Iterator[Opinion]:
+        routes = methods_named(self._routes.approximate, self._problem)
+        if check is Check.INEXACT:
+            routes = (as_on_a_wide_model(route, self._problem) for route in routes)
+        looks = self._ask(filter(self._is_affordable, routes), FIRST_LOOK)
+        return (look for look in looks if check is Check.ANY or not look.estimate.exact)
+
+    def _is_settled(self, first: Opinion) -> bool:
+        if first.gap.standing is Standing.CONTRADICTED:
+            # Against a grid, a short run is the likelier to have missed something.
+            return first.estimate.reliable and self._author.name not in self._routes.exact
+        return first.gap.standing is Standing.AGREES
 
     def _is_sound(self, opinion: Opinion) -> bool:
         return opinion.estimate.reliable and not self._has_missed_mass(opinion.estimate)

@@ -20,6 +20,22 @@ def evidence_error(estimate: Estimate) -> float:
     return error if estimate.reliable or is_proven else inf
 
 
+def _has_collapsed(estimate: Estimate) -> bool:
+    is_weighted = estimate.log_evidence is not None and estimate.ess is not None
+    return is_weighted and estimate.has_doubt(Code.LOW_ESS)
+
+
+def _least_doubtful(estimates: list[Estimate]) -> Estimate:
+    """Prefer the first. But collapsed weights understate Z, so of those the largest is the best."""
+    best = estimates[0]
+    if best.log_evidence is None:
+        best = min(estimates, key=lambda each: each.log_evidence_standard_error or inf)
+    if not _has_collapsed(best):
+        return best
+    weighted = [each for each in estimates if each.ess is not None]
+    return max(weighted, key=lambda each: -inf if each.log_evidence is None else each.log_evidence)
+
+
 def with_evidence(estimate: Estimate, others: list[Estimate]) -> Estimate:
     """Give the answer the tightest bounds, and the best ln Z that agrees with them."""
     if estimate.exact or estimate.map_log_value is not None:
@@ -44,18 +60,21 @@ def with_evidence(estimate: Estimate, others: list[Estimate]) -> Estimate:
         )
     sources = [each for each in (estimate, *others) if not is_refuted(each)]
     source = min(sources, key=evidence_error)
-    if source.log_evidence is None and not estimate.reliable:  # so a doubted one misleads nobody
-        source = min(sources, key=lambda each: each.log_evidence_standard_error or inf)
-    notes = estimate.notes
+    if evidence_error(source) == inf and not estimate.reliable:  # so a doubted one misleads nobody
+        source = _least_doubtful(sources)
+    notes, error = estimate.notes, source.log_evidence_standard_error
     if source.log_evidence is None:
         notes += ("No run estimated the log evidence reliably.",)
+    elif _has_collapsed(source):
+        text = f"The log evidence is from {source.answered_by}, whose weights collapsed."
+        notes, error = (*notes, f"{text} It is probably too low, and has no error bar."), None
     elif source is not estimate:
         kind = "estimate" if source.log_evidence_standard_error else "exact value"
         notes += (f"The log evidence is the {kind} from {source.answered_by}.",)
     return replace(
         estimate,
         log_evidence=source.log_evidence,
-        log_evidence_standard_error=source.log_evidence_standard_error,
+        log_evidence_standard_error=error,
         lower_bound=min(lower, upper) if lower > -inf else None,  # rounding can cross them
         upper_bound=upper if upper < inf else None,
         notes=notes,

@@ -28,6 +28,7 @@ from harness.running.pilots import with_evidence
 
 # Shares of the budget.
 PILOT_SHARE, MAX_PILOT_SHARE = 0.07, 0.2  # four pilots of 7% add under a fifth to the final error
+RESERVE_SHARE = 0.35  # for a second pilot, where only one is cheap and that doubts itself
 PILOTS_END = 0.5  # so that the best always gets about half
 MIN_SHARE = 0.02  # given even when nothing is left, as a late answer is better than none
 CLOSE_ENOUGH = 3e-4  # an error that no other candidate could better by enough to repay its pilot
@@ -121,13 +122,15 @@ class Portfolio(Run):
                 self._answer = min(self._answer or best, best, key=lambda result: result.rank)
 
     def _race(self, rivals: list[Candidate]) -> Steps[None]:
-        piloted = [
-            rival.method
-            for rival in rivals
-            if rival.has_pilot and self._needed_share(rival.method) <= MAX_PILOT_SHARE
+        needs = [
+            (self._needed_share(each.method), each.method) for each in rivals if each.has_pilot
         ]
-        if len(piloted) > 1:
+        piloted = [method for share, method in needs if share <= MAX_PILOT_SHARE]
+        reserves = [method for share, method in needs if MAX_PILOT_SHARE < share <= RESERVE_SHARE]
+        if len(piloted) > 1 or (piloted and reserves):
             yield from self._run_pilots(piloted)
+            if len(piloted) == 1 and not any(pilot.estimate.reliable for pilot in self._pilots):
+                yield from self._run_pilots([min(reserves, key=self._needed_share)])
         yield from self.after_pilots()
         if self._pilots:
             self._answer = min(self._pilots, key=lambda pilot: pilot.rank)

@@ -6,16 +6,13 @@ proof by `auto` stands in, and failing that a published solution, whose value is
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from math import inf
-from warnings import catch_warnings
 
 import numpy as np
 from numpy.random import SeedSequence
 
 from harness.errors import Declined, NoAnswer
 from harness.estimate import Estimate, Explanation, Floats, Truth
-from harness.kernels.compiler import untimed
 from harness.methods.discrete.decoding.auto import AutoDecoding
 from harness.methods.discrete.exact import Exact
 from harness.methods.discrete.exact.explanations import listing, summed_log_value
@@ -107,8 +104,6 @@ def _valued(states: np.ndarray, problem: DiscreteProblem, seconds: float, memory
 
 
 def _by_pgmpy(problem: DiscreteProblem, seconds: float, memory: int) -> Estimate:
-    with untimed(), catch_warnings(action="ignore"):  # it warns of its own old names
-        import_module("pgmpy.inference")
     maximised = problem.free[is_maximised(problem)].tolist()
     joint, log_evidence = Queries(problem, seconds, memory).ask(maximised, 1)
     return best_cells(problem, log_of(joint * (joint > MIN_CHANCE)) + log_evidence)

@@ -1,6 +1,9 @@
 """The truth for any problem."""
 
+from dataclasses import replace
 from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 from harness.problems.discrete.explanations import is_plain_map
 from harness.problems.discrete.problem import DiscreteProblem
@@ -9,12 +12,7 @@ from harness.problems.tasks import Kind
 from harness.running.workers import call_limited
 from harness.truth.finding import Finding, LimitedCall
 
-SOLVERS = {
-    Kind.NETWORK: "discrete",
-    Kind.DENSITY: "continuous",
-    Kind.TIME_SERIES: "sequential",
-    Kind.DATA: "learning",
-}
+SOLVERS = {Kind.DENSITY: "continuous", Kind.TIME_SERIES: "sequential", Kind.DATA: "learning"}
 DEFAULT_SECONDS = 60.0
 DEFAULT_MEMORY = 2 * 2**30
 
@@ -32,19 +30,20 @@ def find_truth(
     Without `reference`, a network's truth is exact or missing.
     Raises ImpossibleEvidence on a proof of that, and TruthsDisagree when two routes differ.
     """
-    solver = import_module(f"harness.truth.{_solver_for(problem)}")
-    finding = solver.solve(problem, seconds=seconds, memory=memory, call=call)
-    if finding.truth or not reference or problem.kind is not Kind.NETWORK or problem.asks_joints:
+    limits: dict[str, Any] = {"seconds": seconds, "memory": memory, "call": call}
+    if not isinstance(problem, DiscreteProblem):
+        return _solver(SOLVERS[problem.kind]).solve(problem, **limits)
+    if problem.expectations:
+        finding = find_truth(replace(problem, expectations=None), reference=reference, **limits)
+        extended = _solver("expectations").with_expectations
+        return finding._replace(truth=finding.truth and extended(finding.truth, problem, **limits))
+    is_explanation = problem.task.is_optimum and not is_plain_map(problem)
+    finding = _solver("explanations" if is_explanation else "discrete").solve(problem, **limits)
+    if finding.truth or not reference or problem.task.is_optimum:
         return finding
-    from harness.truth.wide.reference import with_reference
-
-    return with_reference(finding, problem, seconds=seconds, memory=memory, call=call)
+    return _solver("wide.reference").with_reference(finding, problem, **limits)
 
 
-def _solver_for(problem: Problem) -> str:
-    if isinstance(problem, DiscreteProblem):
-        if problem.expectations:
-            return "expectations"
-        if problem.task.is_optimum and not is_plain_map(problem):
-            return "explanations"
-    return SOLVERS[problem.kind]
+def _solver(name: str) -> ModuleType:
+    """Each is imported late, since it brings the methods of its kind with it."""
+    return import_module(f"harness.truth.{name}")

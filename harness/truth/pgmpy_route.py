@@ -56,8 +56,6 @@ def pgmpy_declines(problem: DiscreteProblem, seconds: float) -> str | None:
 
 def pgmpy_answer(problem: DiscreteProblem, seconds: float, memory: int) -> Estimate:
     """Return exact marginals, or the best assignment. Raises Declined; run it in a worker."""
-    with untimed(), catch_warnings(action="ignore"):  # it warns of its own old names
-        import_module("pgmpy.inference")
     queries = Queries(problem, seconds, memory)
     if problem.task == MAP:
         joint, log_evidence = queries.ask(problem.free.tolist(), 1)
@@ -78,6 +76,8 @@ def pgmpy_answer(problem: DiscreteProblem, seconds: float, memory: int) -> Estim
 
 class Queries:
     def __init__(self, problem: DiscreteProblem, seconds: float, memory: int) -> None:
+        with untimed(), catch_warnings(action="ignore"):  # it warns of its own old names
+            import_module("pgmpy.inference")
         self._problem, self._seconds, self._memory = problem, seconds, memory
         self._started, self._asked = working_seconds(), 0
         factors = problem.model.factors

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from harness.checking.comparison import gap_between
+from harness.checking.comparison import Standing, gap_between
 from harness.estimate import Estimate
 from harness.problems.load import load_problem
 
@@ -61,6 +61,6 @@ def test_the_log_evidence_counts_with_an_error_bar_or_when_it_is_all_there_is():
 def test_a_noisy_route_contradicts_only_beyond_its_own_noise():
     answer, errors = Estimate(values=FAIR), np.full(len(COINS), 0.02)
     unsettled = gap_between(answer, Estimate(values=FAIR + 0.06, standard_errors=errors), COINS)
-    assert unsettled.is_suspect and not unsettled.contradiction
+    assert unsettled.standing is Standing.SUSPECT
     far = Estimate(values=FAIR + 0.15, standard_errors=errors)
     assert gap_between(answer, far, COINS).contradiction

@@ -26,7 +26,10 @@ def test_an_approximation_is_reliable_exactly_when_it_is_within_the_tolerance(na
         estimate = checked_answer(method(name), problem, check=Check.ANY, samples=1000)
         error = np.abs(estimate.values - brute_force(problem)[0]).max()
         if not estimate.exact:
-            assert (estimate.checked_by, estimate.checked_error) == ("exact", pytest.approx(error))
+            assert (estimate.checked_by, estimate.checked_error) == (
+                "exact",
+                pytest.approx(error, 1e-5),
+            )
             assert estimate.has_doubt(Code.DISAGREEMENT) == (error > 0.01)
             outcomes.add(estimate.reliable)
     assert outcomes == {True, False}
@@ -104,7 +107,7 @@ def test_gaps_between_real_numbers_are_in_posterior_deviations():
     means, variances = estimate.values.reshape(3, -1)[:, :2].T
     gaps = (means - model.centres[0]) / np.sqrt(true), (variances / true - 1) / np.sqrt(2)
     assert estimate.checked_by == "closed-form"
-    assert estimate.checked_error == pytest.approx(np.abs(gaps).max())
+    assert estimate.checked_error == pytest.approx(np.abs(gaps).max(), rel=1e-5)
 
 
 def test_a_study_checks_only_the_entries_that_ask(tmp_path):

@@ -165,6 +165,19 @@ def test_expectations_on_a_network(method):
     assert_allclose(truth.values[-3:], expected, atol=1e-9)
 
 
+def test_a_constant_has_a_unit_of_error_that_is_not_rounding():
+    constant = {"tenth": lambda x: x["lung"].map({"yes": 0.1, "no": 0.1}) + 0 * (x["tub"] == "no")}
+    truth = find_truth(load_problem("asia", evidence=XRAY, expectations=constant)).truth
+    assert (truth.values[-1], truth.scales[-1]) == (0.1, 1.0)
+
+
+def test_pgmpys_joint_rests_on_all_its_draws():
+    problem = load_problem("sprinkler", task="joint", variables=["Cloudy", "Rain"])
+    found = answer(named("pgmpy-likelihood-weighting"), problem, samples=60_000)
+    assert found.standard_errors.max() < 0.004  # a trace of 4,000 draws would give 0.008
+    assert_allclose(found.values, true_joint(problem), atol=0.01)
+
+
 def test_an_expectation_of_many_variables_is_sampled():
     problem = load_problem("ising", parameters={"size": 5})
     first = problem.model.states[0][0]

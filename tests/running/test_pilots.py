@@ -24,3 +24,17 @@ def test_a_sampler_that_the_exact_log_evidence_refutes_is_doubted():
     right, wrong = (with_evidence(found(value, 0.02), [count]) for value in (4.95, 4.8))
     assert (right.log_evidence, wrong.log_evidence) == (5, 5)
     assert right.reliable and wrong.has_doubt("missed-mass")
+
+
+def test_of_collapsed_runs_the_largest_log_evidence_is_given_with_no_error():
+    def collapsed(log_evidence):
+        doubts = (Doubt("low-ess", "The weights collapsed."),)
+        return Estimate(
+            log_evidence=log_evidence, log_evidence_standard_error=0.99, ess=1.0, doubts=doubts
+        )
+
+    chain = Estimate(doubts=(Doubt("not-mixed", "The chains did not mix."),))
+    for answer in (chain, collapsed(-300.0)):
+        found = with_evidence(answer, [collapsed(-308.0), collapsed(-212.0)])
+        assert (found.log_evidence, found.log_evidence_standard_error) == (-212.0, None)
+        assert "too low" in found.notes[-1]

@@ -240,3 +240,13 @@ def test_a_chain_that_wins_takes_the_evidence_and_the_bound_from_a_pilot(bench):
     found = bench.run(chain, bench.method("weights", fields=evidence), seconds=10)
     assert found.answered_by == "chain"
     assert {name: getattr(found, name) for name in evidence} == evidence
+
+
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_a_costly_candidate_gets_a_pilot_only_if_the_cheap_one_doubts_itself(is_sound, clock):
+    bench, doubts = Bench(clock), () if is_sound else (Doubt(Code.LOW_ESS, "It collapsed."),)
+    cheap = bench.method("cheap", fields={"doubts": doubts})
+    costly = bench.method("costly", needs=Cost(2.5 * OPERATIONS_PER_SECOND))
+    found = bench.run(cheap, costly, seconds=10)
+    assert found.answered_by == ("cheap" if is_sound else "costly")
+    assert ("costly" in bench.names) != is_sound

@@ -1,6 +1,5 @@
-"""What the discrete peers share: the network as they can take it, built once for many runs."""
+"""A Bayesian network in the form that other libraries can take."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,17 +8,6 @@ import numpy as np
 from harness.problems.discrete.factors import Factors, log_of, pack_factors
 from harness.problems.discrete.model import DiscreteModel
 from harness.problems.discrete.problem import DiscreteProblem
-
-
-class Latest[T]:
-    """Keeps the last thing built, as a worker runs a problem's replicates one after another."""
-
-    _key: object = None
-
-    def get(self, key: object, build: Callable[[], T]) -> T:
-        if key != self._key:
-            self._built, self._key = build(), key
-        return self._built
 
 
 @dataclass(frozen=True, eq=False)

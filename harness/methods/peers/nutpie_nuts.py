@@ -17,7 +17,7 @@ from harness.kernels.compiler import untimed, working_seconds
 from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.base import ContinuousMethod, quietly
 from harness.methods.continuous.mcmc.chains import MomentRun
-from harness.methods.peers.networks import Latest
+from harness.methods.peers.latest import Latest
 from harness.methods.peers.packages import missing
 from harness.methods.peers.pymc_continuous import (
     EVALUATIONS_A_DRAW,

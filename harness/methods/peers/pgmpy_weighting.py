@@ -85,7 +85,7 @@ class _Batches(ImportanceRun):
         fitting = MAX_BATCH_CELLS // len(self._network.model.variables)
         columns, log_weights = self._batch(max(1, min(left, fitting, MAX_BATCH_DRAWS)))
         weights, ratios = WeightSums.of(log_weights), self._ratios_of(columns, log_weights)
-        kept = np.flatnonzero(log_weights > -np.inf)[: self._room]
+        kept = np.flatnonzero(log_weights > -np.inf)[: None if self._kept.streams else self._room]
         draws = columns[np.ix_(self._kept.variables, kept)].T
         self._add(Chunk(weights, weights, ratios, draws, log_weights[kept]))
 

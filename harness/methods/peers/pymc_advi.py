@@ -16,7 +16,7 @@ from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.compiler import untimed
 from harness.methods.continuous.base import ContinuousMethod, quietly, require_proper
 from harness.methods.continuous.independent import IndependentRun
-from harness.methods.peers.networks import Latest
+from harness.methods.peers.latest import Latest
 from harness.methods.peers.pymc_continuous import STEP_OPERATIONS, Target, lacks_target
 from harness.problems.continuous.model import Positive, softplus
 from harness.problems.continuous.problem import ContinuousProblem

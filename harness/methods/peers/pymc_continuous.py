@@ -24,7 +24,7 @@ from harness.methods.continuous.mcmc.starts import (
     starting_fit,
     unstarted_modes,
 )
-from harness.methods.peers.networks import Latest
+from harness.methods.peers.latest import Latest
 from harness.methods.peers.pymc_twins import has_twin, twin_of
 from harness.problems.continuous.latents.joint import JointModel, joint_of
 from harness.problems.continuous.model import ContinuousModel, Share

@@ -15,7 +15,7 @@ from numpy.random import SeedSequence
 from harness.estimate import Integers
 from harness.kernels.sampling.lanes import substream
 from harness.methods.discrete.mcmc.tally import CountRun
-from harness.methods.peers.networks import Latest
+from harness.methods.peers.latest import Latest
 from harness.methods.peers.single_site import ADVICE, zero_trap
 from harness.problems.discrete.factors import Factors, owners_of
 from harness.problems.discrete.problem import DiscreteProblem

@@ -20,7 +20,7 @@ from harness.methods.continuous.base import quietly
 from harness.methods.continuous.independent import IndependentRun
 from harness.methods.continuous.laplace.modes import laplace_fit, original_scale
 from harness.methods.continuous.tally import trace_capacity, trace_columns
-from harness.methods.peers.networks import Latest
+from harness.methods.peers.latest import Latest
 from harness.methods.users.adapter import FunctionMethod, chain_draws
 from harness.problems.arrays import ByName
 from harness.problems.continuous.problem import ContinuousProblem

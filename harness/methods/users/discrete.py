@@ -14,7 +14,7 @@ from harness.estimate import Estimate, Floats, Integers, Trace
 from harness.kernels.compiler import untimed
 from harness.kernels.search.constraints import find_states, possible_states
 from harness.methods.discrete.kept import MAX_CELLS
-from harness.methods.peers.networks import Latest
+from harness.methods.peers.latest import Latest
 from harness.methods.users.adapter import FunctionMethod, chain_draws
 from harness.methods.users.answers import FIELDS
 from harness.methods.users.calls import UserCode

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import product
-from math import prod
+from math import log10, prod
 
 import numpy as np
 
 from harness.errors import InputError
-from harness.estimate import Quantities, Statistic
+from harness.estimate import Floats, Quantities, Statistic
 from harness.problems.discrete.model import DiscreteModel
 
 MAX_CELLS = 2**17  # each is a row of the answer, and is tallied for every group of draws
@@ -19,7 +19,7 @@ def cell_count(model: DiscreteModel, variables: Sequence[int]) -> int:
 
 def require_small_joint(model: DiscreteModel, variables: Sequence[int]) -> None:
     if (count := cell_count(model, variables)) > MAX_CELLS:
-        size = f"{count:,}" if count < 10**15 else f"over 10^{len(variables) * 3 // 10}"
+        size = f"{count:,}" if count < 10**15 else f"about 10^{log10(count):.0f}"
         raise InputError(
             f"the joint table of these {len(variables):,} variables is too large: it has {size} "
             f"cells, and the limit is {MAX_CELLS:,}. Name fewer variables, or ask for their most "
@@ -37,6 +37,13 @@ def cells_of(model: DiscreteModel, variables: Sequence[int]) -> Quantities:
         statistic=np.full(len(cells), Statistic.PROBABILITY, np.int8),
         asked=np.ones(len(cells), bool),
     )
+
+
+def mean_and_variance(values: Floats, probabilities: Floats) -> tuple[float, float]:
+    """They are taken about one of the values, so that a constant's variance is exactly 0."""
+    offsets = values - values[probabilities.argmax()]
+    shift = probabilities @ offsets
+    return values[probabilities.argmax()] + shift, probabilities @ np.square(offsets - shift)
 
 
 def with_expectations(quantities: Quantities, names: Sequence[str]) -> Quantities:

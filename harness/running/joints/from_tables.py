@@ -17,7 +17,7 @@ from harness.errors import Declined, ImpossibleEvidence, NoAnswer
 from harness.estimate import Estimate, Floats
 from harness.kernels.compiler import untimed, working_seconds
 from harness.kernels.sampling.lanes import substream
-from harness.problems.discrete.joint import MAX_CELLS, cell_count
+from harness.problems.discrete.joint import MAX_CELLS, cell_count, mean_and_variance
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.tasks import JOINT, MARGINALS
 from harness.running.budget import UNNOTICED_SECONDS, Budget
@@ -164,12 +164,11 @@ def _expectations(problem: DiscreteProblem, tables: Mapping[tuple[int, ...], Est
         table = tables[scope] if scope else Estimate(values=np.ones(1), exact=True)
         assert table.values is not None
         cells, values = problem.function_on_table(index, table.values)
-        mean = table.values[cells] @ values
-        deviation = np.sqrt(table.values[cells] @ np.square(values - mean))
+        mean, variance = mean_and_variance(values, table.values[cells])
         error = 0.0 if table.exact else np.nan
         if table.standard_errors is not None:  # the cells' errors depend on each other: a bound
             error = table.standard_errors[cells] @ np.abs(values - mean)
-        found.append((mean, error, deviation))
+        found.append((mean, error, np.sqrt(variance)))
     means, errors, deviations = np.array(found).T
     has_errors = any(table.standard_errors is not None for table in tables.values())
     return Estimate(

@@ -4,6 +4,7 @@ Its precision holds if either of the two is right within its error bars. Where n
 earned, the runs still prove bounds on ln Z.
 """
 
+from contextlib import suppress
 from itertools import combinations
 from math import inf, log, sqrt
 from typing import NamedTuple
@@ -11,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import SeedSequence
 
-from harness.diagnostics.intervals import student_quantile
+from harness.diagnostics.agreement import name_of_number, numbers_of, welch_test
 from harness.errors import Declined, NoAnswer
 from harness.estimate import ROUNDING, Estimate, Floats, Truth
 from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.discrete.bounds import crude_bounds
 from harness.methods.registry import make_method
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS, Kind
 from harness.running.budget import Budget
 from harness.running.costs import OPERATIONS_PER_SECOND
@@ -51,19 +51,15 @@ CHANCE = 1e-3  # of finding that two sound runs disagree, over all the quantitie
 class Witness(NamedTuple):
     method: Method
     estimate: Estimate
-    values: Floats  # the marginals, and then ln Z; NaN where it gives none
+    values: Floats  # the probabilities, and then ln Z; NaN where it gives none
     errors: Floats
 
     @classmethod
     def of(cls, method: Method, estimate: Estimate, problem: DiscreteProblem) -> "Witness":
-        def joined(marginals: Floats | None, last: float | None) -> Floats:
-            shown = np.where(problem.quantities.asked, np.array(marginals, float), np.nan)
-            return np.append(shown, np.array(last, float))
-
-        values = joined(estimate.values, estimate.log_evidence)
-        errors = joined(estimate.standard_errors, estimate.log_evidence_standard_error)
-        errors = np.maximum(np.nan_to_num(errors) if estimate.exact else errors, ROUNDING)
-        return cls(method, estimate, values, errors)
+        values, errors = numbers_of(estimate, problem.quantities)
+        is_asked = np.append(problem.quantities.asked, True)
+        numbers = np.where(is_asked, (values, np.maximum(errors, ROUNDING)), np.nan)
+        return cls(method, estimate, *numbers)
 
     @property
     def error(self) -> float:
@@ -81,11 +77,9 @@ class Witness(NamedTuple):
 
 
 def with_reference(
-    failure: Finding, problem: Problem, *, seconds: float, memory: int, call: LimitedCall
+    failure: Finding, problem: DiscreteProblem, *, seconds: float, memory: int, call: LimitedCall
 ) -> Finding:
-    """Go on from a search for the exact answer. Only a network's marginals can gain by this."""
-    if not isinstance(problem, DiscreteProblem) or problem.task != MARGINALS:
-        return failure
+    """Go on from a failed search for the exact marginals, or the exact joint."""
     try:
         found = call(
             seek_reference, problem, seconds, memory, seconds=GRACE * seconds, memory=memory
@@ -113,19 +107,24 @@ class _Runs:
         self._problem, self._seconds, self._memory = problem, seconds, memory
         self._started = working_seconds()
         self._crude = crude_bounds(problem, BOUND_SHARE * seconds * OPERATIONS_PER_SECOND)
+        self._bounds: list[tuple[float | None, float | None]] = [self._crude]
         self.witnesses: list[Witness] = []
 
     def _left(self) -> float:
         return 1 - (working_seconds() - self._started) / self._seconds
 
+    def _estimate(self, method: Method, problem: DiscreteProblem, share: float) -> Estimate:
+        """Return an empty one if the method has no answer."""
+        with suppress(Declined, NoAnswer):
+            if (seconds := min(share, self._left()) * self._seconds) > 0:
+                budget = Budget(seconds=seconds, memory=self._memory)
+                found = drive(method, problem, budget, SeedSequence(len(self.witnesses)))
+                self._bounds.append((found.lower_bound, found.upper_bound))
+                return found
+        return Estimate()
+
     def _run(self, method: Method, share: float) -> Witness:
-        estimate, seconds = Estimate(), min(share, self._left()) * self._seconds
-        if seconds > 0:
-            budget = Budget(seconds=seconds, memory=self._memory)
-            try:
-                estimate = drive(method, self._problem, budget, SeedSequence(len(self.witnesses)))
-            except (Declined, NoAnswer):
-                estimate = Estimate()
+        estimate = self._estimate(method, self._problem, share)
         self.witnesses.append(Witness.of(method, estimate, self._problem))
         return self.witnesses[-1]
 
@@ -184,11 +183,10 @@ class _Runs:
     def prove_bounds(self, names: tuple[str, ...]) -> None:
         done = {each.method.name for each in self.witnesses}
         for name in (name for name in names if name not in done):
-            self._run(named_method(name), BOUND_SHARE)
+            self._estimate(named_method(name), self._problem.without_joints, BOUND_SHARE)
 
     def bounds(self) -> tuple[float, float]:
-        pairs = [(each.estimate.lower_bound, each.estimate.upper_bound) for each in self.witnesses]
-        lower, upper = np.array([self._crude, *pairs], float).T
+        lower, upper = np.array(self._bounds, float).T
         return float(np.fmax.reduce(lower, initial=-inf)), float(np.nanmin(upper))
 
 
@@ -238,13 +236,10 @@ def agreed_truth(
 def _require_agreement(problem: DiscreteProblem, witnesses: list[Witness]) -> None:
     """Every run that trusts itself has a say, a pilot too."""
     for one, other in combinations([each for each in witnesses if each.error < inf], 2):
-        variances = np.square([one.errors, other.errors])
-        freedoms = [[each.estimate.degrees_of_freedom or 1e6] for each in (one, other)]
-        freedom = variances.sum(0) ** 2 / (variances**2 / freedoms).sum(0)  # Welch's
-        quantiles = student_quantile(freedom, CHANCE / 2 / len(freedom))
-        excess = np.abs(one.values - other.values) / (quantiles * np.sqrt(variances.sum(0)))
-        if excess[worst := int(np.nanargmax(excess))] > 1:
-            what = problem.quantities.describe(worst) if worst < len(excess) - 1 else "ln Z"
+        gaps, variances = np.abs(one.values - other.values), np.square([one.errors, other.errors])
+        _, chances = welch_test(gaps, variances, (one.estimate, other.estimate))
+        if chances[worst := int(np.nanargmin(chances))] < CHANCE / len(chances):
+            what = name_of_number(worst, problem.quantities)
             raise NoAnswer(
                 f"{one.method.name} and {other.method.name} disagree on {what}: "
                 f"{one.values[worst]:.6g} against {other.values[worst]:.6g}"

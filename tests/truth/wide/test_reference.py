@@ -55,7 +55,7 @@ def test_the_precision_holds_if_either_run_is_right():
     ("runs", "others", "bounds", "reason"),
     [
         ({"second": 0.51}, [], UNBOUNDED, "disagree on P"),
-        ({"log_evidence": 0.2}, [], UNBOUNDED, "disagree on ln Z"),
+        ({"log_evidence": 0.2}, [], UNBOUNDED, "disagree on the log evidence"),
         ({"log_evidence": None}, [], UNBOUNDED, "failed its own checks"),
         ({"doubts": (Doubt("not-mixed", ""),)}, [], UNBOUNDED, "failed its own checks"),
         ({"error": 0.02}, [], UNBOUNDED, "only to 0.06"),
@@ -85,6 +85,21 @@ def test_a_wide_model_of_no_known_structure_earns_a_reference(clock):
     assert truth.origin.startswith("reference: ")
     assert np.abs(truth.values - true.values).max() <= truth.precision < 0.01
     assert abs(truth.log_evidence - true.log_evidence) <= truth.log_evidence_precision
+
+
+def test_a_joint_earns_a_reference_and_an_expectation_does_not_forfeit_it(clock):
+    clock.step = 0.005
+    question = {"parameters": {"size": 40, "coupling": 0.5}}
+    solvable = load_problem("dense-spins", **question)
+    true, names = by_structure(solvable, 60, 2**30).truth, solvable.model.variables
+    functions = {"first": lambda x: x[names[0]] == solvable.model.states[0][0]}
+    problem = load_problem(
+        "dense-spins", **question, task="joint", variables=names[:2], expectations=functions
+    )
+    truth = find_truth(problem, seconds=3, call=call_here).truth
+    assert truth.origin.startswith("reference: ")
+    assert abs(truth.values[:2].sum() - true.values[0]) <= 2 * truth.precision < 0.04
+    assert np.isnan(truth.values[-1])
 
 
 def test_a_hopeless_model_is_given_up_early_with_its_bounds(clock):
