@@ -28,7 +28,9 @@ class KeptDraws:
         self.variables = np.searchsorted(view.variables, self._columns[self._is_sampled])
         self.max_draws = MAX_CELLS // max(len(self._columns), 1)
 
-    def stream(self, draws: States, groups: Integers, log_weights: Floats | None = None) -> None:
+    def stream(
+        self, draws: States | Integers, groups: Integers, log_weights: Floats | None = None
+    ) -> None:
         """If the problem wants every draw, take some (chains, draws, self.variables), in groups."""
         if self.streams and (count := draws.shape[0] * draws.shape[1]):
             states = self.trace(draws).draws.reshape(count, -1)
@@ -50,7 +52,7 @@ class KeptDraws:
         taken, self._new = self._new, []
         return sorted(taken, key=lambda draws: draws.groups[0])
 
-    def trace(self, draws: States, log_weights: Floats | None = None) -> Trace:
+    def trace(self, draws: States | Integers, log_weights: Floats | None = None) -> Trace:
         """Take draws (chains, draws, self.variables) of the view's graph."""
         view = self._view
         if len(view.quantities) == len(view.settled) and self._is_sampled.all():
