@@ -163,7 +163,7 @@ def _odd_states(variables: Sequence[str], states: States) -> Iterator[str]:
         if numbers > len(words) == 1 and not MISSING_MARK.fullmatch(words[0]):
             yield f"{words[0]!r} is taken as a state of {variable!r}, whose others are numbers."
         for before, state in zip([None, *names], names, strict=False):
-            if before and number_or_text(before) == number_or_text(state):
+            if before and number_or_text(before) == number_or_text(state.removesuffix(".")):
                 yield f"{variable!r} has both {before!r} and {state!r}, taken as different states."
             if MISSING_MARK.fullmatch(state):
                 yield f"{state!r} is taken as a state of {variable!r}, not as a missing value."

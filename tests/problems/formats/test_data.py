@@ -116,6 +116,7 @@ def test_numbers_are_sorted_by_value_however_they_are_written(tmp_path):
     ("cells", "words"),
     [
         (["0.5", "2", "０．５"], "has both"),
+        (["high", "low", "high."], "has both"),
         (["a b", "a a", "a\u200b  b"], "has both"),
         (["low", "high", "#DIV/0!"], "not as a missing value"),
         (["1", "2", "about 2"], "whose others are numbers"),
