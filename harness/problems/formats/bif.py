@@ -70,7 +70,7 @@ def _order(labels: tuple[str, ...], states: States) -> Integers | None:
 
 class _Reader:
     def __init__(self, path: Path) -> None:
-        self._scanner = Scanner(path, _COMMENTS, "/")
+        self._scanner = Scanner(path, _COMMENTS, "// /*")
         self._fault = self._scanner.fault
         self._network = NetworkBuilder(path, self._fault)
         self._states: dict[str, tuple[str, ...]] = {}

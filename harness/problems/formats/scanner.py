@@ -27,7 +27,8 @@ class Scanner:
         """The pattern's first group is a string, in which the `marks` start no comment."""
         self.path = path
         self.text = self.with_comments = read_text(path)
-        if any(mark in self.text for mark in marks.split()):
+        # One character is sought many times faster than two.
+        if any(mark[0] in self.text and mark in self.text for mark in marks.split()):
             self.text = strings_and_comments.sub(
                 lambda found: found[1] or " " + "\n" * found[0].count("\n"), self.text
             )
