@@ -32,8 +32,9 @@ def answer_text(title: str, estimate: Estimate, tables: Sequence[Table], note: s
     heading = [printable(f"{title}: {standing}{samples}, {duration(estimate.seconds)}")]
     if estimate.checked_by:
         stance = "contradicts" if estimate.has_doubt(Code.DISAGREEMENT) else "does not contradict"
-        gap = f"The largest gap is {estimate.checked_error:.2g}."
-        heading.append(f"Checked by {estimate.checked_by}, which {stance} it. {gap}")
+        heading.append(f"Checked by {estimate.checked_by}, which {stance} it.")
+        if estimate.checked_error is not None:
+            heading[-1] += f" The largest gap is {estimate.checked_error:.2g}."
     parts = [
         heading,
         *map(aligned, tables),

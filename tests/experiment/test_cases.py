@@ -6,8 +6,9 @@ import pytest
 
 import harness
 from harness.errors import ImpossibleEvidence, InputError
+from harness.experiment.execution.case_schedule import FIRST_CASES, CaseSchedule
 from harness.experiment.storage.folder import STORE_NAME
-from harness.experiment.storage.store import open_store
+from harness.experiment.storage.store import Store, open_store
 from harness.report.advice import advise
 from harness.report.comparison import Comparison
 from harness.report.findings import findings
@@ -105,6 +106,34 @@ def test_a_resumed_study_and_its_saved_config_repeat_its_numbers(run, tmp_path):
     assert_same_numbers(tmp_path / "out", tmp_path / "again")
 
 
+def test_a_count_of_leaves_observes_that_many():
+    plan = plan_of(
+        config_with(problems=[{"model": "alarm", "cases": {"simulate": 2, "leaves": 3}}])
+    )
+    assert len(plan.problems[0].cases.problem(1).evidence) == 3
+
+
+def test_when_time_runs_out_the_first_methods_have_enough_cases_to_rank(run, monkeypatch):
+    landed, add_all = [], Store.add_all
+    monkeypatch.setattr(Store, "add_all", lambda *a: landed.extend(a[2]) or add_all(*a))
+    monkeypatch.setattr(CaseSchedule, "_seconds_left", lambda _: 2 * FIRST_CASES - len(landed))
+    methods = ["auto", "likelihood-weighting", "gibbs", "belief-propagation"]
+    limits = {"study_seconds": 1e6}
+    results, _ = run(config_with(problems=[WITHHELD], methods=methods, limits=limits))
+    assert results.summary["status"].tolist() == ["timeout", "timeout", "ok", "ok"]
+    assert results.summary["cases"].tolist()[2:] == [FIRST_CASES] * 2
+    assert "time for only the first 8 of the 150 cases" in told(results)
+
+
+def test_an_edited_table_of_cases_is_run_again(run, tmp_path):
+    def error(row, out):
+        (tmp_path / "cases.csv").write_text(f"xray,dysp\nyes,no\n{row}\n")
+        problem = {"model": "asia", "cases": str(tmp_path / "cases.csv")}
+        return run(config_with(problems=[problem]), out)[0].summary["rmse"].item()
+
+    assert error("no,", "out") != error("yes,", "out") == error("yes,", "new")
+
+
 def test_filters_are_ranked_with_no_truth(run):
     problem = {"model": "local-level", "steps": 30, "cases": {"simulate": 40}, "truth": "none"}
     methods = ["sequential-importance", "kalman-filter"]
@@ -151,7 +180,7 @@ def test_an_impossible_case_is_named(run):
         ({"cases": {"simulate": 9, "leafs": 1}}, "Did you mean 'leaves'"),
         ({"cases": {"simulate": 9, "observe": "xrey"}}, "Did you mean 'xray'"),
         ({"cases": {"simulate": 9, "leaves": 1}, "evidence": {"asia": "no"}}, "only one of"),
-        ({"cases": {"simulate": 9}, "task": "map"}, "marginals only"),
+        ({"cases": {"simulate": 9}, "task": "map"}, "marginals and smoothing, not for map"),
         ({"cases": {"simulate": 9}, "model": "ising"}, "Markov network"),
         ({"cases": pd.DataFrame({"xray": ["yes", "maybe"]})}, r"case 1\).*maybe"),
         ({"cases": pd.DataFrame({"xray": ["yes"]}), "evidence": {"xray": "no"}}, "both name"),

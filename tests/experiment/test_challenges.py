@@ -74,6 +74,17 @@ def test_a_study_redoes_the_truth_and_keeps_it_so(hidden, tmp_path):
     assert tables()[1] == pytest.approx(4.321 / 2, abs=1e-4)
 
 
+def test_a_study_that_runs_out_of_time_still_writes_its_tables(hidden, tmp_path):
+    config = config_with(
+        problems=[{"model": f"{hidden}:line"}], methods=[f"{hidden}:lying", f"{hidden}:knowing"]
+    )
+    harness.run(config | {"methods": config["methods"][:1]}, out=tmp_path / "out", jobs=1)
+    results = harness.run(
+        config | {"limits": {"study_seconds": 1e-3}}, out=tmp_path / "out", jobs=1
+    )
+    assert results.summary["status"].tolist() == ["ok", "timeout"]
+
+
 def test_a_truth_in_three_dimensions_is_withdrawn(hidden):
     problem, truth = solved(load_problem(f"{hidden}:space"))
     assert not lacking(problem, truth, np.full((3, 1), 4.3)).size

@@ -7,10 +7,18 @@ import pytest
 
 import harness
 from harness.experiment import environment
-from harness.experiment.execution import schedule
+from harness.experiment.execution import schedule, trials, warming
+from harness.experiment.execution.trials import Order, pickled
 from harness.experiment.storage.folder import claimed, default_folder
 from tests.clock import BACKSTOP_SECONDS
-from tests.experiment.studies import COIN, assert_same_numbers, config_with, saved, stored_count
+from tests.experiment.studies import (
+    COIN,
+    assert_same_numbers,
+    config_with,
+    plan_of,
+    saved,
+    stored_count,
+)
 
 FILES = {"report.html", "summary.csv", "trials.csv", "quantities.csv", "config.yaml", "ranking.csv"}
 
@@ -87,6 +95,16 @@ def test_a_limit_on_the_whole_study_leaves_a_reason_in_each_row(run):
     config = config_with(methods=["rejection"], budget={"samples": 1e13})
     results, _ = run(config | {"limits": {"study_seconds": 0.5}})
     assert "whole study's 0.5 s" in results.summary["reason"].item()
+
+
+def test_a_warm_worker_runs_a_trial_with_checkpoints_once():
+    (row,) = plan_of(config_with(budget={"seconds": 0.05})).rows
+    parts = {"problem": pickled(row.problem), "method": pickled(row.method), "budget": row.budget}
+    order = Order(**parts, seed=0, replicate=0, seconds=60, memory=2**30)
+    trials._timed_trial(order)
+    trials.unpickled.cache_clear()
+    warming._warmed.clear()
+    assert trials._timed_trial(order).estimate.checkpoints
 
 
 def test_impossible_evidence_is_refused_before_any_folder_is_made(run, tmp_path):

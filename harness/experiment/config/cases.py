@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from harness.estimate import Flags, Integers, Quantities
 from harness.experiment.config.schema import Simulation
 from harness.problems.digest import digest_of
 from harness.problems.discrete.problem import DiscreteProblem, pose
+from harness.problems.discrete.random_evidence import draw_evidence
 from harness.problems.formats.cases import read_cases
 from harness.problems.formats.tables import counted
 from harness.problems.formats.text import typed_path
@@ -62,16 +64,8 @@ class Cases(ABC):
 
 class SimulatedCases(Cases):
     def __init__(self, given: Problem, request: Simulation, seed: int) -> None:
-        leaves, is_picked = request.leaves, request.leaves or request.observe is not None
-        if isinstance(given, DiscreteProblem):
-            if is_picked and given.has_evidence:
-                raise InputError(
-                    "simulated cases observe the variables of the evidence, or those that "
-                    "`leaves` or `observe` picks. Give only one of these."
-                )
-            leaves = leaves if is_picked or given.has_evidence else 1.0
         self.given, self.request, self.seed = given, request, seed
-        self.simulator = simulator(given, seed, observe=request.observe, leaves=leaves)
+        self.simulator = simulator(given, seed, **_observed(given, request, seed))
         if not self.quantities.asked.any():
             raise InputError("the cases observe every variable, so there is nothing to estimate.")
         self.digest = digest_of(given.digest, request.model_dump(exclude={"sweeps"}), seed)
@@ -90,6 +84,23 @@ class SimulatedCases(Cases):
         first = self.problem(0).outline()
         description = f"{first.description}; {counted(len(self), 'simulated case')}"
         return replace(first, description=description, digest=self.digest, observations=None)
+
+
+def _observed(given: Problem, request: Simulation, seed: int) -> dict[str, Any]:
+    """Tell the simulator what the cases observe. With neither key, it is what the problem does."""
+    observe, leaves = request.observe, request.leaves
+    if isinstance(given, DiscreteProblem) and given.is_directed:
+        if given.has_evidence and (leaves or observe is not None):
+            raise InputError(
+                "simulated cases observe the variables of the evidence, or those that "
+                "`leaves` or `observe` picks. Give only one of these."
+            )
+        if observe is None and leaves and leaves > 1:
+            spared = given.wanted or ()
+            return {"observe": draw_evidence(given.model, {"leaves": leaves}, seed, spared)}
+        if observe is None and not (leaves or given.has_evidence):
+            leaves = 1.0
+    return {"observe": observe, "leaves": leaves}
 
 
 class ListedCases(Cases):
@@ -155,7 +166,10 @@ class ListedCases(Cases):
 def plan_cases(problem: Problem, request: object, seed: int, folder: Path) -> Cases:
     """`request` is a simulation, a file's path, or a DataFrame."""
     if problem.task not in TASKS:
-        raise InputError(f"a study pools cases of marginals only, and the task is {problem.task}.")
+        raise InputError(
+            f"a study pools cases for the tasks marginals and smoothing, not for {problem.task}. "
+            "Give each case as a problem of its own, with `evidence` or `random_evidence`."
+        )
     if problem.asks_joints:
         raise InputError("a study cannot pool `expectations` over the cases of a network.")
     if isinstance(request, Simulation):

@@ -68,6 +68,12 @@ def _enough_memory(size: int) -> int:
     return size
 
 
+def _share_or_count(number: float) -> float:
+    if number > 1 and not number.is_integer():
+        raise ValueError("is a share up to 1, or a whole number of leaves")
+    return number
+
+
 def _spelt_check(given: object) -> str:
     word = str(given).casefold()
     return {"yes": "true", "on": "true", "no": "false", "off": "false"}.get(word, word)
@@ -165,7 +171,7 @@ class Limits(Section):
 
 class Simulation(Section):
     simulate: Annotated[Count, Field(ge=2, le=MAX_CASES)]
-    leaves: Annotated[float, Field(gt=0, le=1)] | None = None
+    leaves: Annotated[Positive, AfterValidator(_share_or_count)] | None = None
     observe: Annotated[list[str], BeforeValidator(_listed)] | None = None
     sweeps: Annotated[Whole, Field(le=10**6)] = SWEEPS
 

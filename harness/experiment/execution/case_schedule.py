@@ -1,6 +1,5 @@
 """The order of the trials on one problem's cases."""
 
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any
@@ -10,6 +9,7 @@ from harness.experiment.execution.schedule import Batch, Schedule, Work
 
 RUN_SECONDS = 0.5  # of the trials that are sent together: Ctrl-C loses no more than this
 LEAD = 4  # a row is sent at most a quarter as many trials as it has had, so rows keep in step
+FIRST_CASES = 8  # enough to rank on, so a row has these before the next method is compiled
 SLOW = 4  # times its budget. Setting up on a large model makes a good method overrun by less
 MAX_UNANSWERED = 3  # under a limit on the study's time, a row with no answer to so many is dropped
 
@@ -22,7 +22,13 @@ class CaseSchedule(Schedule):
         self._waiting.clear()
         self._freed.clear()
         waiting = {batch: work for batch in self._begun if (work := batch.unfinished())}
-        return iter(sorted(waiting, key=lambda batch: waiting[batch].next_replicate))
+        flying = {flight.batch for flight in self._flights.values()}
+
+        def turn(batch: Batch) -> tuple[int, bool]:
+            # Two workers that start on one method together would both compile it.
+            return max(waiting[batch].next_replicate, FIRST_CASES - 1), batch in flying
+
+        return iter(sorted(waiting, key=turn) if self._seconds_left() > 0 else ())
 
     def _batches(self, works: Iterator[Work]) -> Iterator[Batch]:
         return (Batch([work]) for work in works)
@@ -40,10 +46,7 @@ class CaseSchedule(Schedule):
         """Under a limit on the study's time, no hopeless or slow row may hold up the others."""
         if self._deadline is None:
             return False
-        allowed = self._share * (self._deadline - self._started)
-        if time.monotonic() > self._started + allowed:
-            return True
         is_hopeless = not work.answered and work.landed >= MAX_UNANSWERED
         is_slow = work.seconds > SLOW * work.landed * (work.row.budget.seconds or 0)
-        has_had_more = work.seconds > allowed * slots / len(self._begun)
+        has_had_more = work.seconds > self._allowed * slots / len(self._begun)
         return work.timed_out or is_hopeless or (is_slow and has_had_more)

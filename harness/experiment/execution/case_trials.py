@@ -15,13 +15,12 @@ from harness.experiment.environment import processor
 from harness.experiment.execution.trials import (
     Order,
     blas_threads,
-    coldness,
     files_read,
     guarded,
     unpickled,
-    was_warm_up,
     without_answer,
 )
+from harness.experiment.execution.warming import code_loaded, was_warm_up
 from harness.kernels.compiler import untimed
 from harness.problems.digest import digest_of
 from harness.running.driver import drive
@@ -57,11 +56,11 @@ def _trials(order: Order, numbers: Sequence[int]) -> list[Trial]:
 def _trial(cases: Cases, method: Method, order: Order, key: int, number: int) -> Trial:
     replicate, case = divmod(number, len(cases))
     # By the case's number, since equal cases with one stream would not be independent.
-    entropy, before = [order.seed, key, case, replicate], coldness()
+    entropy, before = [order.seed, key, case, replicate], code_loaded()
     try:
         problem = cases.problem(case)
         estimate = drive(method, problem, order.budget, seed := SeedSequence(entropy))
-        if was_warm_up(before, order, estimate):
+        if was_warm_up(before, (order.problem, order.method), estimate):
             estimate = drive(method, problem, order.budget, seed := SeedSequence(entropy))
         estimate = with_second_opinion(estimate, method, problem, order.budget, seed, order.check)
     except MemoryError:

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from os import PathLike
@@ -10,13 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import InputError
-from harness.experiment.config.plan import Plan, PlannedRow
-from harness.experiment.execution.case_schedule import CaseSchedule
+from harness.experiment.config.plan import Plan
 from harness.experiment.execution.fallback import with_simulated_cases
+from harness.experiment.execution.phases import phases
 from harness.experiment.execution.pools import LocalPool, Pool
 from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.reuse import changed_files, with_behaviour, with_software
-from harness.experiment.execution.schedule import Schedule
 from harness.experiment.execution.truths import challenge_truths, find_truths
 from harness.experiment.storage.description import describe
 from harness.experiment.storage.folder import (
@@ -79,7 +77,7 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
         begin(store, describe(plan, sought, folder, config_file), folder)
         scored = {name for name, each in zip(names, sought, strict=True) if each.finding.truth}
         try:
-            for kind, rows, share in _phases(plan):
+            for kind, rows, share in phases(plan):
                 schedule = kind(
                     pool,
                     store,
@@ -97,31 +95,16 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
                 publish(study, folder)
                 progress.tell(f"Wrote {folder / REPORT_NAME}. Run the same command to resume.")
             raise
-        if (judged := challenge_truths(plan, sought, store, pool)) != sought:
+        # In a pool of its own, since the trials' is cancelled when the study's time runs out.
+        with closing(LocalPool(placement.jobs, progress.compiling)) as here:
+            judged = challenge_truths(plan, sought, store, here)
+        if judged != sought:
             store.add_truths({each.key: each.known for each in judged if each.known})
             store.begin(describe(plan, judged, folder, config_file))
         store.mark_complete()
         _warn_of_edits(plan)
         progress.begin("report", 1)
         return publish(store.study(), folder), folder
-
-
-def _phases(plan: Plan) -> Iterator[tuple[type[Schedule], list[PlannedRow], float]]:
-    """Yield the rows that are scheduled together, and their share of the time that is left."""
-    pooled = [planned.name for planned in plan.problems if planned.cases]
-    plain = [row for row in plan.rows if not row.cases]
-    # A peer's long compile must not use up the time of the cases, which need many more trials.
-    late = [row for row in plain if pooled and row.method.is_foreign and not row.method.sources]
-    phases: list[tuple[type[Schedule], list[PlannedRow], float]] = [
-        (Schedule, [row for row in plain if row not in late], 1),
-        *((CaseSchedule, [row for row in plan.rows if row.name == name], 4) for name in pooled),
-        (Schedule, late, 2),
-    ]
-    left = sum(weight for _, rows, weight in phases if rows)
-    for kind, rows, weight in phases:
-        if rows:
-            yield kind, rows, weight / left
-            left -= weight
 
 
 def _claim(held: ExitStack, plan: Plan, folder: Path, placement: Placement) -> Store:

@@ -7,20 +7,25 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
+from math import inf
 from typing import Any
 
 from harness.errors import HarnessError, ImpossibleEvidence
+from harness.estimate import Estimate
 from harness.experiment.config.plan import PlannedRow
 from harness.experiment.execution.pools import Pool
 from harness.experiment.execution.progress import Progress
 from harness.experiment.execution.reuse import changed_files
 from harness.experiment.execution.trials import Order, carry_out, pickled, without_answer
 from harness.experiment.storage.store import Store
+from harness.running.checkpoints import SHORTENING
 from harness.running.trial import Status, Trial
 from harness.running.workers import LimitExceeded
 
 WAKE_SECONDS = 0.5
 MIN_REPLICATES = 2  # for a variance, even when the study's time is short
+# The shorter runs for a trial's curves lengthen its wait by up to this factor.
+CHECKPOINTED_WAIT = SHORTENING / (SHORTENING - 1)
 
 
 @dataclass(eq=False)
@@ -31,6 +36,7 @@ class Work:
     settled: set[int]
     next_replicate: int = 0
     left: int = field(init=False)
+    dropped: int = 0  # trials that it gave up, to keep to the study's time
     seconds: float = 0.0  # that its methods ran for
     landed: int = 0
     answered: int = 0
@@ -78,6 +84,10 @@ class _Flight:
     started: float
 
 
+def _wait_for(estimate: Estimate) -> float:
+    return estimate.seconds * (CHECKPOINTED_WAIT if estimate.checkpoints else 1)
+
+
 class Schedule:
     def __init__(
         self,
@@ -94,21 +104,21 @@ class Schedule:
 
         `share` is how much of the time until the deadline these rows should take.
         """
-        self._scored, self._share, self._started = scored, share, time.monotonic()
+        self._scored, self._started = scored, time.monotonic()
+        self._allowed = inf if deadline is None else share * (deadline - self._started)
         self._pool, self._store, self._progress = pool, store, progress
         self._deadline, self._with_truth = deadline, with_truth
         self._flights: dict[Future[Any], _Flight] = {}
         self._waiting: deque[Batch] = deque()
         self._begun: list[Batch] = []
         self._freed: list[Batch] = []
-        self._landed = 0
         self._is_changed: dict[object, bool] = {}  # many rows read the same, perhaps large, files
         self._pickled = lru_cache(maxsize=4)(pickled)
 
     def run(self, rows: Sequence[PlannedRow], *, fresh: bool) -> None:
         """With `fresh`, a stored trial stays until its new run has ended and takes its place."""
         # Rows that differ only in their labels share their trials.
-        longest = {r.key: r for r in sorted(rows, key=lambda r: r.trials) if not r.skip_reason}
+        longest = {r.key: r for r in sorted(rows, key=lambda r: r.trials)}
         for row in longest.values():
             self._store.forget_unsettled(row.key, row.time_limit)
             if row.sources:
@@ -124,10 +134,13 @@ class Schedule:
             self._waiting = deque(self._batches(chosen))
             self._drain(threads)
         if self._is_overdue():
-            self._close_unreached(works)
-        if self._landed < left:
+            self._pool.cancel()
+        self._close_unreached([work for work in works if not work.landed])
+        # More time would not help a row that was tried and never answered.
+        hopeful = [work for work in works if work.answered or not work.landed]
+        if left_out := sum(work.left + work.dropped for work in hopeful):
             self._progress.tell(
-                f"{left - self._landed:,} trials were left out, to keep to the study's time. "
+                f"{left_out:,} trials were left out, to keep to the study's time. "
                 "Run it again for more, or raise the limits in its config.yaml."
             )
 
@@ -144,6 +157,10 @@ class Schedule:
             return self._is_changed[read]
 
         self._store.forget_if(row.key, row.trials, is_stale)
+
+    def _seconds_left(self) -> float:
+        """Return what is left of these rows' share of the study's time."""
+        return self._started + self._allowed - time.monotonic()
 
     def _is_overdue(self) -> bool:
         return self._deadline is not None and time.monotonic() > self._deadline
@@ -200,10 +217,9 @@ class Schedule:
         batch, work = flight.batch, flight.work
         trials = self._outcome(future, flight)
         self._store.add_all(work.row.key, trials, work.row.time_limit)
-        self._landed += len(trials)
         self._progress.advance(len(trials))
         elapsed = (time.monotonic() - flight.started) / len(trials)
-        seconds = sum(trial.estimate.seconds if trial.estimate else elapsed for trial in trials)
+        seconds = sum(_wait_for(trial.estimate) if trial.estimate else elapsed for trial in trials)
         batch.trial_seconds = seconds / len(trials)
         if batch.set_up_seconds is None:
             batch.set_up_seconds = elapsed - batch.trial_seconds
@@ -213,7 +229,7 @@ class Schedule:
         work.timed_out |= any(trial.status is Status.TIMEOUT for trial in trials)
         if self._has_had_its_share(work, slots):
             self._progress.advance(work.left)
-            work.left = 0
+            work.dropped, work.left = work.left, 0
         self._freed.append(batch)
 
     def _outcome(self, future: Future[Any], flight: _Flight) -> list[Trial]:
@@ -233,13 +249,11 @@ class Schedule:
         if self._deadline is None:
             return False
         rows = sum(w.left > 0 for batch in (*self._begun, *self._waiting) for w in batch.works)
-        end = self._started + self._share * (self._deadline - self._started)
-        share = (end - time.monotonic()) * min(1, slots / max(rows, 1))
+        share = self._seconds_left() * min(1, slots / max(rows, 1))
         return work.timed_out or (work.next_replicate >= MIN_REPLICATES and work.seconds > share)
 
     def _close_unreached(self, works: Sequence[Work]) -> None:
         """Give a reason to each row that has no trial. Any later run will try it again."""
-        self._pool.cancel()
         for work in works:
             if not self._store.replicates(work.row.key):
                 limit = work.row.limits.study_seconds

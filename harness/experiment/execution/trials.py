@@ -1,8 +1,6 @@
 """One trial, from the order that describes it to its record, on whichever machine takes it."""
 
 import pickle
-import sys
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -20,7 +18,8 @@ from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputErro
 from harness.estimate import Estimate
 from harness.experiment.config.cases import Cases
 from harness.experiment.environment import processor
-from harness.kernels.compiler import untimed, working_seconds
+from harness.experiment.execution.warming import code_loaded, was_warm_up
+from harness.kernels.compiler import untimed
 from harness.problems.problem import Problem
 from harness.problems.user_code.objects import FileHashes
 from harness.running.budget import Budget
@@ -30,11 +29,6 @@ from harness.running.method import Method
 from harness.running.trial import Status, Trial
 from harness.running.workers import Cancelled, LimitExceeded, Watch, WorkerDied, call_limited
 from harness.truth.blinding import blinded
-
-# A first use costs up to a second or so, which matters only to a run shorter than this.
-LONGEST_WARM_UP_SECONDS = 10.0
-
-_warmed: set[int] = set()  # in a worker, the pairs of problem and method that have had theirs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,11 +91,6 @@ def unpickled(content: bytes) -> Any:
     return pickle.loads(content)
 
 
-def coldness() -> tuple[int, float]:
-    """Return the modules loaded and the time spent on loading kernels: both grow on first use."""
-    return len(sys.modules), time.perf_counter() - working_seconds()
-
-
 def _timed_trial(order: Order) -> Trial | None:
     """Return None if the run only served to warm this worker up, and must be made again."""
     with untimed():
@@ -118,23 +107,13 @@ def files_read(problem: Problem, method: Method) -> tuple[FileHashes, ...]:
     return tuple(source.files() for source in (*problem.sources, *method.sources))
 
 
-def was_warm_up(before: tuple[int, float], order: Order, estimate: Estimate) -> bool:
-    """Tell whether a run paid for a first use, and must be made again. It says so only once."""
-    modules, loading = coldness()
-    was_cold = modules > before[0] or loading > before[1] + 1e-3
-    if not was_cold or (pair := hash((order.problem, order.method))) in _warmed:
-        return False
-    _warmed.add(pair)
-    return estimate.seconds < LONGEST_WARM_UP_SECONDS
-
-
 def _warm_trial(problem: Problem, method: Method, order: Order) -> Trial | None:
     seed = trial_seed(order.seed, problem, method, order.budget, order.replicate)
     handed = blinded(problem, order.seed, order.replicate)
-    before = coldness()
+    before = code_loaded()
     driver = drive_with_checkpoints if order.has_truth else drive
     estimate = prepared_drive(method, handed, order.budget, seed, order.check, driver)
-    if was_warm_up(before, order, estimate):
+    if was_warm_up(before, (order.problem, order.method), estimate):
         return None
     with untimed():
         return _recorded(estimate, problem, order.replicate)

@@ -107,10 +107,10 @@ def _labels(folders: Sequence[Path]) -> list[str]:
 
 
 def write_comparison(studies: Sequence["Scores"], folder: Path, page: Path | None) -> Path:
-    """Write the page to a new file or, with none named, into the folder."""
+    """Write the page to the named file or, with none named, into the folder."""
     from harness.report.page import write_page
 
-    if page is not None and page.exists():
+    if page is not None and not _is_replaceable(page):
         raise InputError(f"{page} exists, and was left as it is. Remove it, or name another file.")
     page = page or _comparison_page(folder)
     page.parent.mkdir(parents=True, exist_ok=True)
@@ -121,15 +121,16 @@ def write_comparison(studies: Sequence["Scores"], folder: Path, page: Path | Non
 
 
 def _comparison_page(folder: Path) -> Path:
-    """Return the first name that is free, or that holds a page exactly as we wrote it."""
-    for number in count(1):
-        page = folder / ("comparison.html" if number == 1 else f"comparison-{number}.html")
-        if not page.exists():
-            break
-        content, size = page.read_bytes() if page.is_file() else b"", len(_seal(b""))
-        if content[-size:] == _seal(content[:-size]):
-            break
-    return page
+    names = ("comparison.html" if n == 1 else f"comparison-{n}.html" for n in count(1))
+    return next(folder / name for name in names if _is_replaceable(folder / name))
+
+
+def _is_replaceable(page: Path) -> bool:
+    """Tell whether the name is free, or holds a page exactly as we wrote it."""
+    if not page.is_file():
+        return not page.exists()
+    content, size = page.read_bytes(), len(_seal(b""))
+    return content[-size:] == _seal(content[:-size])
 
 
 def _seal(content: bytes) -> bytes:
