@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.estimate import Floats
-from harness.problems.formats.tables import counted
-from harness.report.text import duration, figure, listed
+from harness.report.finding import FEW_PROBLEMS
+from harness.report.text import counted, duration, figure, listed
 from harness.scoring.cases import beaten_among
 from harness.scoring.excess import excess_of
 from harness.scoring.ranking import largest_budgets
@@ -17,7 +17,6 @@ from harness.scoring.rows import ScoredProblem, ScoredRow
 
 IGNORED = 0.2  # a method that follows the evidence less than this share of the way ignores it
 UNUSUAL = 0.05  # evidence with fewer of the cases than this on one side of it is not typical
-MAX_PROBLEMS = 6  # that are spelt out under one heading
 
 
 def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str]]:
@@ -138,9 +137,9 @@ def case_findings(problems: Sequence[ScoredProblem]) -> dict[str, list[str]]:
 
     def told(sentences: Callable[[ScoredProblem], Iterable[str]]) -> list[str]:
         groups = [found for problem in pooled if (found := list(sentences(problem)))]
-        more = len(groups) - MAX_PROBLEMS
+        more = len(groups) - FEW_PROBLEMS
         rest = [f"There is more to say of {counted(more, 'other problem')}: see the tables."]
-        return [*chain(*groups[:MAX_PROBLEMS]), *rest * (more > 0)]
+        return [*chain(*groups[:FEW_PROBLEMS]), *rest * (more > 0)]
 
     is_checked = any(row.calibration for problem in pooled for row in problem.rows)
     cleared = ["No method was found to be too sure, or to ignore the evidence."] * is_checked

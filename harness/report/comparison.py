@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.report.advice import Advice, advise
+from harness.scoring.matching import recognised
 from harness.scoring.ranking import ranks
 from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.standings import Ranking, exact_methods, rankings
@@ -44,7 +45,7 @@ class Comparison:
             return self.studies[0].problems
         groups: dict[tuple[str, str], list[tuple[int, ScoredProblem]]] = {}
         for study, scores in enumerate(self.studies):
-            for problem in scores.problems:
+            for problem in recognised(scores, self.studies[0]).problems:
                 outline = problem.outline
                 groups.setdefault((outline.name, outline.digest), []).append((study, problem))
         versions = Counter(name for name, _ in groups)

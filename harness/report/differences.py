@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from harness.report.text import listed
-from harness.scoring.regression import twin_of
+from harness.scoring.matching import HASHED_AS_CODE, differ_in_version, recognised, twin_of
 from harness.scoring.tables import Scores
 
 type Entry = Mapping[str, Any]
@@ -17,6 +17,7 @@ MAX_VALUE_LENGTH = 120
 
 
 def differences(studies: Sequence[Scores], names: Sequence[str]) -> Iterator[str]:
+    studies = [studies[0], recognised(studies[1], studies[0])]
     configs = [yaml.safe_load(scores.study.config_text) or {} for scores in studies]
     yield from _of_problems(studies, names, [_by("name", c.get("problems")) for c in configs])
     methods = [_by("label", config.get("methods")) for config in configs]
@@ -61,10 +62,9 @@ def _of_problems(
         pair = [each.get(name, {}) for each in entries]
         hashes = {_model_hash(scores, name) for scores in studies}
         found = _contrasts(pair[0], pair[1], names, {"model"})
-        causes = ["the model itself differs"] * (len(hashes) > 1) + [found] * bool(found)
-        cause = (
-            "; ".join(causes) or "its evidence or its cases differ, though its entry is the same"
-        )
+        causes = [_model_change(studies, name)] if len(hashes) > 1 else []
+        cause = "; ".join(filter(None, [*causes, found]))
+        cause = cause or "its evidence or its cases differ, though its entry is the same"
         sentence = f"{name} is not the same question in both studies: {cause}."
         if "random_evidence" in pair[0] or "cases" in pair[0]:
             sentence += " To keep random evidence the same, give the problem a `seed` of its own."
@@ -78,6 +78,13 @@ def _of_problems(
         pair = [entries[0].get(one, {}), entries[1].get(other, {})]
         if found := _contrasts(pair[0], pair[1], names, {"name", "model"}):
             yield f"{one} and {other} have the same model, but {found}."
+
+
+def _model_change(studies: Sequence[Scores], name: str) -> str:
+    kind = next(p.outline.kind for p in studies[0].problems if p.outline.name == name)
+    if kind in HASHED_AS_CODE and differ_in_version(*studies):
+        return "another version of the harness read its model, and no truth shows it to be the same"
+    return "the model itself differs"
 
 
 def _namesakes(

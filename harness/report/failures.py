@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.errors import InputError, did_you_mean
 from harness.report.concerns import CONCERNS, is_judged
-from harness.report.gate import FAIL, PASS, UNDECIDED, Decision
+from harness.report.decision import FAIL, PASS, UNDECIDED, Decision
 from harness.report.text import listed
 from harness.scoring.tables import KEY, Scores
 
@@ -16,9 +16,7 @@ def concerns_named(words: str | Iterable[str]) -> list[str]:
     given = ",".join([words] if isinstance(words, str) else words)
     found = list(dict.fromkeys(word.strip().lower() for word in given.split(",")))
     for word in (word for word in found if word not in CONCERNS):
-        raise InputError(
-            f"--fail-on has no word {word!r}. {did_you_mean(word, CONCERNS)}",
-        )
+        raise InputError(f"--fail-on has no word {word!r}. {did_you_mean(word, CONCERNS)}")
     return found
 
 

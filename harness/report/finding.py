@@ -24,6 +24,9 @@ class Phrase(NamedTuple):
     plural: str
     detail: Callable[[Rows], str]  # a sentence to follow, or nothing
 
+    def verb(self, rows: Rows) -> str:
+        return self.singular if len({row.method for row in rows}) == 1 else self.plural
+
 
 def about(found: Rows, all_rows: Rows, phrase: Phrase) -> list[Finding]:
     """Say the phrase of these rows. Every method is named, and those that fare alike together."""
@@ -32,18 +35,20 @@ def about(found: Rows, all_rows: Rows, phrase: Phrase) -> list[Finding]:
         budgets[row.method, row.summary["problem"]] += 1
     by_method = _grouped(found, lambda row: row.method)
     places = {method: _where(rows, budgets) for method, rows in by_method.items()}
-    groups = _grouped(found, lambda row: places[row.method])
-    if len(groups) > MAX_SENTENCES:
-        each = [
-            f"{method} ({_briefly(rows, places[method])})" for method, rows in by_method.items()
+    if len(set(places.values())) <= MAX_SENTENCES:
+        return [
+            _finding(f"{_methods(rows)} {phrase.verb(rows)} {place}", rows, phrase)
+            for place, rows in _grouped(found, lambda row: places[row.method]).items()
         ]
-        return [_finding(f"{listed(each, len(each))} {phrase.plural}", found, phrase)]
-    findings = []
-    for place, rows in groups.items():
-        methods = list(_grouped(rows, lambda row: row.method))
-        verb = phrase.singular if len(methods) == 1 else phrase.plural
-        findings.append(_finding(f"{listed(methods, len(methods))} {verb} {place}", rows, phrase))
-    return findings
+    brief = {method: _briefly(rows, places[method]) for method, rows in by_method.items()}
+    groups = _grouped(found, lambda row: brief[row.method])
+    each = "; ".join(f"{_methods(rows)} {place}" for place, rows in groups.items())
+    return [_finding(f"{len(by_method)} methods {phrase.plural}: {each}", found, phrase)]
+
+
+def _methods(rows: Rows) -> str:
+    methods = list(dict.fromkeys(row.method for row in rows))
+    return listed(methods, len(methods))
 
 
 def _finding(start: str, rows: Rows, phrase: Phrase) -> Finding:

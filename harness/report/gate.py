@@ -1,27 +1,21 @@
-"""A gate's verdict, in sentences and as JSON."""
+"""The verdict of the gate against regressions, in sentences and as JSON."""
 
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from math import inf, isfinite, isnan
 from typing import Any
 
+from harness.report.decision import FAIL, PASS, UNDECIDED, Decision
 from harness.report.differences import differences
-from harness.report.text import counted, duration, figure, listed, percent, printable
+from harness.report.text import counted, duration, figure, listed, percent
 from harness.scoring.changes import FALSE_ALARMS, POWER
-from harness.scoring.regression import (
-    SPARE_SECONDS,
-    SPEED_MARGIN,
-    Check,
-    Outcome,
-    regression_checks,
-)
+from harness.scoring.checks import Check, Outcome
+from harness.scoring.regression import SPARE_SECONDS, SPEED_MARGIN, regression_checks
 from harness.scoring.tables import Scores
 
-PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
-EXIT_STATUSES = {PASS: 0, FAIL: 1, UNDECIDED: 3}  # 2 is for bad input
 SUSPICIOUS = 1.5  # an error that grew this many times is mentioned, though it passed
+MAX_NAMED = 3  # rows in a sentence. Of more, only the methods and the problems are named
 NOUNS = {
     "rmse": "error",
     "standardised_error": "error with the quantities' correlation taken out",
@@ -32,39 +26,6 @@ NOUNS = {
     "seconds": "time",
     "answers": "share of runs with an answer",
 }
-
-
-class Decision(ABC):
-    """A pass, a failure, or neither. It is true only for a pass."""
-
-    @property
-    @abstractmethod
-    def verdict(self) -> str: ...
-
-    @abstractmethod
-    def sentences(self) -> Iterator[str]: ...
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == PASS
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    @property
-    def exit_status(self) -> int:
-        return EXIT_STATUSES[self.verdict]
-
-    def __repr__(self) -> str:
-        return f"{self.verdict.upper()}: " + "\n  ".join(map(printable, self.sentences()))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "passed": self.passed,
-            "exit_status": self.exit_status,
-            "findings": list(self.sentences()),
-        }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -117,6 +78,8 @@ class Gate(Decision):
                 yield from _described(self.having(outcome))
         for name in self.unfinished:
             yield f"{name} is unfinished. Run it again to resume."
+        if not self.passed:  # they may well be the cause
+            yield from self.differences
         if not self.regressions:
             yield from self._sensitivity()
         grown = [c for c in self._tested("ratio") if c.outcome is Outcome.PASSED]
@@ -126,7 +89,8 @@ class Gate(Decision):
         yield from _described(self.having(Outcome.IMPROVED))
         if self._shares_a_row:
             yield from _described(self.having(Outcome.NOT_COMPARED))
-        yield from self.differences
+        if self.passed:
+            yield from self.differences
 
     def _headline(self) -> str:
         if found := self.regressions:
@@ -156,9 +120,9 @@ class Gate(Decision):
                 f"An error {figure(worst.detectable, 3)} times as large on any one {others}row "
                 f"would have been caught {often}. The hardest row is {_named(worst)}."
             )
-        if blind := [_named(check) for check in ratios if check.detectable == inf]:
+        if blind := [check for check in ratios if check.detectable == inf]:
             yield (
-                f"The replicates of {listed(blind, most=3)} are too few or too scattered to be "
+                f"The replicates of {_all_named(blind)} are too few or too scattered to be "
                 "sure of catching a regression of any size. Run more of them."
             )
         for measure, unit in (("map", "nats in a log value"), ("brier", "in a Brier score")):
@@ -220,16 +184,24 @@ def _named(check: Check) -> str:
     return f"{check.method} on {check.problem} at {check.budget}"
 
 
+def _all_named(checks: Sequence[Check]) -> str:
+    if len(checks) <= MAX_NAMED:
+        return listed([_named(check) for check in checks])
+    methods = listed(list(dict.fromkeys(check.method for check in checks)), most=4)
+    problems = listed(list(dict.fromkeys(check.problem for check in checks)), most=4)
+    return f"{counted(len(checks), 'row')} ({methods}, on {problems})"
+
+
 def _described(checks: Sequence[Check]) -> Iterator[str]:
     """Give each measured change a sentence, and the rows that share a reason one between them."""
     reasons = defaultdict(list)
     for check in checks:
         if check.reason:
-            reasons[check.outcome, check.measure, check.reason].append(_named(check))
+            reasons[check.outcome, check.measure, check.reason].append(check)
     measured = [check for check in checks if not check.reason]
     yield from map(_measured, sorted(measured, key=lambda check: not check.is_main))
-    for (outcome, measure, reason), names in reasons.items():
-        rows = listed(names, most=4)
+    for (outcome, measure, reason), alike in reasons.items():
+        rows = _all_named(alike)
         if outcome is Outcome.NOT_COMPARED or measure == "row":
             what = "Nothing was" if measure in ("row", "answers") else f"No {NOUNS[measure]} was"
             yield f"{what} compared for {rows}: {reason}."

@@ -42,7 +42,9 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
     sections = [_section(each, comparison.advice[each], looks, tolerance) for each in shown]
     profiles = list(profile_charts(comparison, looks))
     is_few = len(problems) <= FEW_PROBLEMS
-    headline = profiles.pop() if profiles and not is_few else _first_charts(sections)
+    ranked = telling(comparison.rankings)
+    is_profile_first = profiles and any(len(each.problems) > FEW_PROBLEMS for each in ranked)
+    headline = profiles.pop() if is_profile_first else _first_charts(sections)
     names = [*looks, *comparison.study_names, *(problem.outline.name for problem in problems)]
     page = _templates().get_template("page.html")
     text = page.render(
@@ -56,7 +58,7 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
         problem_count=len(problems),
         is_few=is_few,
         sections=sections,
-        rankings=telling(comparison.rankings),
+        rankings=ranked,
         profiles=profiles,
         across=list(across_charts(shown, looks)),
         all_rows=[row for section in sections for row in section["rows"]],

@@ -1,9 +1,8 @@
 """Each problem, method and budget of a new study, tested against the same row of a baseline."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
-from math import inf, nan
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -13,151 +12,39 @@ from harness.running.method import Guarantee
 from harness.running.trial import Status
 from harness.scoring.changes import (
     AimedRatio,
-    Change,
     Contrast,
     Difference,
     Ratio,
     Standardised,
     levels,
 )
+from harness.scoring.checks import Check, Outcome, PendingCheck, judged
 from harness.scoring.leads import at_least_two, each_run, shared_cases
+from harness.scoring.matching import on_one_truth, recognised, twin_of
 from harness.scoring.rows import ScoredProblem, ScoredRow
-from harness.scoring.tables import Scores, score
+from harness.scoring.tables import Scores
 
 SPEED_MARGIN = 1.5  # times as long: runs on like shared machines often differ by a third
 SPARE_SECONDS = 0.01  # beyond that margin, since a short run can lose a time slice to anything
 ERROR_MARGIN = 0.01  # a share of an error, or nats of a log value: more than rounding moves either
 MIN_ALIKE = 4  # fewer runs of a random search can all agree by luck, over one time in 100
-# With fewer runs than this a test can miss a growth so large, which chance seldom gives.
-FEW_RUNS, GLARING = 10, 5.0
 STEADIER = 0.9  # the standardised error is tested too where its spread is below this share
 
 
-class Outcome(StrEnum):
-    REGRESSED = "regressed"
-    UNDECIDED = "undecided"  # it cannot be tested, and that keeps the gate from passing
-    IMPROVED = "improved"
-    PASSED = "passed"
-    NOT_COMPARED = "not-compared"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Check:
-    """One measure of one row. Its numbers are NaN where no test was made."""
-
-    problem: str
-    method: str
-    budget: str
-    measure: str = "row"  # or "answers", "seconds", "standardised_error", or a measure of error
-    outcome: Outcome = Outcome.NOT_COMPARED
-    reason: str = ""  # a clause, for an outcome that its numbers do not explain
-    base: float = nan
-    new: float = nan
-    scale: str = ""  # of the next four: "ratio" or "difference". Higher is worse
-    change: float = nan
-    low: float = nan
-    high: float = nan
-    detectable: float = nan
-    level: float = nan  # the chance that this test alone raises a false alarm
-    is_main: bool = False  # it is the row's measure of error
-    is_identical: bool = False  # every replicate repeats the baseline's number
-
-
-@dataclass(frozen=True)
-class _Test:
-    """A check that waits for its share of the false alarms."""
-
-    check: Check
-    contrast: Contrast
-    second: Contrast | None = None  # another view of the same errors
-
-    @property
-    def need(self) -> float:
-        return min(self.contrast.need, self.second.need if self.second else inf)
-
-    def made(self, level: float) -> Iterator[Check]:
-        level = level / 2 if self.second else level
-        first = _judged(self.check, self.contrast, level)
-        if self.second:
-            second = _judged(self.check, self.second, level)
-            first = replace(first, detectable=min(first.detectable, second.detectable))
-            has_grown = first.outcome is Outcome.PASSED and first.change > self.contrast.margin
-            if has_grown and second.outcome is Outcome.REGRESSED:
-                yield replace(
-                    second, measure="standardised_error", base=nan, new=nan, is_main=False
-                )
-                first = replace(first, outcome=Outcome.REGRESSED)
-        is_few = min(len(self.contrast.base), len(self.contrast.new)) < FEW_RUNS
-        is_glaring = isinstance(self.contrast, AimedRatio) and first.change > GLARING
-        if is_few and is_glaring and first.outcome is Outcome.PASSED:
-            reason = f"its error is over {GLARING:g} times as large, but its replicates are few"
-            first = replace(first, outcome=Outcome.UNDECIDED, reason=reason)
-        yield first
-
-
-def _judged(check: Check, contrast: Contrast, level: float) -> Check:
-    found = contrast.change(level)
-    is_ratio = isinstance(contrast, Ratio)
-    outcome = Outcome.PASSED
-    if found.low > contrast.margin:
-        outcome = Outcome.REGRESSED
-    elif found.high < (1 / contrast.margin if is_ratio else -contrast.margin):
-        outcome = Outcome.IMPROVED
-    if check.measure == "seconds":  # times are tested as logs
-        found, is_ratio = Change(*np.exp(np.minimum(found, 700))), True
-    size, low, high, detectable = map(float, found)
-    return replace(
-        check,
-        outcome=outcome,
-        scale="ratio" if is_ratio else "difference",
-        change=size,
-        low=low,
-        high=high,
-        detectable=detectable,
-        level=level,
-    )
-
-
 def regression_checks(base: Scores, new: Scores, speed_margin: float = SPEED_MARGIN) -> list[Check]:
-    found = list(_study_checks(*_on_one_truth(base, new), speed_margin))
-    shares = iter(levels([each.need for each in found if isinstance(each, _Test)]).tolist())
+    base, new = on_one_truth(base, new)
+    found = list(_study_checks(base, recognised(new, base), speed_margin))
+    shares = iter(levels([each.need for each in found if isinstance(each, PendingCheck)]).tolist())
     return [
         check
         for each in found
-        for check in (each.made(next(shares)) if isinstance(each, _Test) else [each])
+        for check in (each.made(next(shares)) if isinstance(each, PendingCheck) else [each])
     ]
 
 
-def twin_of(problem: ScoredProblem, others: Sequence[ScoredProblem]) -> ScoredProblem | None:
-    """Return the same question in another study: under the same name, or else under any."""
-    same = [other for other in others if other.outline.digest == problem.outline.digest]
-    return min(same, key=lambda other: other.outline.name != problem.outline.name, default=None)
-
-
-def _on_one_truth(base: Scores, new: Scores) -> tuple[Scores, Scores]:
-    """A sampled truth differs between studies, and one may lack it. The baseline's counts."""
-    judges = {p.outline.digest: p for s in (new, base) for p in s.study.problems if p.truth}
-
-    def rescored(scores: Scores) -> Scores:
-        problems = list(scores.problems)
-        for at, own in enumerate(scores.study.problems):
-            judge = judges.get(own.outline.digest, own)
-            if judge.truth and not (own.truth and _is_same(own.truth.values, judge.truth.values)):
-                stored = replace(own, truth=judge.truth, cases=judge.cases)
-                (problems[at],) = score(replace(scores.study, problems=[stored])).problems
-        return replace(scores, problems=problems)
-
-    return rescored(base), rescored(new)
-
-
-def _is_same(first: Floats | None, second: Floats | None) -> bool:
-    if first is None or second is None:
-        return first is second
-    return first.shape == second.shape and np.allclose(first, second, 1e-9, 0, equal_nan=True)
-
-
-def _study_checks(base: Scores, new: Scores, speed_margin: float) -> Iterator[Check | _Test]:
-    names, met = {problem.outline.name for problem in new.problems}, set()
+def _study_checks(base: Scores, new: Scores, speed_margin: float) -> Iterator[Check | PendingCheck]:
+    names = {problem.outline.name for problem in new.problems}
+    met, changed = set(), set()
     for problem in base.problems:
         twin = twin_of(problem, new.problems)
         rows = {(row.method, str(row.budget)): row for row in twin.rows} if twin else {}
@@ -169,6 +56,7 @@ def _study_checks(base: Scores, new: Scores, speed_margin: float) -> Iterator[Ch
             elif not row.summary["answered"]:
                 yield replace(check, reason="the baseline has no answer")
             elif not twin and problem.outline.name in names:
+                changed.add(problem.outline.name)
                 reason = "the two studies ask different questions under this name"
                 yield replace(check, outcome=Outcome.UNDECIDED, reason=reason)
             elif new.study.is_complete:
@@ -177,7 +65,11 @@ def _study_checks(base: Scores, new: Scores, speed_margin: float) -> Iterator[Ch
             else:
                 yield replace(check, outcome=Outcome.UNDECIDED, reason="it has not been run yet")
     for row in (row for problem in new.problems for row in problem.rows if row not in met):
-        yield _crash(_check_of(row), row) or replace(_check_of(row), reason="the baseline lacks it")
+        check = _check_of(row)
+        if crash := _crash(check, row):
+            yield crash
+        elif check.problem not in changed:
+            yield replace(check, reason="the baseline lacks it")
 
 
 def _check_of(row: ScoredRow) -> Check:
@@ -193,7 +85,7 @@ def _crash(check: Check, row: ScoredRow) -> Check | None:
 
 def _row_checks(
     check: Check, problem: ScoredProblem, base: ScoredRow, new: ScoredRow, speed_margin: float
-) -> Iterator[Check | _Test]:
+) -> Iterator[Check | PendingCheck]:
     answers = replace(check, measure="answers")
     if base.summary["status"] != Status.FAILED and (crash := _crash(check, new)):
         yield crash
@@ -214,7 +106,7 @@ def _row_checks(
             np.array([t["status"] != Status.OK for t in r.trials], float) for r in (base, new)
         ]
         shares = replace(answers, base=1 - missed[0].mean(), new=1 - missed[1].mean())
-        yield _Test(shares, Difference(missed[0], missed[1], 0.0))
+        yield PendingCheck(shares, Difference(missed[0], missed[1], 0.0))
     if not new.summary["answered"]:
         return
     # Under a budget of seconds a slower machine draws less, and an error goes as the root of that.
@@ -257,7 +149,9 @@ def _measures(problem: ScoredProblem, row: ScoredRow) -> list[str]:
     return [column for column in columns if len(each_run(row, column))]
 
 
-def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -> Check | _Test:
+def _error_check(
+    check: Check, base: ScoredRow, new: ScoredRow, margin: float
+) -> Check | PendingCheck:
     is_optimum = check.measure in ("map_gap", "map_log_value")
     column = "map_log_value" if is_optimum else check.measure
     before, after = each_run(base, column), each_run(new, column)
@@ -299,14 +193,14 @@ def _error_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     pairs = (base, before), (new, after)
     is_flat = not (np.ptp(before) or np.ptp(after))
     if any(_is_one_draw(row, runs, is_optimum and is_flat) for row, runs in pairs):
-        found = _judged(check, contrast, 0.5)
+        found = judged(check, contrast, 0.5)
         if check.is_main and found.outcome is Outcome.REGRESSED:
             reason = "it is worse, but has too few independent replicates to rule out chance"
             return replace(check, outcome=Outcome.UNDECIDED, reason=reason)
         if is_identical:
             return replace(check, outcome=Outcome.PASSED, scale=found.scale, change=found.change)
         return replace(check, reason="it has too few independent replicates")
-    return _Test(check, contrast, _second_view(contrast, base, new, check.measure))
+    return PendingCheck(check, contrast, _second_view(contrast, base, new, check.measure))
 
 
 def _is_one_draw(row: ScoredRow, runs: Floats, may_be_luck: bool) -> bool:
@@ -327,7 +221,9 @@ def _second_view(first: Contrast, base: ScoredRow, new: ScoredRow, measure: str)
     return second if second.spread < STEADIER * first.spread else None
 
 
-def _speed_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -> Check | _Test:
+def _speed_check(
+    check: Check, base: ScoredRow, new: ScoredRow, margin: float
+) -> Check | PendingCheck:
     before, after = (np.maximum(each_run(row, "seconds"), 1e-6) for row in (base, new))
     check = replace(check, base=base.number("seconds"), new=new.number("seconds"))
     if unlike := _unlike(base, new):
@@ -335,4 +231,4 @@ def _speed_check(check: Check, base: ScoredRow, new: ScoredRow, margin: float) -
     if min(len(before), len(after)) < 2:
         return replace(check, reason="there is only one replicate")
     allowed = np.log(margin + SPARE_SECONDS / np.median(before))
-    return _Test(check, Difference(np.log(before), np.log(after), allowed))
+    return PendingCheck(check, Difference(np.log(before), np.log(after), allowed))

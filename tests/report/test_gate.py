@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from harness.estimate import Doubt, Estimate
-from harness.problems.tasks import MAP, Kind
+from harness.problems.tasks import MAP, MARGINALS, Kind
+from harness.report.comparison import Comparison
 from harness.report.failures import concerns_named, failures_of
 from harness.report.gate import gate_of
 from harness.running.budget import Budget
@@ -148,6 +149,18 @@ def test_both_studies_are_judged_by_one_truth():
     shifted = np.array(LAW) + 0.03 * np.array([1, -1, 0, 0])
     assert gate(study(drawn(0)), study(drawn(1), law=shifted)).passed
     assert gate(study(drawn(0)), study(drawn(1, 100), has_truth=False)).verdict == "fail"
+
+
+def test_across_versions_a_density_is_known_by_its_truth():
+    def made(version, law=LAW, kind=Kind.DENSITY):
+        problem = stored_problem([stored_row(drawn(version))], law, pair=(kind, MARGINALS))
+        problem = replace(problem, outline=replace(problem.outline, digest=str(version)))
+        return scored(problem, manifest={"versions": {"harness-source": version}})
+
+    assert gate(made(1), made(2)).passed
+    assert len(Comparison([made(1), made(2)]).problems) == 1
+    assert gate(made(1), made(2, [0.1, 0.2, 0.301, 0.399])).verdict == "undecided"
+    assert gate(made(1, kind=Kind.NETWORK), made(2, kind=Kind.NETWORK)).verdict == "undecided"
 
 
 def test_time_counts_only_past_the_margin_and_on_like_processors():
