@@ -22,7 +22,7 @@ def gate(
     """Test each problem, method and budget of `new` for a regression from `base`.
 
     Time counts only beyond `speed_margin` times the baseline's, and never if that is infinite.
-    With `out`, the two studies' page is written to that new file.
+    With `out`, the two studies' page is written to that file.
     """
     if not (isinstance(speed_margin, int | float) and speed_margin >= 1):
         raise InputError(

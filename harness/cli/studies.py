@@ -151,7 +151,7 @@ def _fail_on_crashes(results: "Results") -> None:
 def report(
     folders: Annotated[list[str], Argument(metavar="DIR...", help="Folders of results.")],
     out: Annotated[
-        str | None, option("--out", takes="FILE", help="Write the page to this new file instead.")
+        str | None, option("--out", takes="FILE", help="Write the page to this file instead.")
     ] = None,
     is_gate: Annotated[
         bool,

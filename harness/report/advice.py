@@ -189,5 +189,7 @@ def _without_ranks(problem: ScoredProblem) -> str:
             else f" Farthest from the others is {odd.method}, by {distance}."
         )
     if doubtful := [row.method for row in answered if is_unreliable(row)]:
-        sentence += f" The diagnostics of {', '.join(doubtful)} failed."
+        sentence += f" The diagnostics of {listed(doubtful)} failed."
+    if exact := [row.method for row in answered if row.summary.get("verdict") == "exact"]:
+        sentence += f" The answer of {listed(exact)} is given as exact, but was not checked."
     return sentence

@@ -73,6 +73,8 @@ class Comparison:
             for study, problem in group
             for row in problem.rows
         ]
+        order = list(self.origins)
+        rows.sort(key=lambda row: order.index(row.method))  # one method's studies side by side
         joined = replace(joined, outline=outline, rows=rows)
         for row, place in ranks(joined).items():
             row.summary["rank"] = place

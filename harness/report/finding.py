@@ -65,7 +65,10 @@ def _grouped(rows: Rows, key: Callable[[ScoredRow], str]) -> dict[str, list[Scor
 def _where(rows: Rows, budgets: dict[tuple[str, str], int]) -> str:
     """Name one method's problems, and its budgets unless that is all of them."""
     problems = defaultdict(list)
-    for problem, own in _grouped(rows, lambda row: row.summary["problem"]).items():
+    groups = _grouped(rows, lambda row: row.summary["problem"])
+    # Few problems go in one order for all methods. Of many, the first given are the worst.
+    for problem in sorted(groups) if len(groups) <= MAX_PLACES else groups:
+        own = sorted(groups[problem], key=lambda row: row.budget.samples or row.budget.seconds or 0)
         is_all = len(own) == budgets[own[0].method, problem]
         named = listed([budget_text(row.budget) for row in own]).replace(" samples,", ",")
         problems["" if is_all else f" at {named.replace(' samples and', ' and')}"].append(problem)

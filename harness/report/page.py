@@ -19,6 +19,7 @@ from harness.report.charts.drawing import drawing
 from harness.report.charts.figure import Chart, Looks, looks_of
 from harness.report.charts.listing import as_one, problem_charts
 from harness.report.charts.ranking import profile_charts, telling
+from harness.report.charts.script import vega_script
 from harness.report.columns import COLUMNS, OUTCOMES, cell, filled, measure, outcome
 from harness.report.comparison import Comparison
 from harness.report.crossings import crossings
@@ -46,11 +47,12 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
     is_profile_first = profiles and any(len(each.problems) > FEW_PROBLEMS for each in ranked)
     headline = profiles.pop() if is_profile_first else _first_charts(sections)
     names = [*looks, *comparison.study_names, *(problem.outline.name for problem in problems)]
+    rows = [row for problem in problems for row in problem.rows]
     page = _templates().get_template("page.html")
     text = page.render(
         studies=list(zip(comparison.study_names, studies, strict=True)),
         title=", ".join(comparison.study_names),
-        trial_count=sum(len(row.trials) for problem in problems for row in problem.rows),
+        trial_count=sum(len(row.trials) * row.summary.get("cases", 1) for row in rows),
         findings=findings(comparison),
         prose=_Prose(names),
         headline=headline,
@@ -64,7 +66,7 @@ def write_page(studies: Sequence[Scores], path: Path) -> None:
         all_rows=[row for section in sections for row in section["rows"]],
         methods=described_methods(comparison),
         terms=terms(comparison),
-        library=vega.library(),
+        library=vega_script(),
         shared={
             "vega": vega.specification(),
             "formula": FORMULA.pattern,

@@ -86,6 +86,9 @@ def _answers(rows: Rows) -> list[int]:
 
 def _lost_runs(status: str) -> Callable[[Rows], str]:
     def detail(rows: Rows) -> str:
+        if all("cases" in row.summary for row in rows):  # one lost case spoils a whole replicate
+            asked, done = (sum(r.summary[c] for r in rows) for c in ("cases", "cases_answered"))
+            return f"That left {asked - done:,} of {counted(asked, 'case')} without an answer."
         runs = [trial["status"] == status for row in rows for trial in row.trials]
         return "" if all(runs) else f"That is {sum(runs):,} of those {counted(len(runs), 'run')}."
 

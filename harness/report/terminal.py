@@ -4,6 +4,7 @@ A terminal is read from its end, so the recommendation comes last.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from math import isnan
 
 from rich import box
@@ -16,9 +17,9 @@ from harness.problems.tasks import Kind
 from harness.report.columns import cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.findings import ADVICE, findings
-from harness.report.text import counted, printable
-from harness.scoring.ranking import best_first, error_column, largest_budgets
-from harness.scoring.rows import ScoredProblem
+from harness.report.text import budget_text, counted, listed, printable
+from harness.scoring.ranking import best_first, by_budget, error_column, largest_budgets
+from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.tables import Scores
 
 STYLES = {
@@ -82,7 +83,8 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
         if reason := " ".join(row.summary["reason"].split()):
             cut = "…" if len(reason) > LONGEST_REASON else ""
             methods_by_reason[f"{printable(reason[:LONGEST_REASON])}{cut}"].append(method)
-    notes = [
+    notes = [Text(_budgets(rows), "dim")] if len(by_budget(problem.rows)) > 1 else []
+    notes += [
         Text(f"{', '.join(methods)}: {reason}", "dim")
         for reason, methods in methods_by_reason.items()
     ]
@@ -92,3 +94,11 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
         if outline.kind is Kind.DENSITY and outline.task.is_expectation:
             notes.append(Text(TRUTH_OPTIONS))
     return [heading, table, *notes, Text()]
+
+
+def _budgets(rows: Sequence[ScoredRow]) -> str:
+    usual, *others = sorted(by_budget(rows).values(), key=len, reverse=True)
+    sentence = f"Each method is shown at its largest budget: {budget_text(usual[0].budget)}"
+    for group in others:
+        sentence += f", or {budget_text(group[0].budget)} for {listed([r.method for r in group])}"
+    return printable(f"{sentence}.")

@@ -59,5 +59,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:
-    shown = [*items[:most], f"{len(items) - most} more"] if len(items) > most else list(items)
+    more = len(items) - most
+    shown = [*items[:most], f"{more:,} more"] if more > 1 else list(items)
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))

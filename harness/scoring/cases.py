@@ -8,18 +8,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from statistics import median
 from typing import Any
 
 import numpy as np
 
-from harness.diagnostics.intervals import student_intervals
-from harness.estimate import Doubt, Estimate, Floats, Quantities, Statistic, Truth
-from harness.problems.continuous.summaries import CDF_LEVELS
+from harness.estimate import Flags, Floats, Quantities, Truth
 from harness.running.trial import Status, Trial
 from harness.scoring.accuracy import Moments
 from harness.scoring.excess import below_zero_test, excess_of
 from harness.scoring.forecasts import Events, rows_of
+from harness.scoring.joining import answers_of, joined_problem, joined_trial
 from harness.scoring.paired import shown_to_beat
 from harness.scoring.ranking import by_budget, disagreements, ranks
 from harness.scoring.rows import ScoredProblem, ScoredRow, outcome_of, root_mean_square, score_row
@@ -51,7 +49,7 @@ def score_cases(study: Study, stored: StoredProblem, tolerance: Tolerance) -> Sc
 
     events = None
     if cases.outcomes is not None:
-        firsts = (_answers(runs_of(row)[0]) for row in running)
+        firsts = (answers_of(runs_of(row)[0]) for row in running)
         events = Events(stored.outline.quantities, cases, count, firsts)
     rows = [
         score_row(stored, row, study.load_trials(_one_case(row, cases)), tolerance)
@@ -67,7 +65,7 @@ def score_cases(study: Study, stored: StoredProblem, tolerance: Tolerance) -> Sc
         cases=cases,
     )
     if not _is_scored(cases):
-        whole = replace(problem, outline=_as_one(stored, count).outline)
+        whole = replace(problem, outline=joined_problem(stored, count).outline)
         for row, distance in disagreements(whole).items():
             row.summary["disagreement"] = distance
         problem = replace(problem, rows=[_averaged(row, stored) for row in rows])
@@ -85,68 +83,6 @@ def _one_case(row: StoredRow, cases: StoredCases) -> StoredRow:
     return replace(row, replicates=row.replicates // len(cases))
 
 
-def _answers(trials: Sequence[Trial]) -> list[Estimate | None]:
-    return [trial.estimate for trial in trials]
-
-
-def _as_one(stored: StoredProblem, count: int) -> StoredProblem:
-    """Return the problem that the first cases make together."""
-    cases = stored.cases
-    assert cases is not None
-    each, truth = stored.outline.quantities, cases.truth
-    quantities = Quantities(
-        variables=each.variables * count,
-        variable=(each.variable + len(each.variables) * np.arange(count)[:, None]).ravel(),
-        state=each.state * count,
-        statistic=np.tile(each.statistic, count),
-        asked=cases.asked[:count].ravel(),
-    )
-    if truth is not None:
-        arrays = ("values", "draw_variances", "scales")
-        cut: dict[str, Any] = {name: getattr(truth, name)[: len(quantities)] for name in arrays}
-        truth = replace(truth, **cut, log_evidence=_total(cases.log_evidences, count))
-    return replace(stored, outline=replace(stored.outline, quantities=quantities), truth=truth)
-
-
-def _total(log_evidences: Any, count: int) -> float | None:
-    total = float(np.array(log_evidences, float)[:count].sum())
-    return None if np.isnan(total) else total
-
-
-def _joined(trials: Sequence[Trial], replicate: int, quantities: Quantities) -> Trial:
-    """Return one replicate's answers to the cases as one answer."""
-    answers, size = _answers(trials), len(quantities)
-    if not (given := [answer for answer in answers if answer]):
-        return replace(trials[0], replicate=replicate)
-    values, errors, intervals, points = rows_of(answers, "values", (size,)), None, None, None
-    if any(answer.standard_errors is not None for answer in given):
-        errors = rows_of(answers, "standard_errors", (size,))
-        errors[[bool(answer and answer.exact) for answer in answers]] = 0.0
-        own = rows_of(answers, "intervals", (2, size)).swapaxes(0, 1).reshape(2, -1)
-        usual = student_intervals(values.ravel(), errors := errors.ravel(), np.inf)
-        intervals = np.where(np.isnan(own), usual, own)
-    if any(answer.cdf_points is not None for answer in given):
-        shape = np.count_nonzero(quantities.statistic == Statistic.MEAN), len(CDF_LEVELS)
-        points = rows_of(answers, "cdf_points", (int(shape[0]), shape[1])).reshape(-1, shape[1])
-    doubts: dict[str, Doubt] = {}
-    for doubt in (doubt for answer in given for doubt in answer.doubts):
-        doubts.setdefault(doubt.code, doubt)
-    estimate = Estimate(
-        values=values.ravel(),
-        standard_errors=errors,
-        intervals=intervals,
-        cdf_points=points,
-        log_evidence=_total([answer and answer.log_evidence for answer in answers], len(answers)),
-        exact=all(answer.exact for answer in given),
-        doubts=tuple(doubts.values()),
-        answered_by=Counter(answer.answered_by for answer in given).most_common(1)[0][0],
-        checked_by=given[0].checked_by,
-        samples=round(median(answer.samples for answer in given)),
-        seconds=float(np.mean([answer.seconds for answer in given])),
-    )
-    return replace(trials[0], replicate=replicate, status=Status.OK, reason="", estimate=estimate)
-
-
 def _score_row(
     stored: StoredProblem,
     row: StoredRow,
@@ -157,9 +93,10 @@ def _score_row(
 ) -> ScoredRow:
     cases = stored.cases
     assert cases is not None
-    quantities, whole = stored.outline.quantities, _as_one(stored, reached := len(runs[0]))
-    joined = [_joined(trials, replicate, quantities) for replicate, trials in enumerate(runs)]
-    answers = [_answers(trials) for trials in runs]
+    quantities, reached = stored.outline.quantities, len(runs[0])
+    whole = joined_problem(stored, reached)
+    joined = [joined_trial(trials, replicate, quantities) for replicate, trials in enumerate(runs)]
+    answers = [answers_of(trials) for trials in runs]
     draws = np.array(
         [[each and (each.ess or each.samples) for each in run] for run in answers], float
     )
@@ -224,7 +161,7 @@ def _fill(records: Sequence[dict[str, Any]], column: str, numbers: Floats) -> No
 
 def _true_losses(
     joined: Sequence[Trial], quantities: Quantities, truth: Truth, count: int
-) -> tuple[Floats | None, Any]:
+) -> tuple[Floats | None, Flags]:
     """Return (R, C) each case's share of the mean squared error, and whether it has gaps."""
     assert truth.values is not None and truth.scales is not None
     restated = [t.estimate and at_true_quantiles(t.estimate, quantities, truth) for t in joined]
@@ -257,7 +194,7 @@ def _over_runs(trials: Sequence[Trial], cases: StoredCases, count: int) -> dict[
     return columns
 
 
-def _mark_unanswered(columns: dict[str, Any], is_answered: Any) -> None:
+def _mark_unanswered(columns: dict[str, Any], is_answered: Flags) -> None:
     for column in NEED_EVERY_ANSWER:
         columns.pop(column, None)
     columns["reason"] = columns["reason"] or (

@@ -77,4 +77,5 @@ def _is_far_behind(ahead: Floats, behind: Floats) -> bool:
     """
     usual = np.sort(behind)[:-1]
     ratio = np.square(usual).mean() / np.square(LEAD * ahead).mean()
-    return bool(fdtrc(len(usual), len(ahead), ratio) <= LEVEL / 4)
+    freedom = len(ahead) if np.ptp(ahead) else 1e6  # a deterministic error is known exactly
+    return bool(fdtrc(len(usual), freedom, ratio) <= LEVEL / 4)

@@ -34,11 +34,10 @@ def signed_rank_test(differences: Floats) -> float:
 def shown_to_beat(
     losses: Mapping[str, Floats], test: PairedTest = signed_rank_test
 ) -> dict[str, list[str]]:
-    """Test every pair on both sides, with Holm's correction. A pair leaves out either's NaNs."""
+    """Test every pair on both sides, with Holm's correction."""
     pairs, p_values = [], []
     for first, second in combinations(losses, 2):
         differences = losses[first] - losses[second]
-        differences = differences[~np.isnan(differences)]
         lower, higher = test(differences), test(-differences)
         pairs.append((first, second) if lower < higher else (second, first))
         p_values.append(2 * min(lower, higher))

@@ -44,7 +44,7 @@ def discrete(rng, name=MARKUP, methods=(MARKUP, "weighted"), variables=2, budget
     return outlined(problem, edges=np.column_stack((children // 2, children)))
 
 
-def real(rng, pair, variables, **fields):
+def real(rng, pair, variables, methods=("sampler",), **fields):
     moments = np.tile([0.0, 1.0], len(variables))
     statistic = [Statistic.MEAN, Statistic.VARIANCE] * len(variables)
     quantities = quantities_of(dict.fromkeys(variables, ("mean", "variance")), statistic)
@@ -54,9 +54,8 @@ def real(rng, pair, variables, **fields):
     ]
     x = np.linspace(-3, 3, 50)
     densities = {variables[0]: Series("value", x, np.exp(-x * x / 2) / 2.5)}
-    return stored_problem(
-        [stored_row(answers)], moments, pair[0].value, quantities, pair, densities=densities
-    )
+    rows = [stored_row(answers, method) for method in methods]
+    return stored_problem(rows, moments, pair[0].value, quantities, pair, densities=densities)
 
 
 def every_kind(rng):
@@ -89,5 +88,5 @@ def every_kind(rng):
             [f"level[{step}]" for step in range(3)],
             series={"ess": ess},
         ),
-        *(outlined(real(rng, (Kind.DATA, LEARNING), ["w"]), rows=rows) for rows in (100, 1000)),
+        *(outlined(real(rng, (Kind.DATA, LEARNING), ["w"], "ab"), rows=n) for n in (100, 1000)),
     ]

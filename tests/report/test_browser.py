@@ -57,28 +57,33 @@ def chromium():
         browser = driver.chromium.launch(
             executable_path=program, args=QUIET, timeout=1000 * BACKSTOP_SECONDS
         )
-        yield browser
+        yield browser.new_context(offline=True)
         browser.close()
 
 
 @pytest.fixture
 def tab(chromium):
     """Yield an empty page, which must neither log anything nor ask the network."""
-    context, complaints = chromium.new_context(offline=True), []
-    page = context.new_page()
+    page, complaints = chromium.new_page(), []
     page.set_default_timeout(1000 * BACKSTOP_SECONDS)
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("request", lambda sent: sent.url.startswith("http") and complaints.append(sent.url))
     yield page
-    context.close()
+    page.close()
     assert complaints == []
 
 
+@pytest.fixture(scope="module")
+def written(study, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "report.html"
+    write_page([study], path)
+    return path
+
+
 @pytest.fixture
-def page(tab, study, tmp_path):
-    write_page([study], tmp_path / "report.html")
-    tab.goto((tmp_path / "report.html").as_uri())
+def page(tab, written):
+    tab.goto(written.as_uri())
     return tab
 
 

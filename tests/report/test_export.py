@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.estimate import Estimate
 from harness.report.paper import latex
 from harness.report.paper.export import write_paper
-from harness.report.paper.tables import standard_error, tables
+from harness.report.paper.tables import Table, standard_error, tables, written
 from tests.clock import BACKSTOP_SECONDS
 from tests.report.kinds import every_kind
 from tests.scoring.studies import counted, scored, stored_problem, stored_row
@@ -90,6 +90,13 @@ def test_bold_is_the_best_and_those_not_shown_worse():
     errors, _ = tables(scored(stored_problem(rows, LAW)).problems, [])
     shown = [cell[0] for cell in errors.rows[0][1]]
     assert shown == ["0.12", r"\textbf{0.012}", r"\textbf{0.013}"]
+
+
+def test_a_part_of_a_table_has_no_empty_row():
+    cells = [["1"]] * 4, [[""]] * 4
+    rows = [("first", cells[0] + cells[1]), ("second", cells[1] + cells[0])]
+    text = written(Table("", "", list("pabcdefgh"), rows), "label")
+    assert "Part 2 of 2" in text and text.count("first") == text.count("second") == 1
 
 
 def test_the_standard_error_is_the_spread_of_the_error_between_studies():

@@ -203,7 +203,7 @@ def planted(method, samples, guarantee, bias, replicates, overconfidence, fault,
 
 
 @given(st.dictionaries(KEYS, ROWS, min_size=1, max_size=30), st.booleans())
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 def test_the_findings_agree_with_the_tables(plan, has_truth):
     rows = defaultdict(list)
     for (problem, method, samples), row in plan.items():

@@ -10,6 +10,7 @@ from harness.problems.tasks import MARGINALS, Kind
 from harness.report.charts.drawing import drawing
 from harness.report.charts.figure import PLAIN, Chart, log_axis, looks_of
 from harness.report.charts.listing import problem_charts
+from harness.report.charts.script import vega_script
 from harness.report.comparison import Comparison
 from harness.report.page import write_page
 from tests.report.kinds import discrete, every_kind
@@ -103,11 +104,11 @@ def test_no_two_of_many_methods_look_alike():
     assert [look.number for look in looks] == list(range(1, 41))
 
 
-def test_a_large_study_makes_a_page_under_15_megabytes(tmp_path):
+def test_large_problems_add_under_600_kilobytes_each(tmp_path):
     rng, methods = np.random.default_rng(0), [f"method {index}" for index in range(10)]
-    problems = [discrete(rng, str(index), methods, 300, (100, 1000, 10_000)) for index in range(25)]
+    problems = [discrete(rng, str(index), methods, 300, (100, 1000, 10_000)) for index in range(4)]
     write_page([scored(*problems)], tmp_path / "report.html")
-    assert (tmp_path / "report.html").stat().st_size < 15e6
+    assert (tmp_path / "report.html").stat().st_size < len(vega_script()) + 4 * 6e5
 
 
 def test_a_page_shows_only_some_of_very_many_problems_and_says_so(tmp_path, monkeypatch):

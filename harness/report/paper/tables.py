@@ -143,7 +143,11 @@ def written(table: Table, label: str) -> str:
     groups = batched(range(count), ceil(count / ceil(count / MAX_COLUMNS)))
     width = 2 * NAME_WIDTH if count <= MAX_COLUMNS // 2 + 1 else NAME_WIDTH
     rows = [(_name(name, width), cells) for name, cells in table.rows]
-    parts = [(columns, page) for columns in groups for page in _pages(rows)]
+    parts = [
+        (columns, page)
+        for columns in groups
+        for page in _pages([row for row in rows if any(any(row[1][at]) for at in columns)])
+    ]
     floats = []
     for number, (columns, page) in enumerate(parts, 1):
         caption = table.caption + f" Part {number} of {len(parts)}." * (len(parts) > 1)
