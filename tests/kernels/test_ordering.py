@@ -1,3 +1,4 @@
+from itertools import combinations
 from math import inf, log, prod
 
 import numpy as np
@@ -77,3 +78,16 @@ def test_a_narrow_order_fits_its_cap_and_keeps_most_variables(cap):
     order = narrow_order(*arguments, effort=1e6)
     assert table_sizes(graph, order.variables).max() <= cap
     assert len(set(order.variables)) > 50
+
+
+def test_a_dense_core_is_given_up_with_no_greedy_pass_but_a_clique_that_fits_is_ordered():
+    def with_tails(size):
+        tails = [(hub, size + hub) for hub in range(size)]
+        return random_tables([2] * 2 * size, [*combinations(range(size), 2), *tails]).graph
+
+    wide, fitting = (
+        find_order(with_tails(size), 1e9, SeedSequence(0), log_cap=log(2**10) + 1e-12)
+        for size in (11, 10)
+    )
+    assert (wide.log_largest, wide.operations) == (inf, 0)
+    assert fitting.log_largest == pytest.approx(log(2**10))

@@ -65,3 +65,11 @@ def test_with_no_solver_only_a_search_that_needs_one_fails(monkeypatch):
     assert sorted(find_states(pigeons(4, 4), 1, SeedSequence(0))[0]) == [0, 1, 2, 3]
     with pytest.raises(NoAnswer, match="pip install python-sat"):
         find_states(pigeons(6, 5), 1, SeedSequence(0))
+
+
+def test_a_model_that_is_shuffled_in_runs_still_gets_a_state_for_every_variable(monkeypatch):
+    monkeypatch.setattr(search, "CACHED_VARIABLES", 0)
+    monkeypatch.setattr(search, "SHUFFLED_RUN", 3)
+    found = find_states(pigeons(4, 4), 400, SeedSequence(0))
+    assert (np.sort(found) == np.arange(4)).all()
+    assert len(np.unique(found, axis=0)) == 24

@@ -15,7 +15,7 @@ from harness.estimate import Floats, Integers
 from harness.kernels.elimination.elimination_tree import EliminationTree, anneal_tree, grow_tree
 from harness.kernels.elimination.min_fill import CUT, OUT_OF_ROOM, eliminate_greedily
 from harness.kernels.elimination.neighbours import Neighbours, neighbours_of, sweep
-from harness.problems.discrete.factors import Factors
+from harness.problems.discrete.factors import Factors, owners_of
 
 LOG_HOPELESS = 44 * log(2)
 PROBE_VARIABLES = 4000
@@ -63,7 +63,7 @@ def find_order(
     search = _Search(neighbours_of(graph), graph.cardinality, log_cap)
     if first_pass and first_pass.log_total < inf:
         search.best, search.spent = first_pass, first_pass.operations
-    if search.best or not search.has_hopeless_part():
+    if search.best or not (search.has_dense_core() or search.has_hopeless_part()):
         search.run(effort, effort_per_entry, seed)
     if search.best is None:
         variables, _ = sweep(search.neighbours, np.arange(graph.variable_count))
@@ -123,6 +123,21 @@ class _Search:
         self._slowness = min(1 + len(cardinality) / CACHED_VARIABLES, 3.5)
         self.best: Order | None = None
         self.spent = 0.0
+
+    def has_dense_core(self) -> bool:
+        """Tell whether some variables each have too many neighbours among themselves for the cap.
+
+        Whichever of them goes first needs a table over those. A greedy pass would take cubic time
+        to find that out.
+        """
+        neighbours, log_states = self.neighbours, self._log_states
+        while True:
+            here, there = owners_of(neighbours.first), log_states[neighbours.variable]
+            log_sizes = log_states + np.bincount(here, there, len(log_states))
+            is_wide = log_sizes > self._log_cap + 1e-9
+            if is_wide.all() or not is_wide.any():
+                return bool(is_wide.any())
+            neighbours, log_states = neighbours.among(np.flatnonzero(is_wide)), log_states[is_wide]
 
     def has_hopeless_part(self) -> bool:
         """Try a small part of a large graph first: the whole is at least as wide."""

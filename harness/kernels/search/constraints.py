@@ -13,6 +13,9 @@ from harness.problems.discrete.factors import Factors, owners_of, starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 
 SEARCH_OPERATIONS = 500_000_000
+# A model that is too large for the cache is shuffled only within runs of variables, or every step
+# of the search would wait for memory.
+CACHED_VARIABLES, SHUFFLED_RUN = 16_384, 512
 
 
 class Constraints(NamedTuple):
@@ -83,7 +86,7 @@ def find_states(
         if row and left <= 0:
             return states[np.arange(count) % row]
         # The states that were seen least are tried first, so that a few rows cover them all.
-        order = rng.permutation(graph.variable_count)
+        order = _shuffled(graph.variable_count, rng)
         liked = rng.random(len(visits)) - visits if preferences is None else preferences
         if not _dive(constraints, domains, order, liked, states[row]):
             solver = solver or SatSolver(problem)
@@ -98,6 +101,14 @@ def find_states(
                 )
         visits[constraints.first_state[:-1] + states[row]] += 1
     return states
+
+
+def _shuffled(count: int, rng: np.random.Generator) -> Integers:
+    if count <= CACHED_VARIABLES:
+        return rng.permutation(count)
+    runs = np.arange(count + -count % SHUFFLED_RUN).reshape(-1, SHUFFLED_RUN)
+    order = rng.permuted(rng.permutation(runs), axis=1).ravel()
+    return order[order < count]
 
 
 def _unpropagated(graph: Factors) -> tuple[Constraints, Domains]:

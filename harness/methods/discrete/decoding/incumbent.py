@@ -14,6 +14,7 @@ from harness.kernels.messages.dual_ascent import Dual
 from harness.kernels.search.constraints import SEARCH_OPERATIONS, find_states
 from harness.kernels.search.local_moves import Uses, climb, softened, uses_of, value_of
 from harness.kernels.search.simplify import simplify
+from harness.methods.discrete.kept import states_in
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
@@ -111,11 +112,8 @@ class Incumbent:
 
     def adopt(self, assignment: Integers) -> Integers:
         """Offer an assignment of the problem, of positive probability. Return it as the graph's."""
-        view = self.simplified
-        kept = np.searchsorted(
-            view.quantities, (view.first_state[:-1] + assignment)[view.variables]
-        )
-        self.offer(states := kept - self.uses.first_state[:-1])
+        (states,) = states_in(self.simplified, assignment[None])
+        self.offer(states)
         return states
 
     def levels(self) -> Mapping[str, float]:

@@ -11,7 +11,7 @@ from harness.estimate import Doubt, Estimate, Explanation, Floats
 from harness.kernels.elimination.junction_tree import finish
 from harness.methods.discrete.auto import Auto
 from harness.methods.discrete.decoding.marginal_bound import BOUND_SHARE, upper_bound
-from harness.methods.discrete.exact.explanations import Question, as_proven, listing
+from harness.methods.discrete.exact.explanations import Maximisation, as_proven, listing
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.problems.tasks import JOINT, MARGINAL_MAP
@@ -45,11 +45,11 @@ class _Ranking(Run):
     def __init__(
         self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence, max_table: int | None
     ) -> None:
-        question = Question.of(problem, budget)
-        view, operations = question.simplified, budget.operations(sweep_operations(problem.graph))
+        goal = Maximisation.of(problem, budget)
+        view, operations = goal.simplified, budget.operations(sweep_operations(problem.graph))
         limits = BOUND_SHARE * operations, budget.memory, max_table, seed
-        bound = finish(upper_bound(view.graph, question.is_summed, *limits))
-        self._bound = view.log_constant + min(bound, question.crude_bound)
+        bound = finish(upper_bound(view.graph, goal.is_summed, *limits))
+        self._bound = view.log_constant + min(bound, goal.crude_bound)
         self._problem, joint = problem, replace(problem, task=JOINT, top=1)
         self._run = driver.start(Auto(max_table=max_table), joint, budget, seed)
 

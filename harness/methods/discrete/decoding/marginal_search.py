@@ -29,7 +29,7 @@ from harness.methods.discrete.decoding.incumbent import is_closed, unproven_note
 from harness.methods.discrete.decoding.marginal_blocks import MarginalBlocks
 from harness.methods.discrete.decoding.marginal_bound import BOUND_SHARE, upper_bound
 from harness.methods.discrete.decoding.neighbourhood_search import NeighbourhoodSearch
-from harness.methods.discrete.exact.explanations import Question, as_proven, planned_sums
+from harness.methods.discrete.exact.explanations import Maximisation, as_proven, planned_sums
 from harness.methods.discrete.exact.planning import Planner, planning_operations
 from harness.problems.discrete.factors import Factors
 from harness.problems.discrete.model import DiscreteModel
@@ -67,24 +67,24 @@ class MarginalSearch(Method[DiscreteProblem]):
     cutset: bool = True  # where no exact sum fits, maximise over a cutset; otherwise decline
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
-        return _Search(self, Question.of(problem, budget), budget, seed)
+        return _Search(self, Maximisation.of(problem, budget), budget, seed)
 
 
 class _Search(Run):
-    """A sample is the work of a sweep. `_graph` is over `_variables` of the question's graph."""
+    """A sample is the work of a sweep. `_graph` is over `_variables` of the simplified graph."""
 
     def __init__(
-        self, method: MarginalSearch, question: Question, budget: Budget, seed: SeedSequence
+        self, method: MarginalSearch, goal: Maximisation, budget: Budget, seed: SeedSequence
     ) -> None:
-        self._question, self._budget, self._rng = question, budget, np.random.default_rng(seed)
-        self._graph, self._log_constant = question.simplified.graph, 0.0
-        self._variables, self._is_summed = np.arange(len(question.is_summed)), question.is_summed
+        self._goal, self._budget, self._rng = goal, budget, np.random.default_rng(seed)
+        self._graph, self._log_constant = goal.simplified.graph, 0.0
+        self._variables, self._is_summed = np.arange(len(goal.is_summed)), goal.is_summed
         own_table = int(np.diff(self._graph.first_entry).max(initial=1))
         self._max_table = method.max_table and max(method.max_table, own_table)
         self._may_cut = method.cutset
-        self._sweep = sweep_operations(question.problem.graph)
+        self._sweep = sweep_operations(goal.problem.graph)
         self._operations, self._spent, self._done = budget.operations(self._sweep), 0.0, 0.0
-        self._found, self._bound = Shortlist(question.top, question.is_ranked), inf
+        self._found, self._bound = Shortlist(goal.top, goal.is_ranked), inf
         self._is_solved, self._has_covered, self._cut = False, False, 0
         self._steps = self._search()
 
@@ -93,7 +93,7 @@ class _Search(Run):
         try:
             operations = next(self._steps, None)
         except ImpossibleEvidence:  # in the words of the problem that was asked
-            raise self._question.problem.impossible() from None
+            raise self._goal.problem.impossible() from None
         self._done += operations or 0
         self.samples = int(min(ceil(self._done / self._sweep), most))
         self.finished = operations is None or self.samples == most
@@ -101,8 +101,8 @@ class _Search(Run):
     def _search(self) -> Work[None]:
         order = yield from self._sum_small_pieces()
         is_summed, order, sum_operations = yield from self._within_reach(order)
-        graph, question = self._graph, self._question
-        self._found = found = Shortlist(question.top, question.is_ranked[self._variables])
+        graph, goal = self._graph, self._goal
+        self._found = found = Shortlist(goal.top, goal.is_ranked[self._variables])
         if not graph.variable_count:
             found.offer(np.empty(0, np.int64), 0.0)
             self._is_solved = True
@@ -152,7 +152,7 @@ class _Search(Run):
                 start = yield from self._decode(NeighbourhoodSearch, graph, START_SHARE)
             except NoAnswer:  # the zeros are hard to satisfy
                 start = yield from self._decode(AutoDecoding, graph, DECODING_SHARE)
-        self._bound = min(bound, self._question.crude_bound - self._log_constant)
+        self._bound = min(bound, self._goal.crude_bound - self._log_constant)
         assert start.assignment is not None
         return start.assignment
 
@@ -160,7 +160,7 @@ class _Search(Run):
         """Return an order of the summed variables that are left, with the others held."""
         graph, is_summed = self._graph, self._is_summed
         effort, pieces = ORDER_SHARE * self._operations, Pieces(graph, is_summed)
-        summed, sweep = alone(graph, is_summed), self._question.sweep
+        summed, sweep = alone(graph, is_summed), self._goal.sweep
         order = find_order(
             summed,
             effort,
@@ -183,7 +183,7 @@ class _Search(Run):
         first = small.order_from(np.argsort(turn[is_gone]), log_sizes[is_small].max(initial=0))
         self._graph, self._log_constant = yield from sum_out(plan_summation(small, first))
         if self._log_constant == -inf:
-            raise self._question.problem.impossible()
+            raise self._goal.problem.impossible()
         self._variables, self._is_summed = small.outer, is_summed[small.outer]
         return order._replace(variables=np.argsort(turn[~is_gone]))
 
@@ -244,7 +244,7 @@ class _Search(Run):
         return SeedSequence(int(self._rng.integers(2**63)))
 
     def levels(self) -> Mapping[str, float]:
-        constant = self._log_constant + self._question.simplified.log_constant
+        constant = self._log_constant + self._goal.simplified.log_constant
         value = -inf if self._cut else self._found.highest
         return {"value": value + constant, "bound": max(self._bound, value) + constant}
 
@@ -255,11 +255,11 @@ class _Search(Run):
             replace(each, log_value=each.log_value + self._log_constant)
             for each in self._found.best()
         ]
-        estimate = self._question.estimate(found, self._variables)
+        estimate = self._goal.estimate(found, self._variables)
         value = self._found.highest
         gap = 0.0 if is_closed(value, self._bound) else self._bound - value
         if self._is_solved or (self._has_met_bound and not self._cut):
-            return as_proven(self._question.problem, estimate)
+            return as_proven(self._goal.problem, estimate)
         assert estimate.lower_bound is not None
         estimate = replace(estimate, upper_bound=estimate.lower_bound + gap)
         if self._cut:

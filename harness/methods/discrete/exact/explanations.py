@@ -37,7 +37,7 @@ LOG_EASY_SUM = log(1e6)  # entries: such a sum takes less time than looking for 
 BYTES_PER_LISTED_STATE = 100  # of one explanation: its copies and changes, and its names at the end
 
 
-class Question(NamedTuple):
+class Maximisation(NamedTuple):
     """A problem's graph without barren variables, and what is to be done with each that is left."""
 
     problem: DiscreteProblem
@@ -133,26 +133,26 @@ def as_proven(problem: DiscreteProblem, estimate: Estimate) -> Estimate:
 
 def explain(problem: DiscreteProblem, planner: Planner) -> tuple[Work[Estimate], float]:
     """Return the work and its operations, or raise Declined before any table is allocated."""
-    question = Question.of(problem, planner.budget)
-    pieces = Pieces(question.simplified.graph, question.is_summed)
+    goal = Maximisation.of(problem, planner.budget)
+    pieces = Pieces(goal.simplified.graph, goal.is_summed)
     orders = [pieces.best_order(planner.order)]
-    if question.sweep is not None:
-        swept = given_order(alone(question.simplified.graph, question.is_summed), question.sweep)
+    if goal.sweep is not None:
+        swept = given_order(alone(goal.simplified.graph, goal.is_summed), goal.sweep)
         orders.append(pieces.riding_order(swept.variables, swept.log_largest))
     summation = planned_sums(pieces, min(orders, key=lambda order: order.log_largest), planner)
-    is_ranked = question.is_ranked[pieces.outer]
-    plan = planned_maxima(pieces.remainder(), is_ranked, question.top, planner, summation)
+    is_ranked = goal.is_ranked[pieces.outer]
+    plan = planned_maxima(pieces.remainder(), is_ranked, goal.top, planner, summation)
 
     def work() -> Work[Estimate]:
         graph, log_constant = yield from sum_out(summation)
-        found = yield from k_best(graph, plan, question.top, is_ranked)
+        found = yield from k_best(graph, plan, goal.top, is_ranked)
         if not found or log_constant == -inf:
             raise problem.impossible()
         found = [Explanation(each.assignment, each.log_value + log_constant) for each in found]
-        estimate = as_proven(problem, question.estimate(found, pieces.outer))
+        estimate = as_proven(problem, goal.estimate(found, pieces.outer))
         return replace(estimate, details=sizes_of(summation.plan, plan))
 
-    operations = listing_operations(pieces.remainder(), question.top - 1)
+    operations = listing_operations(pieces.remainder(), goal.top - 1)
     return work(), operations + summation.operations + (plan.operations if plan else 0.0)
 
 

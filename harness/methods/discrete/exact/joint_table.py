@@ -9,6 +9,7 @@ from harness.kernels.elimination import junction_tree
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.search.simplify import ancestral_closure, simplify
 from harness.methods.discrete.exact.planning import Part, Planner
+from harness.methods.discrete.kept import possible_in
 from harness.problems.discrete.factors import pack_factors
 from harness.problems.discrete.problem import DiscreteProblem
 
@@ -27,8 +28,7 @@ def joint_work(problem: DiscreteProblem, planner: Planner) -> tuple[Work[Estimat
 def _joint(problem: DiscreteProblem, part: Part) -> Work[Estimate]:
     view, plan = part
     # The view has dropped the states that are ruled out, and the variables that have one left.
-    is_left = view.marginals(np.ones(len(view.quantities))) > 0
-    each = np.split(is_left, problem.first_state[1:-1])
+    each = np.split(possible_in(view), problem.first_state[1:-1])
     left = [each[variable] for variable in np.flatnonzero(problem.is_asked)]
     shape = [np.count_nonzero(states) for states in left]
     log_partition, found = 0.0, np.ones(1)

@@ -42,7 +42,7 @@ SWEEPS_PER_ROW = 25  # what a row costs in a pass, with its guide and its propag
 MAX_PASS_OPERATIONS = OPERATIONS_PER_SECOND / 2  # a pass cannot be interrupted
 BYTES_PER_ARC = 20
 # A loose guide misleads, so its power is chosen by trial, at the cost of one pass for each.
-TRUSTS, TRIAL_PASSES = (1.0, 0.5, 0.2), 8
+GUIDE_POWERS, TRIAL_PASSES = (1.0, 0.5, 0.2), 8
 HEAD_START = 1.0  # nats over a trial, for the whole guide: less is chance
 SIZING, TRYING, PASSING = range(3)
 
@@ -96,12 +96,12 @@ class _EnumerationRun(Run):
         fitting = budget.memory / 2 / row_bytes
 
         def width_at(per_row: float) -> int:
-            wanted = (budget.samples or operations / per_row) / (PASSES + len(TRUSTS))
+            wanted = (budget.samples or operations / per_row) / (PASSES + len(GUIDE_POWERS))
             return max(int(min(wanted, max_table, fitting, MAX_PASS_OPERATIONS / per_row)), 1)
 
-        self._trust, self._width = 1.0, width_at(per_row)
+        self._power, self._width = 1.0, width_at(per_row)
         if not self._exact:
-            timed = timed_operations(self._choose_trust, len(TRUSTS) * self._width)
+            timed = timed_operations(self._choose_power, len(GUIDE_POWERS) * self._width)
             if budget.seconds:  # the cost of a row varies severalfold with the model
                 self._width = width_at(per_row := max(timed, per_row / 2))
         self._threads = max(min(budget.threads, int(fitting / self._width)), 1)
@@ -109,26 +109,26 @@ class _EnumerationRun(Run):
         self._most = max(budget.samples // self._width, 1) if budget.samples else None
         self._details = {
             "width": self._width,
-            "guide_power": self._trust,
+            "guide_power": self._power,
             "largest_table": max(guide.largest_table, self._width),
         }
 
-    def _choose_trust(self) -> None:
-        self._trust = max(TRUSTS, key=self._trial)
+    def _choose_power(self) -> None:
+        self._power = max(GUIDE_POWERS, key=self._trial)
 
-    def _trial(self, trust: float) -> tuple[int, float]:
+    def _trial(self, power: float) -> tuple[int, float]:
         """Score narrow passes. All are unbiased, so the higher their logs, the less they vary."""
         width = -(-self._width // TRIAL_PASSES)
-        logs = np.array([self._pass(width, trust, TRYING, n)[0] for n in range(TRIAL_PASSES)])
-        return int((logs > -inf).sum()), logs[logs > -inf].sum() + HEAD_START * (trust == 1)
+        logs = np.array([self._pass(width, power, TRYING, n)[0] for n in range(TRIAL_PASSES)])
+        return int((logs > -inf).sum()), logs[logs > -inf].sum() + HEAD_START * (power == 1)
 
-    def _pass(self, width: int, trust: float, *stream: int) -> tuple[float, Floats, float]:
+    def _pass(self, width: int, power: float, *stream: int) -> tuple[float, Floats, float]:
         marginals = np.zeros(len(self._view.quantities))
         log_total, is_whole, operations = 0.0, True, 0.0
         if len(marginals):
             rng = np.random.default_rng(substream(self._seed, *stream))
             log_total, is_whole, operations = enumerate_once(
-                self._plan, self._plan.words, width, trust, rng, marginals
+                self._plan, self._plan.words, width, power, rng, marginals
             )
         log_total += self._log_constant
         if is_whole and log_total == -inf:
@@ -142,7 +142,7 @@ class _EnumerationRun(Run):
         if not self._exact:
             done = self._means.count
             numbers = range(done, min(done + self._stretch, self._most or maxsize))
-            one_pass = partial(self._pass, self._width, self._trust, PASSING)
+            one_pass = partial(self._pass, self._width, self._power, PASSING)
             for log_total, marginals, _ in map_threaded(one_pass, numbers, self._threads):
                 self._means += WeightSums.of(np.array([log_total]))
                 self._ratios += RatioSums.of(np.array([log_total]), marginals[None])

@@ -14,6 +14,7 @@ from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.elimination.neighbours import Neighbours, neighbours_of
 from harness.kernels.elimination.order_search import narrow_order
+from harness.kernels.numerics.union_find import root_of
 from harness.kernels.sampling.lanes import substream
 from harness.methods.discrete.cutset import PLANNING_SEED
 from harness.problems.discrete.factors import Factors, owners_of, starts_by
@@ -96,22 +97,14 @@ def _clusters(graph: Factors, factors: Integers, most: int) -> Integers:
     for factor in factors:
         scope, total = graph.scope[graph.first_arc[factor] : graph.first_arc[factor + 1]], 0
         for member in scope:
-            root = _root(leader, member)
+            root = root_of(leader, member)
             total += size[root] if seen_by[root] != factor + 1 else 0
             seen_by[root] = factor + 1
         if total <= most:
-            joined = _root(leader, scope[0])
+            joined = root_of(leader, scope[0])
             for member in scope:
-                leader[_root(leader, member)] = joined
+                leader[root_of(leader, member)] = joined
             size[joined] = total
     for variable in range(count):
-        leader[variable] = _root(leader, variable)
+        leader[variable] = root_of(leader, variable)
     return leader
-
-
-@kernel(_nrt=False)
-def _root(leader: Integers, variable: int) -> int:
-    while leader[variable] != variable:
-        leader[variable] = leader[leader[variable]]
-        variable = leader[variable]
-    return variable

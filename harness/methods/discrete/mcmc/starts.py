@@ -12,15 +12,17 @@ from harness.kernels.sampling.lane_step import make_lanes
 from harness.kernels.sampling.lanes import substream
 from harness.kernels.sampling.step_plan import step_operations
 from harness.kernels.sampling.weighting import resample_pools
-from harness.kernels.search.constraints import find_states
+from harness.kernels.search.constraints import find_states, has_zeros
 from harness.methods.discrete.importance.mini_bucket import min_operations, mini_bucket_proposal
 from harness.methods.discrete.importance.proposal import Proposal, prior_proposal
 from harness.problems.discrete.problem import DiscreteProblem
-from harness.running.costs import UNNOTICED_OPERATIONS
+from harness.running.costs import STRETCH_OPERATIONS, UNNOTICED_OPERATIONS, sweep_operations
+from harness.running.phases import PILOT_SHARE, SET_UP_SHARE
 
 # One draw picked from a pool is off the posterior by about 1 / (the pool's effective size).
 MIN_POOL_ESS = 20
 MEMORY = 2**25  # bytes of mini-bucket tables: starts need only a rough proposal
+SWEEPS_PER_SEARCH = 50  # the least that it costs to find a state that the zeros allow
 MIN_POOL, MAX_POOL, POOL_LANES = 16, 1024, 256  # one vector; a bias of 0.1%; lanes in the cache
 
 
@@ -39,8 +41,15 @@ def importance_starts(
         proposal = mini_bucket_proposal(problem, operations, max_entries, MEMORY)
         starts, ess = _resampled(proposal, count, substream(seed, 2), operations)
     if missing := int((ess == 0).sum()):
-        starts[ess == 0] = find_states(problem, missing, substream(seed, 3), 20 * operations)
+        starts[ess == 0] = _searched(problem, missing, substream(seed, 3), operations / PILOT_SHARE)
     return starts
+
+
+def _searched(problem: DiscreteProblem, count: int, seed: SeedSequence, budget: float) -> Integers:
+    """Chains share starts where a search for each would leave them no time to run."""
+    each = SWEEPS_PER_SEARCH * sweep_operations(problem.graph) if has_zeros(problem.graph) else 1
+    distinct = int(np.clip(max(SET_UP_SHARE * budget, STRETCH_OPERATIONS) / each, 1, count))
+    return find_states(problem, distinct, seed, budget)[np.arange(count) % distinct]
 
 
 def _resampled(

@@ -6,6 +6,7 @@ from harness.errors import Declined
 from harness.estimate import Flags, Integers
 from harness.kernels.compiler import kernel
 from harness.kernels.messages.propagation import plan_sweep
+from harness.kernels.numerics.union_find import root_of
 from harness.problems.discrete.factors import Factors, starts_of
 
 BYTES_PER_ENTRY = 40  # the copies and the indices that `side_by_side` makes
@@ -73,14 +74,6 @@ def _copy_runs(starts: Integers, items: np.ndarray, order: Integers, ordered: np
 
 
 @kernel(_nrt=False)
-def _group_of(groups: Integers, variable: int) -> int:
-    while groups[variable] != variable:
-        groups[variable] = groups[groups[variable]]
-        variable = groups[variable]
-    return variable
-
-
-@kernel(_nrt=False)
 def _choose_forest(
     first_arc: Integers,
     scope: Integers,
@@ -93,10 +86,10 @@ def _choose_forest(
     for factor in order:
         chosen[factor] = True
         for arc in range(first_arc[factor], first_arc[factor + 1]):
-            group = _group_of(groups, scope[arc])
+            group = root_of(groups, scope[arc])
             chosen[factor] &= seen_by[group] != factor
             seen_by[group] = factor
         if chosen[factor]:
-            joined = _group_of(groups, scope[first_arc[factor]])
+            joined = root_of(groups, scope[first_arc[factor]])
             for arc in range(first_arc[factor], first_arc[factor + 1]):
-                groups[_group_of(groups, scope[arc])] = joined
+                groups[root_of(groups, scope[arc])] = joined

@@ -207,6 +207,6 @@ def test_rewritten_gates_keep_asked_findings_and_inner_gates(monkeypatch):
         model = noisy_network("or", list("abcdefghi"), [["on", "off"]] * 9, parents, nodes)
         problem = pose(model, {"i": ("on", "off")[seed % 2], "h": [0.3, 2.0]})
         problem = asking(problem, np.sort(rng.permutation(8)[:3]), top=4)
-        rewritten += explanations.Question.of(problem, Budget(samples=1)).sweep is not None
+        rewritten += explanations.Maximisation.of(problem, Budget(samples=1)).sweep is not None
         assert_best(problem, answer(Exact(), problem, samples=1))
     assert rewritten > 20
