@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import InputError
 from harness.experiment.config.plan import Plan
@@ -76,18 +76,12 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
         config_file = config_file_of(plan, folder, store.contents())
         begin(store, describe(plan, sought, folder, config_file), folder)
         scored = {name for name, each in zip(names, sought, strict=True) if each.finding.truth}
+        shared: dict[str, Any] = {"deadline": deadline, "with_truth": densities, "scored": scored}
         try:
-            for kind, rows, share in phases(plan):
-                schedule = kind(
-                    pool,
-                    store,
-                    progress,
-                    deadline=deadline,
-                    with_truth=densities,
-                    scored=scored,
-                    share=share,
-                )
-                schedule.run(rows, fresh=placement.fresh)
+            left_out = sum(
+                kind(pool, store, progress, share=share, **shared).run(rows, fresh=placement.fresh)
+                for kind, rows, share in phases(plan)
+            )
         except KeyboardInterrupt:
             pool.cancel()
             if (study := store.study()).problems:
@@ -95,6 +89,11 @@ def run_study(plan: Plan, placement: Placement, progress: Progress) -> tuple["Sc
                 publish(study, folder)
                 progress.tell(f"Wrote {folder / REPORT_NAME}. Run the same command to resume.")
             raise
+        if left_out:
+            progress.tell(
+                f"{left_out:,} trials were left out, to keep to the study's time. "
+                "Run it again for more, or raise the limits in its config.yaml."
+            )
         # In a pool of its own, since the trials' is cancelled when the study's time runs out.
         with closing(LocalPool(placement.jobs, progress.compiling)) as here:
             judged = challenge_truths(plan, sought, store, here)

@@ -115,8 +115,11 @@ class Schedule:
         self._is_changed: dict[object, bool] = {}  # many rows read the same, perhaps large, files
         self._pickled = lru_cache(maxsize=4)(pickled)
 
-    def run(self, rows: Sequence[PlannedRow], *, fresh: bool) -> None:
-        """With `fresh`, a stored trial stays until its new run has ended and takes its place."""
+    def run(self, rows: Sequence[PlannedRow], *, fresh: bool) -> int:
+        """Return how many trials there was no time for.
+
+        With `fresh`, a stored trial stays until its new run has ended and takes its place.
+        """
         # Rows that differ only in their labels share their trials.
         longest = {r.key: r for r in sorted(rows, key=lambda r: r.trials)}
         for row in longest.values():
@@ -138,11 +141,7 @@ class Schedule:
         self._close_unreached([work for work in works if not work.landed])
         # More time would not help a row that was tried and never answered.
         hopeful = [work for work in works if work.answered or not work.landed]
-        if left_out := sum(work.left + work.dropped for work in hopeful):
-            self._progress.tell(
-                f"{left_out:,} trials were left out, to keep to the study's time. "
-                "Run it again for more, or raise the limits in its config.yaml."
-            )
+        return sum(work.left + work.dropped for work in hopeful)
 
     def _batches(self, works: Iterator[Work]) -> Iterator[Batch]:
         by_pair = groupby(works, lambda work: (work.row.name, work.row.label))

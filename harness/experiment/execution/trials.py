@@ -42,7 +42,7 @@ class Order:
     replicate: int
     seconds: float
     memory: int
-    has_truth: bool = True  # if not, what only a truth could judge need not be kept
+    has_truth: bool = True  # if not, it takes no checkpoints, and a case keeps no error bars
 
 
 def pickled(part: Problem | Method | Cases) -> bytes:
