@@ -12,10 +12,11 @@ import numpy as np
 from harness.estimate import Floats, Integers
 from harness.methods.learning.ascent import ascend
 from harness.methods.learning.contexts import Contexts
+from harness.methods.learning.dense_regressions import DenseRegressions, is_dense
 from harness.methods.learning.learner import STRETCH
 from harness.methods.learning.likelihood import LikelihoodLearner, Objective
 from harness.methods.learning.linear import Solver, solver_of
-from harness.methods.learning.regressions import Regressions, is_dense
+from harness.methods.learning.regressions import Regressions, suits_regressions
 from harness.problems.learning.problem import Dataset
 from harness.running.budget import Budget
 
@@ -30,7 +31,9 @@ class PseudoLikelihood(LikelihoodLearner):
     )
 
     def objective(self, data: Dataset, budget: Budget) -> Objective:
-        return (Regressions if is_dense(data) else Conditionals)(data, budget)
+        if not suits_regressions(data):
+            return Conditionals(data, budget)
+        return (DenseRegressions if is_dense(data) else Regressions)(data, budget)
 
 
 class Conditionals(Objective):

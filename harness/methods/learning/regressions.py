@@ -1,19 +1,19 @@
 """The pseudo-likelihood of a pairwise model whose variables have many neighbours.
 
 Hardly two rows then agree on a neighbourhood, so counting contexts gains nothing. Instead all the
-variables' logistic regressions are worked out together, as products of matrices.
+variables' logistic regressions are worked out together, on a block of rows at a time.
 
 There are U indicators, one for each state but a variable's first. The U + 1 features are those and
-a constant. A (U, U + 1) matrix of coefficients takes a row's features to its indicators' logits.
+a constant. The first U parameters are the intercepts, and each of the rest is in two regressions.
 """
 
 from collections.abc import Generator, Iterator
 from functools import cached_property, partial
+from itertools import combinations_with_replacement, compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg import eigh
 
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import kernel
@@ -23,34 +23,50 @@ from harness.methods.learning.ascent import ascend
 from harness.methods.learning.learner import STRETCH
 from harness.methods.learning.likelihood import Objective
 from harness.methods.learning.linear import MAX_DENSE, Solver, conjugate_gradients, solver_of
-from harness.problems.discrete.factors import owners_of, starts_of
+from harness.problems.discrete.factors import owners_of, starts_by, starts_of
 from harness.problems.learning.problem import Columns, Dataset
-from harness.problems.learning.structure import FEWER_STATES
 from harness.running.budget import Budget
 
-BLOCK_ROWS = 2000  # enough for full speed in BLAS, and few enough to stay in the cache
-SQUARES_HELD = 16  # (U, U) matrices, with those that an eigendecomposition takes
+BLOCK_CELLS = 500_000  # indicators times rows, so that a block stays in the cache
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 100, 2000  # vector instructions and BLAS gain no more beyond
+MIN_CONTEXTS, MIN_CONTEXTS_PER_ROW = 100, 0.05  # of a variable; with fewer, counting is quicker
 
 
-def is_dense(data: Dataset) -> bool:
-    """Tell whether this takes fewer operations than Newton's method on the contexts."""
-    if len(data.structure.terms[-1]) != 2:
-        return False
+def suits_regressions(data: Dataset) -> bool:
+    """Tell whether the model is pairwise, and its many contexts come from many neighbours."""
     states = data.structure.tables.cardinality
     first, neighbours = neighbours_of(data.structure.tables)
+    if len(data.structure.terms[-1]) != 2 or len(neighbours) < states.sum():
+        return False
     log_spans = np.bincount(owners_of(first), np.log(states[neighbours]), len(states))
-    contexts_per_row = np.exp(np.minimum(log_spans - np.log(data.rows), 0))
-    return bool((states - 1).sum() ** 2 < contexts_per_row @ ((states - 1) * np.diff(first) ** 2))
+    rows = max(data.rows, MIN_CONTEXTS / MIN_CONTEXTS_PER_ROW)
+    return bool(np.exp(np.minimum(log_spans - np.log(rows), 0)).mean() > MIN_CONTEXTS_PER_ROW)
+
+
+class Links(NamedTuple):
+    """The features in each indicator's regression, in order, and the parameter of each."""
+
+    first: Integers  # (U + 1,) into the other two
+    feature: Integers
+    parameter: Integers
+
+
+class Block(NamedTuple):
+    """What two indicators of one variable add to the Hessian. A place of -1 is to be dropped."""
+
+    rows: Integers
+    columns: Integers
+    entries: Floats
 
 
 class Regressions(Objective):
     def __init__(self, data: Dataset, budget: Budget) -> None:
         self._data, self._budget, terms = data, budget, data.structure.parameters
         self._first = starts_of(terms.cardinality)  # of each variable's indicators
-        self._owners, size = owners_of(self._first), int(self._first[-1])
-        needed = 8 * size * (SQUARES_HELD * size + 4 * BLOCK_ROWS)
-        budget.require_memory(needed, f"the regressions of {size:,} states", FEWER_STATES)
-        # Each parameter's row and column among the coefficients. An edge's is also at the mirror.
+        self._owners, self._size = owners_of(self._first), int(self._first[-1])
+        size = self._size
+        self._block_rows = min(max(BLOCK_CELLS // size, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
+        # Each parameter joins an indicator, its row, to a feature, its column.
         term = owners_of(terms.first_entry)
         is_edge = np.diff(terms.first_arc)[term] == 2
         one, other = terms.scope[terms.first_arc[term]], terms.scope[terms.first_arc[term + 1] - 1]
@@ -58,151 +74,151 @@ class Regressions(Objective):
         down, across = np.divmod(np.arange(len(term)) - terms.first_entry[term], width)
         self._row = self._first[one] + down
         self._column = np.where(is_edge, self._first[other] + across, size)
-        # Each coefficient's parameter, or -1 where there is no edge.
-        places = np.full((size + 1, size + 1), -1)
-        places[self._row, self._column] = places[self._column, self._row] = np.arange(len(term))
-        self._places = places[:-1]
-
-    def _coefficients(self, parameters: Floats) -> Floats:
-        """Take (P, ...) to (U, U + 1, ...)."""
-        return np.concatenate((parameters, np.zeros_like(parameters[:1])))[self._places]
-
-    def _by_parameter(self, slopes: Floats) -> Floats:
-        """Take a gradient in the coefficients (U, U + 1, ...) to one in the parameters (P, ...)."""
-        size = len(slopes)  # the parameters of single variables come first
-        summed = slopes[self._row, self._column]
-        summed[size:] += slopes[self._column[size:], self._row[size:]]
-        return summed
+        indicator = np.concatenate((self._row, self._column[size:]))
+        feature = np.concatenate((self._column, self._row[size:]))
+        parameter = np.concatenate((np.arange(len(term)), np.arange(size, len(term))))
+        order = np.lexsort((feature, indicator))
+        self._links = Links(starts_by(indicator, size), feature[order], parameter[order])
 
     def _features(self, columns: Columns) -> Floats:
-        features = np.empty((len(self._owners) + 1, columns.shape[1]))
+        features = np.empty((self._size + 1, columns.shape[1]))
         _fill_features(np.ascontiguousarray(columns), self._first, features)
         return features
 
-    def _blocks(self) -> Iterator[Floats]:
-        for first in range(0, self._data.rows, BLOCK_ROWS):
-            yield self._features(self._data.columns[:, first : first + BLOCK_ROWS])
+    def _feature_blocks(self) -> Iterator[Floats]:
+        for first in range(0, self._data.rows, self._block_rows):
+            yield self._features(self._data.columns[:, first : first + self._block_rows])
 
-    def _residuals(self, coefficients: Floats, features: Floats) -> tuple[float, Floats]:
+    def _logits(self, parameters: Floats, features: Floats) -> Floats:
+        return _linked_sums(self._links, parameters, features)
+
+    def _add_gradient(self, residuals: Floats, features: Floats, gradient: Floats) -> None:
+        _add_linked_products(self._links, residuals, features, gradient)
+
+    def _residuals(self, parameters: Floats, features: Floats) -> tuple[float, Floats]:
         """Return these rows' log pseudo-likelihood, and each indicator less its probability."""
-        work = coefficients @ features
+        work = self._logits(parameters, features)
         return _logits_to_residuals(work, features, self._first), work
 
     def evaluate(self, parameters: Floats) -> tuple[float, Floats]:
-        coefficients = self._coefficients(parameters)
-        total, slopes = 0.0, np.zeros_like(coefficients)
-        for features in self._blocks():
-            value, residuals = self._residuals(coefficients, features)
+        total, gradient = 0.0, np.zeros(len(parameters))
+        for features in self._feature_blocks():
+            value, residuals = self._residuals(parameters, features)
             total += value
-            slopes += residuals @ features.T
-        return total, self._by_parameter(slopes)
-
-    def maximise(self, penalty: float) -> Generator[int, None, Floats]:
-        counts = self._moments[-1, :-1]
-        first_counts = self._data.rows - np.bincount(self._owners, counts)[self._owners]
-        start = np.zeros(len(self._row))  # the variables as if independent
-        start[: len(counts)] = np.log((counts + 1) / (first_counts + 1))
-        return ascend(self.evaluate, start, penalty, None, self._guess(penalty), self.curvature)
+            self._add_gradient(residuals, features, gradient)
+        return total, gradient
 
     @cached_property
-    def _moments(self) -> Floats:
-        """(U + 1, U + 1) how many rows have each pair of features."""
-        return np.asarray(sum(features @ features.T for features in self._blocks()))
+    def _means(self) -> Floats:
+        """(U,) the share of the rows that have each indicator."""
+        counts = [features[:-1].sum(axis=1) for features in self._feature_blocks()]
+        return np.sum(counts, axis=0) / self._data.rows
+
+    def _shares(self) -> tuple[Floats, Floats]:
+        """Return (U,) each indicator's share of the rows, and its first state's. None is zero."""
+        rows = self._data.rows
+        firsts = 1 - np.bincount(self._owners, self._means)[self._owners]
+        return (rows * self._means + 1) / (rows + 1), (rows * firsts + 1) / (rows + 1)
+
+    def maximise(self, penalty: float) -> Generator[int, None, Floats]:
+        start = np.zeros(len(self._row))  # the variables as if independent
+        start[: self._size] = np.log(np.divide(*self._shares()))
+        return ascend(self.evaluate, start, penalty, None, self._guess(penalty), self.curvature)
 
     def _guess(self, penalty: float) -> Solver:
-        """Invert the Hessian that linear regressions would have, on a complete graph.
+        """Invert the Hessian that independent variables would have.
 
-        With the features centred, that Hessian takes symmetric coefficients W to D W C + C W D,
-        where C is the features' covariance and D is each variable's given the rest. The
-        eigenvectors of C against D make it diagonal.
+        With the features centred, it has a block for each edge: the Kronecker product of the two
+        variables' covariances.
         """
-        rows, size = self._data.rows, len(self._owners)
-        means = self._moments[-1, :-1] / rows
-        # One more row's worth of variance keeps a constant or repeated column invertible.
-        covariance = (self._moments[:-1, :-1] + np.eye(size)) / rows - np.outer(means, means)
-        precision = np.linalg.inv(covariance) * (self._owners[:, None] == self._owners)
-        conditional = np.linalg.inv(precision)
-        values, vectors = eigh(covariance, conditional)
-        lengths = (vectors**2).sum(axis=0)
-        scales = rows * np.add.outer(values, values) + penalty * np.outer(lengths, lengths)
-        of_intercepts = np.linalg.inv(rows * conditional + penalty * np.eye(size))
-        uncentre = self._uncentring(means)
-        centre = uncentre.T.tocsr()
-        # Single precision is twice as fast, and enough for a guess.
-        basis, divisors = vectors.astype(np.float32), scales.astype(np.float32)[..., None]
+        by_row = self._precisions(self._row, self._column)
+        by_column = self._precisions(self._column, self._row)
+        uses = self._data.rows * np.bincount(self._links.parameter)  # in rows of regressions
+        # This lets the penalty in exactly for binary variables, and roughly for others.
+        scales = (uses + penalty * by_row.diagonal() * by_column.diagonal()) ** -0.5
+        outer = self._uncentring() @ sparse.diags_array(scales)
+        return lambda slopes: outer @ (by_row @ (by_column @ (outer.T @ slopes)))
 
-        def rotated(couplings: Floats, by: NDArray[np.float32]) -> Floats:
-            return by @ (by @ couplings.reshape(size, -1)).reshape(couplings.shape)
+    def _precisions(self, along: Integers, fixed: Integers) -> sparse.csr_array:
+        """(P, P) the inverse covariance of a variable's indicators, along one side of each edge."""
+        shares, firsts = self._shares()
+        owners = np.append(self._owners, -1)  # the constant has a precision of 1
+        _, line = np.unique(owners[along] * len(owners) + fixed, return_inverse=True)
+        roots = np.append(firsts**-0.5, 0.0)[along]
+        lines = sparse.csr_array((roots, (np.arange(len(line)), line)))
+        return sparse.diags_array(1 / np.append(shares, 1.0)[along]) + lines @ lines.T
 
-        def solve(slopes: Floats) -> Floats:
-            steps = centre @ slopes.reshape(len(slopes), -1)
-            couplings = self._coefficients(steps.astype(np.float32))[:, :-1]
-            couplings = rotated(rotated(couplings, basis.T) / divisors, basis)
-            steps[:size] = of_intercepts @ steps[:size]
-            steps[size:] = couplings[self._row[size:], self._column[size:]]
-            return (uncentre @ steps).reshape(slopes.shape)
-
-        return solve
-
-    def _uncentring(self, means: Floats) -> sparse.csr_array:
+    def _uncentring(self) -> sparse.csr_array:
         """(P, P) from the parameters for centred features to the usual. Only intercepts differ."""
-        indicator, feature = np.nonzero(self._places[:, :-1] >= 0)
-        entries = means[feature], (indicator, self._places[indicator, feature])
+        first, feature, parameter = self._links
+        entries = np.append(self._means, 0.0)[feature], (owners_of(first), parameter)
         count = len(self._row)
         return sparse.eye_array(count, format="csr") - sparse.csr_array(entries, (count, count))
 
     def curvature(self, parameters: Floats, penalty: float) -> Generator[int, None, Solver | None]:
         # The Hessian has a block for each pair of one variable's indicators.
-        left, right = np.nonzero(np.triu(self._owners[:, None] == self._owners))
-        width, count = self._places.shape[1], len(parameters)
-        if 8 * len(left) * (width**2 + 3 * BLOCK_ROWS) > self._budget.memory:
+        spans = pairwise(self._first.tolist())
+        pairs = [pair for span in spans for pair in combinations_with_replacement(range(*span), 2)]
+        left, right = np.array(pairs).T
+        if 8 * (self._block_widths()[left] ** 2 + 3 * self._block_rows).sum() > self._budget.memory:
             return None
         blocks = yield from self._hessian_blocks(parameters, left, right)
-        pairs = list(zip(left, right, blocks, strict=True))
-        pairs += [(other, one, block) for one, other, block in pairs if one != other]
-        # Here and below, a last row takes what falls where there is no edge.
-        if count <= MAX_DENSE:
+        mirrored = compress(blocks, left != right)
+        blocks += [Block(columns, rows, entries) for rows, columns, entries in mirrored]
+        return self._solver(blocks, penalty)
+
+    def _solver(self, blocks: list[Block], penalty: float) -> Solver:
+        # In both ways, an extra last row takes what is to be dropped.
+        if (count := len(self._row)) <= MAX_DENSE:
             hessian = np.zeros((count + 1, count + 1))
-            for one, other, block in pairs:
-                hessian[np.ix_(self._places[one], self._places[other])] += block
+            for rows, columns, entries in blocks:
+                hessian[np.ix_(rows, columns)] += entries
             return solver_of(hessian[:-1, :-1], penalty)
 
-        def times(columns: Floats) -> Floats:
-            padded = np.vstack((columns, np.zeros_like(columns[:1])))
+        def times(vectors: Floats) -> Floats:
+            padded = np.vstack((vectors, np.zeros_like(vectors[:1])))
             images = penalty * padded
-            for one, other, block in pairs:
-                images[self._places[one]] += block @ padded[self._places[other]]
+            for rows, columns, entries in blocks:
+                images[rows] += entries @ padded[columns]
             return images[:-1]
 
         return partial(conjugate_gradients, times, self._guess(penalty))
 
+    def _block_widths(self) -> Integers:
+        return np.diff(self._links.first)
+
+    def _covariances(
+        self, parameters: Floats, features: Floats, left: Integers, right: Integers
+    ) -> Floats:
+        """Return (pairs, rows) the covariance of each pair of indicators, given the neighbours."""
+        chances = features[:-1] - self._residuals(parameters, features)[1]
+        return chances[left] * ((left == right)[:, None] - chances[right])
+
     def _hessian_blocks(
         self, parameters: Floats, left: Integers, right: Integers
-    ) -> Generator[int, None, Floats]:
-        """Return (pairs, U + 1, U + 1) the features' products, weighted by a pair's covariance."""
-        coefficients, width = self._coefficients(parameters), self._places.shape[1]
-        blocks = np.zeros((len(left), width, width))
-        for features in self._blocks():
-            chances = features[:-1] - self._residuals(coefficients, features)[1]
-            weights = (chances[left] * ((left == right)[:, None] - chances[right])).T.copy()
-            by_row = features.T.copy()
-            for feature in range(width):  # only the rows that have it add anything
-                rows = np.flatnonzero(features[feature])
-                blocks[:, feature, feature:] += weights[rows].T @ by_row[rows, feature:]
+    ) -> Generator[int, None, list[Block]]:
+        """Each holds the products of a variable's features, weighted by a pair's covariance."""
+        first, feature, parameter = self._links
+        used, places = np.split(feature, first[1:-1]), np.split(parameter, first[1:-1])
+        sums = [np.zeros((width, width)) for width in self._block_widths()[left]]
+        for features in self._feature_blocks():
+            covariances = self._covariances(parameters, features, left, right)
+            for indicator, weights, entries in zip(left, covariances, sums, strict=True):
+                own = features[used[indicator]]
+                entries += (own * weights) @ own.T
             yield STRETCH
-        for block in blocks:
-            block += np.triu(block, 1).T
-        return blocks
+        pairs = zip(left, right, sums, strict=True)
+        return [Block(places[one], places[other], entries) for one, other, entries in pairs]
 
     def scores(self, parameters: Floats, rows: Integers, groups: Integers) -> Floats:
-        coefficients, order = self._coefficients(parameters), np.argsort(groups, kind="stable")
-        scores = np.zeros((groups.max() + 1, len(parameters) + 1))
-        for first in range(0, len(rows), BLOCK_ROWS):
-            chosen = order[first : first + BLOCK_ROWS]
+        order = np.argsort(groups, kind="stable")  # so that a group's scores stay in the cache
+        scores = np.zeros((groups.max() + 1, len(parameters)))
+        for first in range(0, len(rows), self._block_rows):
+            chosen = order[first : first + self._block_rows]
             features = self._features(self._data.columns[:, rows[chosen]])
-            residuals = self._residuals(coefficients, features)[1]
-            _add_scores(residuals, features, groups[chosen], self._places, scores)
-        return np.ascontiguousarray(scores[:, :-1].T)
+            residuals = self._residuals(parameters, features)[1]
+            _add_scores(self._links, residuals, features, groups[chosen], scores)
+        return np.ascontiguousarray(scores.T)
 
 
 @kernel
@@ -241,17 +257,39 @@ def _logits_to_residuals(work: Floats, features: Floats, first: Integers) -> flo
     return values.sum()
 
 
-@kernel
+@kernel(fastmath={"contract"})
+def _linked_sums(links: Links, parameters: Floats, features: Floats) -> Floats:
+    logits = np.zeros((len(features) - 1, features.shape[1]))
+    for indicator in range(len(logits)):
+        own = logits[indicator]
+        for link in range(links.first[indicator], links.first[indicator + 1]):
+            weight, values = parameters[links.parameter[link]], features[links.feature[link]]
+            for row in range(len(own)):
+                own[row] += weight * values[row]
+    return logits
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _add_linked_products(
+    links: Links, residuals: Floats, features: Floats, gradient: Floats
+) -> None:
+    for indicator in range(len(residuals)):
+        own = residuals[indicator]
+        for link in range(links.first[indicator], links.first[indicator + 1]):
+            total, values = 0.0, features[links.feature[link]]
+            for row in range(len(own)):
+                total += own[row] * values[row]
+            gradient[links.parameter[link]] += total
+
+
+@kernel(fastmath={"contract", "reassoc"})
 def _add_scores(
-    residuals: Floats, features: Floats, groups: Integers, places: Integers, scores: Floats
+    links: Links, residuals: Floats, features: Floats, groups: Integers, scores: Floats
 ) -> None:
     """The rows are sorted by group."""
-    residuals, features = residuals.T.copy(), features.T.copy()
     start = 0
     for end in range(1, len(groups) + 1):
         if end == len(groups) or groups[end] != groups[start]:
-            slopes, own = residuals[start:end].T @ features[start:end], scores[groups[start]]
-            for indicator in range(places.shape[0]):
-                for feature in range(places.shape[1]):
-                    own[places[indicator, feature]] += slopes[indicator, feature]
+            rows, own = slice(start, end), scores[groups[start]]
+            _add_linked_products(links, residuals[:, rows].copy(), features[:, rows].copy(), own)
             start = end
