@@ -166,6 +166,10 @@ class Method[P: Problem](BaseModel, ABC):
         """Say whether its runs ask that method already, so that a check would learn nothing."""
         return False
 
+    def gives_draws(self, problem: P) -> bool:
+        """Say whether its run gives draws of `problem.streamed`, from which joints are counted."""
+        return Trait.DRAWS in self.traits or Trait.BLACK_BOX in self.traits
+
     def prepare(self, problem: P) -> None:
         """Do what is not timed: imports, and a peer's compiling, kept for the next replicate."""
 

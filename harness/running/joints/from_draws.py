@@ -51,7 +51,8 @@ class DrawsRun(Run):
         trace = marginals.trace
         if trace is None or not np.isin(problem.for_draws.streamed, trace.columns).all():
             raise Declined("gives no draws, and a joint or an expectation needs them")
-        states = trace.draws[..., np.searchsorted(trace.columns, problem.for_draws.streamed)]
+        columns = np.searchsorted(trace.columns, problem.for_draws.streamed)
+        states: np.ndarray = trace.draws[..., columns]
         if not tally.weights.count:
             tally.add(_in_batches(states, trace.log_weights))
         doubts = marginals.doubts or tally.weights.doubts(ADVICE)

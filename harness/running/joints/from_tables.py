@@ -167,7 +167,8 @@ def _expectations(problem: DiscreteProblem, tables: Mapping[tuple[int, ...], Est
         mean, variance = mean_and_variance(values, table.values[cells])
         error = 0.0 if table.exact else np.nan
         if table.standard_errors is not None:  # the cells' errors depend on each other: a bound
-            error = table.standard_errors[cells] @ np.abs(values - mean)
+            bound = table.standard_errors[cells] @ np.abs(values - mean)
+            error = float(np.minimum(bound, np.ptp(values) / 2))
         found.append((mean, error, np.sqrt(variance)))
     means, errors, deviations = np.array(found).T
     has_errors = any(table.standard_errors is not None for table in tables.values())

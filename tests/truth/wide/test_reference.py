@@ -4,7 +4,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from harness.errors import NoAnswer
+from harness.errors import Declined, NoAnswer
 from harness.estimate import Doubt, Estimate
 from harness.methods.discrete.exact import Exact
 from harness.problems.discrete.model import bayesian_network
@@ -88,17 +88,19 @@ def test_a_wide_model_of_no_known_structure_earns_a_reference(clock):
 
 
 def test_a_joint_earns_a_reference_and_an_expectation_does_not_forfeit_it(clock):
-    clock.step = 0.005
-    question = {"parameters": {"size": 40, "coupling": 0.5}}
-    solvable = load_problem("dense-spins", **question)
-    true, names = by_structure(solvable, 60, 2**30).truth, solvable.model.variables
-    functions = {"first": lambda x: x[names[0]] == solvable.model.states[0][0]}
-    problem = load_problem(
-        "dense-spins", **question, task="joint", variables=names[:2], expectations=functions
-    )
-    truth = find_truth(problem, seconds=3, call=call_here).truth
+    def as_if_wide(function, *arguments, seconds, memory):
+        if function is not seek_reference:
+            raise Declined("the model is too wide")
+        return function(*arguments)
+
+    clock.step = 0.01
+    functions = {"wet": lambda x: x["WetGrass"] == "true"}
+    question = {"task": "joint", "variables": ["Cloudy", "Rain"]}
+    true = answer(Exact(), load_problem("sprinkler", **question), seconds=60).values
+    problem = load_problem("sprinkler", **question, expectations=functions)
+    truth = find_truth(problem, seconds=2, call=as_if_wide).truth
     assert truth.origin.startswith("reference: ")
-    assert abs(truth.values[:2].sum() - true.values[0]) <= 2 * truth.precision < 0.04
+    assert np.abs(truth.values[:-1] - true).max() <= truth.precision
     assert np.isnan(truth.values[-1])
 
 
