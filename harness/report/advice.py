@@ -24,6 +24,7 @@ from harness.scoring.rows import ScoredProblem, ScoredRow
 
 JITTER_SECONDS = 0.005  # added to every time that is compared, so that a millisecond counts little
 SLOWER = 2.0  # times as long, before time alone decides
+FAR_SLOWER = 5.0  # times as long, before a quicker method with a larger error is worth a mention
 CLOSE = 1.25  # times the best error. Beyond it, a row is a poor bet even if replicates are few
 
 
@@ -114,14 +115,13 @@ def _choose(problem: ScoredProblem, rows: Sequence[ScoredRow]) -> Advice:
     best = (close if is_by_rate else _quick(close))[0]
     tied = [row.method for row in rows if row in level and row is not best]
 
-    result = _result(problem, best)
+    sentence = f"{best.method} ({_result(problem, best)})"
     if tied or len(rows) == 1:
-        sentence = f"{best.method} ({result})."
+        sentence += "."
     elif is_by_rate:
-        sentence = f"{best.method}: {_pace(best, rated)} ({result})."
+        sentence += f": {_pace(best, rated)}."
     else:
-        merit = "comes closest" if column else "finds the highest value"
-        sentence = f"{best.method}: it {merit} ({result})."
+        sentence += ": it comes closest." if column else ": it finds the highest value."
     if is_far_off(best):
         sentence += " Even so, it is far from the truth."
     if is_unreliable(best):
@@ -131,9 +131,18 @@ def _choose(problem: ScoredProblem, rows: Sequence[ScoredRow]) -> Advice:
     if tied:
         start = "For the time taken, there" if is_by_rate else "There"
         sentence += f" {start} is no clear gap between {best.method} and {_any_of(tied)}."
+    if column == "rmse" and (bargain := _bargain(best, rows)) and bargain.method not in tied:
+        sentence += f" {bargain.method} comes close in far less time ({_result(problem, bargain)})."
     if column is None:
         sentence += " The optimum is unknown."
     return Advice(best, sentence, tied)
+
+
+def _bargain(best: ScoredRow, rows: Sequence[ScoredRow]) -> ScoredRow | None:
+    """Return an approximation with at most twice the error, in a small part of the time."""
+    quick = [row for row in rows if not row.is_sampler and FAR_SLOWER * _time(row) < _time(best)]
+    close = [row for row in quick if row.number("rmse") <= 2 * best.number("rmse")]
+    return min(close, key=lambda row: row.number("rmse"), default=None)
 
 
 def _any_of(methods: Sequence[str]) -> str:

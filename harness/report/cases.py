@@ -38,7 +38,7 @@ def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str
         sentence += f"measures its error. It was not found to be miscalibrated {over}."
     elif best is whole[0]:
         sentence = f"On {name}, use {best.method}: {over}, its measured error is the lowest"
-        sentence += f" ({time}). {_gap(others[0].method, rows[others[0]] - rows[best])}"
+        sentence += f" ({time})."
     else:
         merit = "is exact" if best.summary.get("verdict") == "exact" else "shows no fault"
         sentence = f"On {name}, use {best.method}: it {merit} ({time}), and {over} no method is "
@@ -49,6 +49,8 @@ def case_advice(problem: ScoredProblem) -> tuple[ScoredRow | None, str, list[str
         sentence += " It is shown to beat every other method that always answered."
     if faults:
         sentence += f" But it {faults[0]}."
+    if others and best is whole[0]:
+        sentence += f" {_gap(others[0].method, rows[others[0]] - rows[best])}"
     return best, sentence + _typicality(problem), close
 
 

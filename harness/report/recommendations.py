@@ -23,11 +23,17 @@ def recommendations(comparison: Comparison) -> Iterator[Finding]:
     contests = [
         (ranking, [s for s in ranking.standings if s.method not in comparison.exact_methods])
         for ranking in comparison.rankings
-        if len(ranking.problems) >= MIN_RANKED_PROBLEMS
+        if len(ranking.problems) >= MIN_RANKED_PROBLEMS and _has_the_advised(ranking, advice)
     ]
     if contests := [contest for contest in contests if len(contest[1]) > 1]:
         # Of the budgets at which the most methods met, take the largest.
         yield Finding(_leader(*max(contests[::-1], key=lambda contest: len(contest[1]))))
+
+
+def _has_the_advised(ranking: Ranking, advice: Mapping[str, Advice]) -> bool:
+    """To name the leader of a ranking that lacks them would seem to contradict the advice."""
+    ranked = {None, *(standing.method for standing in ranking.standings)}
+    return all(advice[problem].method in ranked for problem in ranking.problems)
 
 
 def _by_method(advice: Mapping[str, Advice]) -> Iterator[Finding]:

@@ -54,6 +54,13 @@ def test_samplers_are_compared_by_time_not_by_samples():
     assert "use quick" in said and "slow gets closer, but takes longer" in said
 
 
+def test_a_quick_approximation_that_comes_close_is_mentioned():
+    rough = Estimate(values=np.array([0.408, 0.592]), seconds=1e-3)
+    rows = [sampler("draws", slowness=10), stored_row([rough], "rough", Guarantee.APPROXIMATE)]
+    said = found(scored(stored_problem(rows, LAW)))["Which method to use"]
+    assert "use draws" in said and "rough comes close in far less time (error 0.008" in said
+
+
 def test_many_problems_name_the_exact_method_and_then_the_best_of_the_others():
     def rows(is_tree):
         right = Estimate(values=np.array(LAW), exact=True, seconds=1e-3)

@@ -231,6 +231,8 @@ const watcher = new IntersectionObserver(
   { rootMargin: "400px" },
 );
 for (const box of figures.keys()) watcher.observe(box);
+// The watcher waits for a frame, which a headless screenshot may never give it.
+addEventListener("load", () => drawAllOpen((box) => box.getBoundingClientRect().top < innerHeight));
 addEventListener("resize", () => matchMedia("screen").matches && near.forEach((figure) => figure.refresh()));
 addEventListener("keydown", ({ key }) => key === "Escape" && isolated.size && isolate());
 document.querySelector("#isolated button").addEventListener("click", () => isolate());
