@@ -1,6 +1,6 @@
 """The first findings: which method to use on each problem, and which ranks best over them all."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from harness.report.advice import Advice
@@ -11,6 +11,7 @@ from harness.report.text import budget_text, figure, listed
 from harness.scoring.standings import Ranking, Standing
 
 MIN_RANKED_PROBLEMS = 3  # with fewer, the advice on each says all that a ranking would
+NEARLY_ALL = 0.9  # of the problems
 
 
 def recommendations(comparison: Comparison) -> Iterator[Finding]:
@@ -40,6 +41,16 @@ def _by_method(advice: Mapping[str, Advice]) -> Iterator[Finding]:
     groups: dict[str | None, dict[str, Advice]] = defaultdict(dict)
     for problem, each in advice.items():
         groups[each.method][problem] = each
+    # Among methods that are level, noise picks the one named on each problem, so say that first.
+    level = Counter(m for each in advice.values() if each.method for m in (each.method, *each.tied))
+    safe = [method for method, count in level.most_common() if count >= NEARLY_ALL * len(advice)]
+    if safe and len(set(groups) - {None}) > 1:
+        least = min(level[method] for method in safe)
+        start = f"{safe[0]} is" if len(safe) == 1 else f"Each of {listed(safe)} is"
+        count = f"{least:,}{' or more' * (len(safe) > 1 and least < len(advice))}"
+        yield Finding(
+            f"{start} the best, or not clearly behind it, on {count} of {len(advice):,} problems."
+        )
     for method, own in sorted(groups.items(), key=lambda item: (not item[0], -len(item[1]))):
         start = f"Use {method}" if method else "No method can be recommended"
         sentence = f"{start} on {len(own):,} of {len(advice):,} problems: {listed(list(own), 5)}."

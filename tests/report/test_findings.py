@@ -61,6 +61,16 @@ def test_a_quick_approximation_that_comes_close_is_mentioned():
     assert "use draws" in said and "rough comes close in far less time (error 0.008" in said
 
 
+def test_equal_methods_on_many_problems_are_first_said_to_be_level():
+    rng = np.random.default_rng(0)
+    problems = [
+        stored_problem([stored_row(counted(rng, LAW, 1000, 3), m) for m in "ab"], LAW, f"p{number}")
+        for number in range(12)
+    ]
+    first, *_ = findings(Comparison([scored(*problems)]))["Which method to use"]
+    assert re.match("Each of . and . is the best, or not clearly behind it, on 1[12]", first)
+
+
 def test_many_problems_name_the_exact_method_and_then_the_best_of_the_others():
     def rows(is_tree):
         right = Estimate(values=np.array(LAW), exact=True, seconds=1e-3)
