@@ -77,5 +77,6 @@ def _is_far_behind(ahead: Floats, behind: Floats) -> bool:
     """
     usual = np.sort(behind)[:-1]
     ratio = np.square(usual).mean() / np.square(LEAD * ahead).mean()
-    freedom = len(ahead) if np.ptp(ahead) else 1e6  # a deterministic error is known exactly
-    return bool(fdtrc(len(usual), freedom, ratio) <= LEVEL / 4)
+    # A deterministic error is known exactly.
+    freedoms = len(usual) if np.ptp(behind) else 1e6, len(ahead) if np.ptp(ahead) else 1e6
+    return bool(fdtrc(*freedoms, ratio) <= LEVEL / 4)
