@@ -20,6 +20,7 @@ from harness.report.findings import ADVICE, findings
 from harness.report.text import budget_text, counted, listed, printable
 from harness.scoring.ranking import best_first, by_budget, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
+from harness.scoring.study import WITHHELD
 from harness.scoring.tables import Scores
 
 STYLES = {
@@ -91,7 +92,8 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
     if not problem.truth and problem.no_truth_reason:
         reason = printable(problem.no_truth_reason.rstrip("."))
         notes.append(Text(f"There is no truth: {reason}."))
-        if outline.kind is Kind.DENSITY and outline.task.is_expectation:
+        was_sought = problem.cases is None and problem.no_truth_reason != WITHHELD
+        if was_sought and outline.kind is Kind.DENSITY and outline.task.is_expectation:
             notes.append(Text(TRUTH_OPTIONS))
     return [heading, table, *notes, Text()]
 

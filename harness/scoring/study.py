@@ -15,6 +15,8 @@ from harness.running.budget import Budget
 from harness.running.method import Guarantee
 from harness.running.trial import Trial
 
+WITHHELD = "none was sought, since `truth` is `none`"  # a reason for having no truth
+
 
 @dataclass(frozen=True, kw_only=True)
 class StoredRow:

@@ -29,14 +29,12 @@ from harness.problems.problem import Problem
 from harness.problems.tasks import MARGINALS
 from harness.problems.user_code.objects import FileHashes
 from harness.running.workers import LimitExceeded, WorkerDied
-from harness.scoring.study import StoredCases
+from harness.scoring.study import WITHHELD, StoredCases
 from harness.truth.challenge import can_be_challenged, lacking, redone
 from harness.truth.finder import find_truth
 from harness.truth.finding import Finding
 from harness.truth.real.nodes import density_at_nodes, has_nodes
 from harness.truth.real.peaks import places_reached
-
-WITHHELD = "none was sought, since `truth` is `none`"
 
 
 class Sought(NamedTuple):
