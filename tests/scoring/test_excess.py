@@ -8,8 +8,8 @@ from harness.problems.load import load_problem
 from harness.running.budget import Budget
 from harness.running.driver import drive
 from harness.scoring.excess import below_zero_test, excess_of
-from harness.truth.simulation import simulated_cases
 from harness.truth.simulation.stationary import smoothed_outcomes
+from tests.simulated import simulated_cases
 
 
 def test_intervals_hold_a_skewed_mean_where_students_do_not():

@@ -16,10 +16,10 @@ from harness.running.driver import drive
 from harness.truth.simulation import (
     densities,
     series,
-    simulated_cases,
     simulator,
     why_not_simulated,
 )
+from tests.simulated import simulated_cases
 
 
 def enumerated(problem):

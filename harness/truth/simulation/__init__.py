@@ -1,7 +1,6 @@
 """Cases simulated from a model. Each comes with one exact posterior draw, at any size."""
 
-from collections.abc import Iterable, Iterator
-from itertools import count as count_from
+from collections.abc import Iterable
 
 from harness.errors import InputError
 from harness.problems.continuous.problem import ContinuousProblem
@@ -11,7 +10,7 @@ from harness.problems.sequential.problem import SequentialProblem
 from harness.truth.simulation import densities, networks, series
 from harness.truth.simulation.case import SimulatedCase, Simulator
 
-__all__ = ["SimulatedCase", "Simulator", "simulated_cases", "simulator", "why_not_simulated"]
+__all__ = ["SimulatedCase", "Simulator", "simulator", "why_not_simulated"]
 
 
 def why_not_simulated(problem: Problem) -> str | None:
@@ -47,16 +46,3 @@ def simulator(
         return series.SeriesSimulator(problem, seed)
     assert isinstance(problem, ContinuousProblem)
     return densities.DensitySimulator(problem, seed)
-
-
-def simulated_cases(
-    problem: Problem,
-    seed: int = 0,
-    count: int | None = None,
-    *,
-    observe: Iterable[object] | None = None,
-    leaves: float | None = None,
-) -> Iterator[SimulatedCase]:
-    """Yield the first `count` cases of `simulator`, or go on for ever."""
-    source = simulator(problem, seed, observe=observe, leaves=leaves)
-    return map(source.case, count_from() if count is None else range(count))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from harness.estimate import Estimate, Floats, Statistic
+from harness.estimate import Floats
 from harness.problems.digest import keyed_seed
 from harness.problems.problem import Problem
 
@@ -22,14 +22,6 @@ class SimulatedCase:
     # NaN for a variance, a mode, and a CDF whose point is the method's to choose.
     outcomes: Floats
     log_likelihood: float  # of the observations, given the draw
-
-    def outcomes_for(self, estimate: Estimate) -> Floats:
-        """Return the outcomes, with those of the CDFs at the points that this estimate chose."""
-        outcomes, points = self.outcomes.copy(), estimate.cdf_points
-        if points is not None:
-            is_below = np.where(np.isnan(points), np.nan, self.draw[:, None] <= points)
-            outcomes[self.problem.quantities.statistic == Statistic.CDF] = is_below.ravel()
-        return outcomes
 
 
 def real_outcomes(problem: Any, values: Floats) -> Floats:
