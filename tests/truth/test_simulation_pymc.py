@@ -57,6 +57,33 @@ def test_cases_share_their_code_and_keep_their_own_data(build, monkeypatch):
     assert_allclose(pickle.loads(pickle.dumps(second)).observations, second.observations)
 
 
+def imputed(data):
+    gapped = np.full((4, 2), np.nan)
+    gapped.ravel()[[0, 1, 3, 4, 6, 7]] = data[:6]
+    with pm.Model() as model:
+        pm.MvNormal("pairs", pm.Normal("mean") * np.ones(2), [[1, 0.8], [0.8, 1]], observed=gapped)
+    return model
+
+
+def bounded_by_data(data):
+    with pm.Model() as model:
+        top = pm.LogNormal("top", 0, pm.HalfNormal("spread"), observed=data[0])
+        pm.Normal("y", pm.Uniform("level", 0, top), observed=data[1:4])
+    return model
+
+
+@pytest.mark.filterwarnings("ignore:Data in pairs contains missing")
+@pytest.mark.parametrize("build", [imputed, bounded_by_data])
+def test_new_data_reach_imputed_entries_and_transforms(build):
+    model, rng = load_problem(build(X + 2)).model, np.random.default_rng(0)
+    draw = model.draw_joint(rng)
+    replaced = model.replaced(draw.data)
+    fresh = load_problem(build(replaced.observations)).model
+    points = rng.normal(size=(model.dimension, 3))
+    assert_allclose(replaced.log_density(points), fresh.log_density(points))
+    assert_allclose(replaced.constrain(draw.point[:, None])[:, 0], draw.values)
+
+
 def test_an_ordered_prior_is_drawn_by_rejection():
     with pm.Model() as model:
         ordered = pm.distributions.transforms.ordered
@@ -71,12 +98,21 @@ def custom(mean, **random):
     pm.CustomDist("y", mean, logp=lambda y, mu: -0.5 * (y - mu) ** 2, observed=X, **random)
 
 
+def treated(mean, is_covariate):
+    """So few changes of value could match a covariate by chance, so only the graph can tell."""
+    given = pm.Data("given", (X > 0).astype(int))
+    drawn = pm.Bernoulli("treated", 0.5, observed=given, shape=given.shape)
+    pm.Normal("y", mean * (given if is_covariate else drawn), observed=SERIES)
+
+
 @pytest.mark.parametrize(
     ("finish", "reason"),
     [
         (lambda mean: pm.Flat("other"), "flat"),
         (lambda mean: pm.Potential("pull", -(mean**2)), "Potential 'pull'"),
         (lambda mean: pm.Normal("y", mean * SERIES[:-1], observed=SERIES[1:]), "covariates"),
+        (lambda mean: treated(mean, is_covariate=True), "covariates"),
+        (lambda mean: treated(mean, is_covariate=False), None),
         (lambda mean: pm.Normal("y", mean, observed=X, total_size=99), "total_size"),
         (lambda mean: pm.Beta("other", 0.001, 0.001), "vague"),
         (custom, "no `random`"),

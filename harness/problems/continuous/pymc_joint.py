@@ -24,11 +24,13 @@ def why_not_drawn(model: Any) -> str | None:
         for node in own_nodes(model, variable):
             if fault := _fault_in(node.op):
                 return f"{variable.name!r} {fault}"
+    constants = _constants_of_laws(model)
     for name, data in observed_arrays(model).items():
-        if _is_covariate(data, model):
+        if _is_shared(model, name, constants) or _is_copied(data, constants):
             return (
                 f"the observations of {name!r} are also used as covariates, as in an "
-                "autoregression, where new ones would not take their place"
+                "autoregression, where new ones would not take their place. Use the variable "
+                f"{name!r} in place of its data, or pm.AR"
             )
     return None
 
@@ -52,17 +54,30 @@ def _is_stand_in(function: Any) -> bool:
     return getattr(function, "__module__", "") == "pymc.distributions.custom"
 
 
-def _is_covariate(data: Any, model: Any) -> bool:
-    """Look among the laws' constants for the first part of the data, which a lagged copy holds.
-
-    One that escapes this is held fixed, as any covariate is, so the draws still match the density.
-    """
+def _constants_of_laws(model: Any) -> list[Any]:
+    """Return the constants in the laws' parameters, but for those that only lend their shape."""
     from pytensor.graph.traversal import ancestors
     from pytensor.tensor.shape import Shape, Shape_i
 
     graphs = model.basic_RVs
     shapes = [v for v in ancestors(graphs) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
-    arrays = [getattr(one, "data", None) for one in ancestors(graphs, blockers=shapes)]
+    return [one for one in ancestors(graphs, blockers=shapes) if hasattr(one, "data")]
+
+
+def _is_shared(model: Any, name: str, constants: list[Any]) -> bool:
+    """Tell whether the observations are a `pm.Data` that is among the constants too."""
+    source = model.rvs_to_values[model[name]]
+    while source.owner and len(source.owner.inputs) == 1:  # such as a cast, or a logarithm
+        source = source.owner.inputs[0]
+    return source.name in model.named_vars and source.name in {one.name for one in constants}
+
+
+def _is_copied(data: Any, constants: list[Any]) -> bool:
+    """Look among the constants for the first part of the data, which a lagged copy holds.
+
+    One that escapes this is held fixed, as any covariate is, so the draws still match the density.
+    """
+    arrays = [one.data for one in constants]
     tables = [a.astype(float) for a in arrays if isinstance(a, np.ndarray) and a.size > 1]
     if not data.size:
         return False
