@@ -51,9 +51,8 @@ class ContinuousModel(ProbedModel, ABC):
     why_no_density, why_no_mode = "this law has none", "it has no density, or one with a pole"
     has_variance = True  # unless it is known to have none
     is_normalised = False
-    has_natural_scale = (
-        False  # its coordinates are a model's parameters, with any bounds mapped away
-    )
+    # Its coordinates are a model's parameters, with any bounds mapped away.
+    has_natural_scale = False
     why_no_evidence: str | None = None  # if the density's integral is not to be reported
     is_elementwise = True  # value i is a monotone function of coordinate i alone
     centred: tuple[tuple[str, str], ...] | None = None  # variables and their scales, if known
@@ -114,9 +113,10 @@ class ContinuousModel(ProbedModel, ABC):
         return np.vstack((self.log_density(points), self.gradient(points)))
 
     def native(self, function: str) -> Native:
-        """Return `gradient` or `density_and_gradient` in a form that compiled code can call."""
-        rows = self.dimension + (function == "density_and_gradient")
-        return Callback(getattr(self, function), self.dimension, rows)
+        """Return one of the three methods above in a form that compiled code can call."""
+        size = self.dimension
+        rows = {"log_density": 1, "gradient": size, "density_and_gradient": 1 + size}
+        return Callback(getattr(self, function), size, rows[function])
 
     def constrain(self, points: Floats) -> Floats:
         return points

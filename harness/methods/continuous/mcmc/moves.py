@@ -34,6 +34,7 @@ from harness.methods.continuous.mcmc.starts import (
     mixing_advice,
 )
 from harness.problems.continuous.model import ContinuousModel, Positive
+from harness.problems.continuous.native import LANES
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.method import Run
@@ -207,7 +208,10 @@ class MetropolisMethod(StartedChains):
         model = problem.model
         target = _judged(model, fit, operations, noise)
         length = max(self.chain_length(target, budget), 4 * (self.burn_in or 0))
-        count = self.chains or chain_count(problem, budget, target.proposal_operations, length)
+        count = chain_count(problem, budget, target.proposal_operations, length)
+        if budget.seconds and model.native("log_density").is_compiled:
+            count = LANES * ceil(count / LANES)  # the code takes as long over fewer points
+        count = self.chains or count
         require_room(problem, budget, count)
         starts, modes = self.starts(model, target.fit, noise, count)
         chains = self.chains_at(target, starts, noise)

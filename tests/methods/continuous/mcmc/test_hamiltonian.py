@@ -10,8 +10,11 @@ import harness
 from harness.diagnostics.codes import Code
 from harness.errors import InputError
 from harness.kernels.sampling.leapfrog import stretched
+from harness.kernels.sampling.normals import LaneNoise
 from harness.methods.continuous.mcmc.hamiltonian import Hamiltonian
 from harness.methods.continuous.mcmc.metric import fitted_metric
+from harness.methods.continuous.mcmc.metropolis_hastings import ContinuousMetropolisHastings
+from harness.methods.continuous.mcmc.starts import fit_around_start
 from harness.methods.registry import make_method
 from harness.problems.load import load_problem
 from harness.running.budget import Budget
@@ -44,6 +47,17 @@ def exact_means():
     return {
         name: np.average(grid, weights=np.exp(logs - logs.max())) for name, grid in named.items()
     }
+
+
+def test_timed_chains_fill_the_lanes_of_compiled_code():
+    problem, method = hierarchy(), ContinuousMetropolisHastings()
+    noise = LaneNoise(SeedSequence(0))
+    fit, slow = fit_around_start(problem.model, noise), 1e7
+    counts = [
+        method.start_from(problem, budget, noise, fit, slow).count
+        for budget in (Budget(seconds=1), Budget(samples=1000))
+    ]
+    assert counts == [8, 4]
 
 
 @pytest.mark.parametrize(("name", "author"), [("auto", "hamiltonian"), ("nuts", "nuts")])
