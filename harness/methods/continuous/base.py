@@ -85,10 +85,8 @@ def require_proper(model: ContinuousModel, budget: Budget) -> None:
             heights = np.concatenate(
                 [forgiving(density, part) for part in np.split(starts, [1], 1)]
             )
-            tried, reason = (
-                np.inf,
-                why_improper(model, starts[:, [finite(heights).argmax()]], density),
-            )
+            reason = why_improper(model, starts[:, [finite(heights).argmax()]], density)
+            tried = np.inf
         _propriety[model] = tried, reason
     if reason:
         raise Improper(reason)

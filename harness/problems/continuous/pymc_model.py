@@ -46,10 +46,12 @@ class PymcModel(ContinuousModel):
 
     description = "PyMC model"
     has_natural_scale = True
-    observations: Floats | None = None  # simulated ones, joined, in place of the user's
-    _shared: SharedData
+    # Only a model with simulated data has these. It is a shallow copy of a template, whose graphs
+    # read the observations from shared variables, so all such copies use one compiled code.
+    observations: Floats | None = None  # joined into one vector, in place of the user's
+    _shared: SharedData  # which each copy fills with its own observations before a call
     _template: "PymcModel"
-    _programs: dict[str, Program]
+    _programs: dict[str, Program]  # the template's vector code, bound to these observations
 
     def __init__(self, name: str, given: Any) -> None:
         if not given.free_RVs:
@@ -148,7 +150,7 @@ class PymcModel(ContinuousModel):
 
     @cached_property
     def _open(self) -> "PymcModel":
-        """Built only for simulated data: the user's own are constants, which compile better."""
+        """The template for simulated data. The user's own stay constants, which compile better."""
         data = SharedData(observed_arrays(self.given))
         model = self._adopted(self._with_observed(data.variables.__getitem__))
         model._shared = data
@@ -355,11 +357,16 @@ class PymcModel(ContinuousModel):
         return compiled
 
     def _hold(self) -> None:
+        """Put this model's simulated observations, if it has any, in the shared variables."""
         if self.observations is not None:
             self._shared.hold(self.observations)
 
     def _get(self, function: str) -> Any:
-        """Only a Program may be kept: any other function reads the data of the latest `_get`."""
+        """Return a function by its name, compiled at the first call.
+
+        Unless it is a Program, use it at once: it reads the shared observations, which the next
+        `_get` of another data set's model overwrites.
+        """
         self._hold()
         if function not in self._compiled:
             what = f"{self.name}: compiling {function}"

@@ -47,10 +47,8 @@ STUCK_RATIO = 4  # by which a stuck chain's step or acceptance falls short of th
 MAX_FITTED_DRAWS = 1024  # more would improve the metric by less than they cost
 TARGET_ACCEPT, MAX_TARGET_ACCEPT = 0.8, 0.98  # Stan's default, and what divergences raise it to
 STEP_JITTER = 0.7, 1.15  # varied steps break periodic orbits, and let paths into narrow places
-MAX_LEAPS, MIN_MOVES = (
-    1024,
-    400,
-)  # Stan's limit, lowered where the time would not last so many moves
+MAX_LEAPS = 1024  # Stan's limit
+MIN_MOVES = 400  # of a chain: paths are shortened where the time would not last for so many
 TYPICAL_LEAPS, MOVES_A_CHAIN = 12, 8000  # so that a burn-in is a small part of each chain
 # What a query that names no budget should buy: 8 chains of 2,000 paths, each of 12 leaps.
 DEFAULT_GRADIENTS, DEFAULT_SECONDS = 200_000, (3.0, 15.0, 75.0)
@@ -80,10 +78,8 @@ class AdaptiveChains(ContinuousChains):
         self.model, self.noise, self.native = model, noise, model.native(self.function)
         self.threads, self.max_leaps, self.leap_operations = 1, MAX_LEAPS, 2 * model.operations
         self.leaps, self.divergences = float(TYPICAL_LEAPS), Divergences()
-        self._is_tuned, self._target = (
-            method.step_size is None,
-            method.target_accept or TARGET_ACCEPT,
-        )
+        self._is_tuned = method.step_size is None
+        self._target = method.target_accept or TARGET_ACCEPT
         self._is_target_free, self._fit = method.target_accept is None, fit
         self.advice = mixing_advice(fit, has_paths=True)
         self.place(starts)

@@ -91,10 +91,8 @@ class _Mixtures:
         return proposed, np.where(is_jump[:, 0], ratios, 0.0)
 
     def _log_density(self, points: Floats) -> Floats:
-        white, power = (
-            self._inverses @ (points - self.centres),
-            (self._freedom + len(points[0])) / 2,
-        )
+        white = self._inverses @ (points - self.centres)
+        power = (self._freedom + len(points[0])) / 2
         squares = np.einsum("krdl,krdl->krl", white, white)
         return MixtureFit.log_sum(-power * np.log1p(squares / self._freedom) - self._log_volumes)
 

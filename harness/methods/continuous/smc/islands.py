@@ -48,10 +48,8 @@ class IslandRun(IndependentRun):
         self._search, self._fit, self._ladder = search, search.fit, ladder
         self._doubts = doubts  # of the search
         # Of target / fit at the first draws. Tempering would hide their tail, and not mend it.
-        self._tail, self._ratios = (
-            WeightTail(MAX_STUDENT_K if len(ladder) == 1 else MAX_PARETO_K),
-            WeightSums.of(np.empty(0)),
-        )
+        self._tail = WeightTail(MAX_STUDENT_K if len(ladder) == 1 else MAX_PARETO_K)
+        self._ratios = WeightSums.of(np.empty(0))
         self.moves = 1 + sum(len(temperature.steps) for temperature in ladder)  # of each particle
         if budget.samples:
             if not (each := budget.samples // (self.moves * ISLANDS)):

@@ -96,12 +96,8 @@ class Particles:
         It is a Crank-Nicolson step within the particle's own component, so it suits the width of
         each mode. A Student law is a normal one of random scale, and that scale is drawn first.
         """
-        rng, size, count, freedom = (
-            self._noise.rng,
-            fit.dimension,
-            self.count,
-            fit.degrees_of_freedom,
-        )
+        rng, count = self._noise.rng, self.count
+        size, freedom = fit.dimension, fit.degrees_of_freedom
         is_jump: Flags = rng.random(count) < JUMP_SHARE
         steps = np.where(is_jump, 1.0, np.minimum(2 * step * rng.random(count), 1.0))
         kept, noise = np.sqrt(1 - steps**2), self._noise.normal(size, count)

@@ -37,15 +37,9 @@ def with_latents(name: str, given: Any) -> PymcModel:
     barren = _barren(joint)
     terms = joint.terms_without(barren)
     values = joint._model.discrete_value_vars
-    is_summed = np.repeat(
-        [one not in barren for one in values], [joint._start[one.name].size for one in values]
-    )
-    links = vstack([csr_array((1, len(is_summed))), *(term.latents for term in terms)], "csr")
-    # Linking each term's latents in a row joins the same blocks as linking all of their pairs.
-    is_inner = np.isin(np.arange(1, links.nnz), links.indptr, invert=True)
-    pairs = links.indices[:-1][is_inner], links.indices[1:][is_inner]
-    graph = csr_array((np.ones(len(pairs[0])), pairs), shape=(len(is_summed),) * 2)
-    _, blocks = connected_components(graph, directed=False)
+    sizes = [joint._start[one.name].size for one in values]
+    is_summed = np.repeat([one not in barren for one in values], sizes)
+    blocks = _blocks_of(terms, len(is_summed))
     counts = np.where(is_summed, np.diff(joint.bounds, axis=0)[0] + 1, 1)
     states = np.exp(min(np.bincount(blocks, np.log(counts)).max(), 50)).round()
     work = states * (joint._data_size + len(counts))
@@ -55,6 +49,16 @@ def with_latents(name: str, given: Any) -> PymcModel:
     with suppress(NotImplementedError, ValueError, TypeError, IndexError):
         return SummedModel(joint, barren, terms, blocks, counts.astype(np.int64))
     return joint
+
+
+def _blocks_of(terms: list[Term], latents: int) -> Integers:
+    """Return the number of each latent's block."""
+    links = vstack([csr_array((1, latents)), *(term.latents for term in terms)], "csr")
+    # Linking each term's latents in a row joins the same blocks as linking all of their pairs.
+    is_inner = np.isin(np.arange(1, links.nnz), links.indptr, invert=True)
+    pairs = links.indices[:-1][is_inner], links.indices[1:][is_inner]
+    graph = csr_array((np.ones(len(pairs[0])), pairs), shape=(latents, latents))
+    return connected_components(graph, directed=False)[1]
 
 
 def _barren(joint: JointModel) -> list[Any]:
@@ -254,10 +258,8 @@ class SummedModel(PymcModel):
             whole[self.joint.is_latent, part] = self._drawn_latents(points[:, part], rng)
         if not self._barren:
             return self._each("constrain", whole, len(self.variables))
-        compiled, values = (
-            self._get("constrain"),
-            np.full((len(whole.T), len(self.variables)), np.nan),
-        )
+        compiled = self._get("constrain")
+        values = np.full((len(whole.T), len(self.variables)), np.nan)
         reseed(compiled, rng)
         for index, point in enumerate(np.array(whole.T, order="C")):
             with suppress(ValueError):  # where the density is zero, parameters may be invalid
