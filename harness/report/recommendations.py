@@ -47,9 +47,9 @@ def _by_method(advice: Mapping[str, Advice]) -> Iterator[Finding]:
     if safe and len(set(groups) - {None}) > 1:
         least = min(level[method] for method in safe)
         start = f"{safe[0]} is" if len(safe) == 1 else f"Each of {listed(safe)} is"
-        count = f"{least:,}{' or more' * (len(safe) > 1 and least < len(advice))}"
+        often = f"{least:,}{' or more' * (len(safe) > 1 and least < len(advice))}"
         yield Finding(
-            f"{start} the best, or not clearly behind it, on {count} of {len(advice):,} problems."
+            f"{start} the best, or not clearly behind it, on {often} of {len(advice):,} problems."
         )
     for method, own in sorted(groups.items(), key=lambda item: (not item[0], -len(item[1]))):
         start = f"Use {method}" if method else "No method can be recommended"

@@ -92,7 +92,7 @@ def _problem_parts(problem: ScoredProblem) -> list[RenderableType]:
     if not problem.truth and problem.no_truth_reason:
         reason = printable(problem.no_truth_reason.rstrip("."))
         notes.append(Text(f"There is no truth: {reason}."))
-        was_sought = problem.cases is None and problem.no_truth_reason != WITHHELD
+        was_sought = problem.cases is None and WITHHELD not in problem.no_truth_reason
         if was_sought and outline.kind is Kind.DENSITY and outline.task.is_expectation:
             notes.append(Text(TRUTH_OPTIONS))
     return [heading, table, *notes, Text()]
