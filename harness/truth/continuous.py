@@ -16,6 +16,7 @@ from harness.problems.continuous.regression import Regression
 from harness.problems.tasks import MAP
 from harness.truth.finding import Finding, LimitedCall
 from harness.truth.real.closed_forms import closed_form
+from harness.truth.real.marginals import Solution
 from harness.truth.real.modes import true_mode
 from harness.truth.real.peaks import (
     MAX_DIMENSION,
@@ -80,7 +81,7 @@ def find(problem: ContinuousProblem, seconds: float, starts: Floats | None = Non
             peaks = np.hstack((summits.points, tempered_points(problem, SCAN_SHARE * seconds)))
             if model.dimension > MAX_SCANNED_DIMENSION:
                 solution = by_gauss_hermite(model, summits.points, QUADRATURE_SHARE * seconds)
-        solution = solution or by_reference(problem, seconds - (working_seconds() - started))
+        solution = solution or _after_quadrature(problem, seconds - (working_seconds() - started))
     except Improper as reason:
         raise NoAnswer(f"t{str(reason)[1:].rstrip('.')}") from None
     if model.why_no_evidence:
@@ -89,3 +90,13 @@ def find(problem: ContinuousProblem, seconds: float, starts: Floats | None = Non
     if peaks is not None:
         refuse_missed(model, truth, peaks)
     return truth
+
+
+def _after_quadrature(problem: ContinuousProblem, seconds: float) -> Solution:
+    try:
+        return by_reference(problem, seconds)
+    except NoAnswer as failure:
+        if problem.model.dimension > MAX_SCANNED_DIMENSION or "quadrature" in str(failure):
+            raise
+        tried = "Quadrature was tried first, and did not converge; more time may let it"
+        raise NoAnswer(f"{str(failure).rstrip('.')}. {tried}") from None

@@ -13,7 +13,7 @@ import harness
 from harness.estimate import Estimate
 from harness.problems.continuous.summaries import CDF_LEVELS
 from harness.problems.load import load_problem
-from harness.problems.tasks import PAIRS, Kind
+from harness.problems.tasks import PAIRS, TASKS, Kind
 from harness.running.method import Guarantee, Method, SingleCall
 from harness.truth.blinding import blinded
 from harness.truth.finder import find_truth
@@ -56,7 +56,7 @@ class Spy(Method):
     name = "spy"
     guarantee = Guarantee.APPROXIMATE
     kinds = tuple(Kind)
-    tasks = ("marginals", "map", "learning")
+    tasks = tuple(TASKS)
 
     log: str
     alias: int = 0

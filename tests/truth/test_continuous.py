@@ -7,6 +7,7 @@ from harness.problems.continuous.load import CATALOG
 from harness.problems.load import load_problem
 from harness.truth.cdfs import cdf_at
 from harness.truth.real.closed_forms import closed_form
+from harness.truth.real.peaks import affordable_points
 from harness.truth.real.quadrature import by_quadrature
 from tests.real_support import find, from_catalog, solved, value_of
 
@@ -155,3 +156,12 @@ def test_quadrature_gives_only_the_moments_that_exist():
     problem, truth = solved(load_problem({"log_density": log_density, "start": [0, 0]}))
     assert np.isnan(truth.values[:2]).all()
     assert value_of(problem, truth.values, "x[1]", "variance") == pytest.approx(2, truth.precision)
+
+
+def test_one_slow_call_does_not_shrink_what_the_time_is_thought_to_buy(clock):
+    model, delays = load_problem("mixture").model, iter([0.5, 0, 0])
+
+    def interrupted_once(points):
+        clock.now += next(delays)
+
+    assert affordable_points(model, 15, interrupted_once) == affordable_points(model, 15, len)

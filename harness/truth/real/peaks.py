@@ -31,6 +31,8 @@ from harness.truth.cdfs import cdf_at
 
 MAX_DIMENSION = 64  # beyond it, climbing an axis at a time takes too long
 MAX_POINTS = 2**30  # stands for no limit
+# The quickest counts, since a first call or a busy machine can make any one far too slow.
+TIMINGS, MAX_TIMING_SHARE = 3, 0.1
 MAX_PLACES = 2**14  # for one problem: a small share of what its truth took
 MAX_DRAWS = 512  # of a trial's trace: they show a mode that holds 1% of its draws
 CLIMBS, SWEEPS = 8, 20  # from the highest points, and as many from the least expected
@@ -51,9 +53,12 @@ def affordable_points(
 
     The work at each point is the density, unless another is given.
     """
-    points, started = model.scatter(np.random.default_rng(0), TIMED_POINTS), working_seconds()
-    (work or partial(forgiving, model.log_density))(points)
-    each = (working_seconds() - started) / TIMED_POINTS + NODE_SECONDS
+    points, times = model.scatter(np.random.default_rng(0), TIMED_POINTS), list[float]()
+    while len(times) < TIMINGS and sum(times) <= MAX_TIMING_SHARE * max(seconds, 0):
+        started = working_seconds()
+        (work or partial(forgiving, model.log_density))(points)
+        times.append(working_seconds() - started)
+    each = min(times) / TIMED_POINTS + NODE_SECONDS
     return 2 ** int(np.log2(np.clip(seconds / each, 1, MAX_POINTS)))
 
 
