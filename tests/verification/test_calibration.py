@@ -58,9 +58,18 @@ def walk(log_density, start, samples, rng):
     return np.array(points)
 
 
+def short_chains(log_density, start, samples, rng):
+    """Each of 25 chains is right, and too short. They are listed one after another."""
+    offsets = np.zeros((samples // 25 + 1, 25, len(start)))
+    for step, noise in enumerate(rng.normal(0, 0.5**0.5, offsets[1:].shape)):
+        offsets[step + 1] = 0.99 * offsets[step] + (1 - 0.99**2) ** 0.5 * noise
+    return start + offsets[1:].swapaxes(0, 1).reshape(-1, len(start))
+
+
 @pytest.mark.parametrize(
     ("function", "words"),
     [
+        (short_chains, "not counted as a fault"),
         (direct(1), "holds on"),
         (direct(0.8), "fault: "),
         (walk, "cannot be judged"),

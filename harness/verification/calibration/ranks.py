@@ -6,14 +6,16 @@ error rate holds however many data sets are looked at, and whatever the scores' 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from harness.diagnostics.weights import WeightSums
+from harness.errors import NoAnswer
 from harness.estimate import Floats, Trace
 from harness.running.method import Trait
 from harness.truth.simulation import SimulatedCase
@@ -35,6 +37,17 @@ SUSPECT_WEALTH, RUIN = 10.0, 0.02
 ROUND_SHARES = 0.65, 0.35  # of the log of the wealth still to win; the last round's calls cost most
 MIN_DATA_SETS, MAX_DATA_SETS, PATIENCE_SECONDS = 16, 200, 15.0
 MOVED_DRAWS = 16
+# Draws that have converged rank alike among those of a call of a quarter of the length. Over the
+# last round's data sets, their mean score is within about 0.05 of 0.
+SHORTENING, MAX_PROGRESS = 4, 0.2
+
+
+class Scores(NamedTuple):
+    """Of one data set: mean ranks (K,) from -1 to 1, one for each statistic."""
+
+    hidden: Floats  # of the hidden draw, among the sampler's draws
+    local: Floats  # of the sampler's last draws, once we have moved them on
+    progress: Floats  # of the sampler's draws, among those of a shorter call
 
 
 class Bets:
@@ -67,13 +80,14 @@ def rank_checks(trials: Trials) -> Evidence:
     shares = screening.shares
     least = max(np.sort(shares, axis=None)[-MAX_SUSPECTS], shares.max() / 100)
     suspects = (shares >= least).astype(float)
-    for (_, multiple), share in zip(ROUNDS[1:], ROUND_SHARES, strict=True):
+    for number, share in enumerate(ROUND_SHARES, 1):
         goal = (trials.rate * SUSPECT_WEALTH) ** -share
-        hidden, local = Bets(suspects), Bets(suspects)
-        for scores in islice(_scores(trials, multiple), MAX_DATA_SETS):
-            for bets, own in zip((hidden, local), scores, strict=True):
+        hidden, local, progress = Bets(suspects), Bets(suspects), []
+        for scores in islice(_scores(trials, number), MAX_DATA_SETS):
+            for bets, own in ((hidden, scores.hidden), (local, scores.local)):
                 if bets.wealth < goal:
                     bets.settle(own)
+            progress.append(scores.progress)
             if not RUIN < min(hidden.wealth, local.wealth) < goal:
                 break
         if hidden.wealth < RUIN:
@@ -85,18 +99,22 @@ def rank_checks(trials: Trials) -> Evidence:
                 "mode, would do the same, so this is not counted as a fault.",
             )
         suspects = np.minimum(hidden.shares, local.shares)
-    return Evidence(
-        CHECK,
-        fault=f"{_finding(hidden, names)}\nThe draws mixed, and longer calls did not mend it.",
-    )
+    finding = _finding(hidden, names)
+    if (SIGNS * np.mean(progress, axis=0)).flat[hidden.shares.argmax()] > MAX_PROGRESS:
+        return Evidence(
+            CHECK,
+            note=f"{finding} Longer calls come nearer, as when chains are too short to forget "
+            "their starts, so this is not counted as a fault. Raise `samples` to judge it.",
+        )
+    return Evidence(CHECK, fault=f"{finding}\nThe draws mixed, and longer calls came no nearer.")
 
 
 def _screened(trials: Trials, count: int) -> Bets:
     """Half of the wealth is on the overall statistics, where faults show first."""
     shares = np.where(np.arange(count) < len(OVERALL), 1 / len(OVERALL), 1 / count)
     bets, started = Bets(np.stack((shares, shares))), trials.clock()
-    for done, (scores, _) in enumerate(islice(_scores(trials, 1), MAX_DATA_SETS), 1):
-        bets.settle(scores)
+    for done, scores in enumerate(islice(_scores(trials, 0), MAX_DATA_SETS), 1):
+        bets.settle(scores.hidden)
         is_long = done >= MIN_DATA_SETS and trials.clock() - started > PATIENCE_SECONDS
         if bets.wealth >= SUSPECT_WEALTH or (is_long and bets.wealth < 1):
             break
@@ -125,23 +143,22 @@ def _finding(bets: Bets, names: list[str]) -> str:
     )
 
 
-def _scores(trials: Trials, multiple: int) -> Iterator[tuple[Floats, Floats]]:
-    return trials.results(partial(_ranked, trials, is_confirming=multiple > 1), multiple)
+def _scores(trials: Trials, number: int) -> Iterator[Scores]:
+    return trials.results(partial(_ranked, trials, number), ROUNDS[number][1])
 
 
-def _ranked(
-    trials: Trials, case: SimulatedCase, call: Call, *, is_confirming: bool
-) -> tuple[Floats, Floats] | None:
-    """Return the scores (K,) of the hidden draw, and of the sampler's last draws moved on by us.
+def _ranked(trials: Trials, number: int, case: SimulatedCase, call: Call) -> Scores | None:
+    """Score one data set of that round, unless the draws do not mix.
 
     No run can see a mode that it missed. But a right chain's draws follow the posterior within
-    their own mode, so a fault must show in both scores.
+    their own mode, so a fault must show in the local scores too. The screening needs none.
     """
     answer, statistics = call(), statistics_of(case.problem)
     is_trusted = answer.reliable or Trait.BLACK_BOX in trials.method.traits
     rng = np.random.default_rng(trials.stream())
-    if not (is_trusted and answer.trace) or (draws := _thinned(answer.trace, rng)) is None:
+    if not (is_trusted and answer.trace) or _ess(answer.trace) < MIN_TRUSTED_ESS:
         return None
+    draws = _thinned(answer.trace, rng)
     reference = draws[FIFTH : 2 * FIFTH]
     table = statistics.table(reference, np.vstack((draws, case.draw)))
     first, ranked, hidden = table[:FIFTH], table[2 * FIFTH : -1], table[-1:]
@@ -149,24 +166,36 @@ def _ranked(
     is_frozen = (draws[2 * FIFTH :] == draws[-1]).all()
     if is_frozen or not is_mixed[:2].all() or is_mixed.mean() < 0.5:
         return None
-    scores, local = np.where(is_mixed, _score(hidden, ranked), np.nan), np.zeros(len(is_mixed))
-    if is_confirming:
+    local = progress = np.zeros(len(is_mixed))
+    if number:
         moved = statistics.moved(draws[2 * FIFTH :], MOVED_DRAWS, trials.stream())
         # Many short chains side by side look mixed. Their own drift is taken off.
         drift = _score(ranked[-FIFTH:], first)
         local = np.clip(_score(statistics.table(reference, moved), ranked) - drift, -1, 1)
-    return scores, local
+    # Listed one after another, such chains show no drift either. Only their length tells.
+    if number == len(ROUNDS) - 1:
+        with suppress(NoAnswer):
+            if (short := call(trials.samples // SHORTENING).trace) and _ess(short):
+                earlier = _thinned(short, rng)[2 * FIFTH :]
+                progress = _score(ranked, statistics.table(reference, earlier))
+    return Scores(np.where(is_mixed, _score(hidden, ranked), np.nan), local, progress)
+
+
+def _log_weights(trace: Trace) -> Floats:
+    logs = np.zeros(trace.draws.shape[:2]) if trace.log_weights is None else trace.log_weights
+    return logs.ravel()
+
+
+def _ess(trace: Trace) -> float:
+    return WeightSums.of(_log_weights(trace)).ess if trace.draws.size else 0.0
 
 
 def _thinned(trace: Trace, rng: Generator) -> Any:
-    """Return draws that are evenly spaced, or resampled in their order, with each chain's start
-    among the first. None if there are too few."""
+    """Return draws that are evenly spaced, or resampled in their order. Chains' starts lead."""
     chains, length, _ = trace.draws.shape
     is_late = np.tile(np.arange(length) >= length // 5, chains)
     order = np.argsort(is_late, kind="stable")
-    logs = np.zeros(len(order)) if trace.log_weights is None else trace.log_weights.ravel()[order]
-    if not len(order) or WeightSums.of(logs).ess < MIN_TRUSTED_ESS:
-        return None
+    logs = _log_weights(trace)[order]
     totals = np.exp(logs - logs.max()).cumsum()
     places = (np.arange(5 * FIFTH) + rng.random()) / (5 * FIFTH) * totals[-1]
     picks = order[np.searchsorted(totals, places)]

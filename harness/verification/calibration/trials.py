@@ -25,7 +25,7 @@ MAX_CALL_SECONDS = 2.5  # calls grow no longer than this, since a verdict takes 
 # By how many the data sets that cannot be judged must lead, before calls grow, or it is given up.
 MISSES_TO_GROW, MAX_MISSES = 2, 6
 
-type Call = Callable[[], Estimate]
+type Call = Callable[..., Estimate]  # it may be given fewer samples than the current calls have
 
 
 @dataclass(eq=False)
@@ -69,15 +69,15 @@ class Trials:
             elif misses >= MISSES_TO_GROW and self._grows():
                 misses = 0
 
-    def _call(self, case: SimulatedCase) -> Estimate:
+    def _call(self, case: SimulatedCase, samples: int | None = None) -> Estimate:
         problem = blinded(case.problem)
         if not self.method.declines(problem):
             self.method.prepare(problem)
-        started = self.clock()
+        started, budget = self.clock(), Budget(samples=samples or self.samples)
         try:
-            return drive(self.method, problem, Budget(samples=self.samples), self.stream())
+            return drive(self.method, problem, budget, self.stream())
         finally:
-            self.seconds = self.clock() - started
+            self.seconds = self.seconds if samples else self.clock() - started
 
     def _grows(self) -> bool:
         if GROWTH * self.seconds > MAX_CALL_SECONDS or GROWTH * self.samples > self._most:
