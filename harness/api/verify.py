@@ -14,7 +14,7 @@ from harness.methods.registry import method_classes
 from harness.problems.load import as_evidence, load_problem
 from harness.problems.sequential.problem import SequentialProblem
 from harness.problems.tasks import JOINT, PAIRS, SMOOTHING, Pair
-from harness.running.method import Method, Trait
+from harness.running.method import Method
 from harness.truth.blinding import blinded
 from harness.verification import suite
 from harness.verification.battery import battery
@@ -88,7 +88,7 @@ def verify(
     named = [(given, *found) for given in methods for found in _resolved(given, options)]
     candidates = [
         suite.Candidate(method, pair, partial(repeat, given))
-        for given, method, pair in named or _built_in()
+        for given, method, pair in (named if methods else _built_in())
     ]
     settings = suite.Settings(seed=seed, samples=int(samples) if samples else None)
     return suite.verify(candidates, settings, problems, on_progress)
@@ -121,8 +121,7 @@ def _resolved(given: Any, options: Mapping[str, Any]) -> list[tuple[Method, Pair
 
 def _repeats_marginals(method: Method, pair: Pair) -> bool:
     """Others' joints are our own tally of the draws or marginals that are checked already."""
-    is_its_own = JOINT.name in method.tasks and Trait.BLACK_BOX not in method.traits
-    return pair[1] == JOINT and method.is_foreign and not is_its_own
+    return pair[1] == JOINT and method.is_foreign and JOINT.name not in method.tasks
 
 
 def _typed(option: str, value: object) -> str:

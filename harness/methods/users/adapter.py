@@ -22,7 +22,6 @@ from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.users.answers import estimate_of
 from harness.methods.users.calls import FaultyAnswer, UserMethod
 from harness.methods.users.deadline import TimeIsUp, deadline
-from harness.methods.users.explanations import question_parameters
 from harness.methods.users.options import NotPlain, Option, options_of, plain
 from harness.methods.users.validation import validated
 from harness.problems.digest import digest_of
@@ -135,8 +134,7 @@ class FunctionMethod(UserMethod):
     def is_for_task_of(self, problem: Any) -> bool:
         if self._declared.tasks or not problem.task.is_optimum:
             return True
-        is_told = "variables" in question_parameters(self._code.source.value)
-        if problem.task.needs_variables and not is_told:
+        if self.declines(problem):
             return False
         try:
             with problem.scope:

@@ -16,7 +16,7 @@ from pydantic import PrivateAttr
 from harness.errors import Declined, HarnessError, ImpossibleEvidence, InputError, NoAnswer
 from harness.estimate import Floats
 from harness.methods.users.declaration import Declaration
-from harness.problems.tasks import PAIRS, TASKS, Kind, Task, described
+from harness.problems.tasks import JOINT, PAIRS, TASKS, Kind, Task, described
 from harness.problems.user_code.objects import UserObject
 from harness.running.method import Guarantee, Method, Trait
 
@@ -117,7 +117,8 @@ class UserMethod(Method[Any]):
 
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self._declared.tasks or tuple(TASKS)
+        # The task `joint` is for a method that works out the table itself.
+        return self._declared.tasks or tuple(name for name in TASKS if name != JOINT.name)
 
     @property
     def traits(self) -> tuple[Trait, ...]:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """Users' samplers and steps on discrete networks, which see pgmpy's objects and states' names."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.random import Generator, SeedSequence
 
 from harness.diagnostics.marginals import chain_estimate, uncertain_states, weighted_estimate
 from harness.diagnostics.weights import RatioSums, WeightSums
-from harness.errors import InputError, NoAnswer, did_you_mean
+from harness.errors import HarnessError, InputError, NoAnswer, did_you_mean
 from harness.estimate import Estimate, Floats, Integers, Trace
 from harness.kernels.compiler import untimed
 from harness.kernels.search.constraints import find_states, possible_states
@@ -18,9 +19,11 @@ from harness.methods.peers.latest import Latest
 from harness.methods.users.adapter import FunctionMethod, chain_draws
 from harness.methods.users.answers import FIELDS
 from harness.methods.users.calls import UserCode
-from harness.methods.users.explanations import question_for
+from harness.methods.users.explanations import question_for, question_parameters
 from harness.problems.discrete.problem import DiscreteProblem
+from harness.problems.tasks import MARGINAL_MAP
 from harness.running.chains import MIN_CHAINS
+from harness.running.method import Trait
 
 BATCHES = 20  # of consecutive rows, which may depend on each other
 MIN_ROWS = 4  # two halves of two batches
@@ -66,6 +69,7 @@ def _content(network: Any) -> tuple[str, Floats]:
 
 
 _networks: Latest[_LentNetwork] = Latest()
+_gives_draws: Latest[bool] = Latest()
 
 
 class _DiscreteUser(FunctionMethod):
@@ -120,6 +124,24 @@ class _DiscreteUser(FunctionMethod):
 
 class UserSampler(_DiscreteUser):
     """sampler(model, evidence, samples, rng) returns an answer, or a table of states."""
+
+    def declines(self, problem: DiscreteProblem) -> str | None:
+        is_told = "variables" in question_parameters(self._code.source.value)
+        if problem.task == MARGINAL_MAP and not (is_told or self._declared.tasks):
+            return "has no parameter `variables`, after `rng`, to be told which to maximise over"
+        return super().declines(problem)
+
+    def gives_draws(self, problem: DiscreteProblem) -> bool:
+        """Unless it declares so, only a short call can tell."""
+
+        def probe() -> bool:
+            first = None
+            with untimed(), suppress(HarnessError):  # a sampler may need more than so short a call
+                first = self.first_result(problem.without_joints, 0)
+            return not isinstance(first, Estimate) or first.trace is not None
+
+        key = problem.model.digest, self._code.source, self.digest
+        return Trait.DRAWS in self.traits or _gives_draws.get(key, probe)
 
     def call(self, problem: DiscreteProblem, samples: int, rng: Generator) -> Any:
         (lent := self._lent(problem)).restore()  # a generator may have left an edit behind

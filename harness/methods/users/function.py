@@ -19,7 +19,7 @@ from harness.methods.users.declaration import Declaration, declaration_of
 from harness.methods.users.explanations import question_parameters
 from harness.methods.users.options import options_of, refuse_reserved
 from harness.methods.users.subclass import UserSubclass
-from harness.problems.tasks import MARGINALS, PAIRS, Kind
+from harness.problems.tasks import JOINT, MARGINALS, PAIRS, Kind
 from harness.problems.user_code.objects import UserObject
 from harness.running.method import ChainMethod, Method, Trait
 
@@ -85,6 +85,9 @@ def _function_adapter(code: UserCode) -> UserMethod:
         ) from None
     if is_step or (kind is Kind.TIME_SERIES and not declared.tasks):  # a filter, and no smoother
         declared = replace(declared, tasks=(MARGINALS.name,))
+    # A function's joints are built from its draws or its marginals.
+    tasks = (MARGINALS.name if task == JOINT.name else task for task in declared.tasks)
+    declared = replace(declared, tasks=tuple(dict.fromkeys(tasks)))
     traits = tuple(
         dict.fromkeys((*declared.traits, *ChainMethod.traits * is_step, Trait.BLACK_BOX))
     )

@@ -11,9 +11,10 @@ from harness.estimate import Estimate
 from harness.methods.users.calls import UserCode, UserMethod
 from harness.methods.users.declaration import Declaration
 from harness.methods.users.options import refuse_reserved
-from harness.methods.users.validation import validated
+from harness.methods.users.validation import check_new_draws, validated
 from harness.problems.problem import Problem
 from harness.running.budget import Budget
+from harness.running.costs import Cost
 from harness.running.method import Method, NewDraws, Run
 
 
@@ -65,11 +66,24 @@ class UserSubclass(UserMethod):
         return self._configured.default_seconds
 
     @property
+    def delegates(self) -> bool:  # type: ignore[override]
+        return self._code.source.value.delegates
+
+    @property
     def digest(self) -> str:
         return self._code.run(lambda: self._configured.digest)
 
     def declines(self, problem: Problem) -> str | None:
         return super().declines(problem) or self._code.run(self._configured.declines, problem)
+
+    def cost(self, problem: Problem) -> Cost:
+        return self._code.run(self._configured.cost, problem)
+
+    def default_budgets(self, problem: Problem) -> tuple[float, ...]:
+        return self._code.run(self._configured.default_budgets, problem)
+
+    def includes(self, other: type[Method]) -> bool:
+        return self._code.run(self._configured.includes, other)
 
     def prepare(self, problem: Problem) -> None:
         self._code.run(self._configured.prepare, problem)
@@ -107,7 +121,10 @@ class _CheckedRun(Run):
         return self._code.run(self._run.levels)
 
     def new_draws(self) -> Sequence[NewDraws]:
-        return self._code.run(self._run.new_draws)
+        stretches = self._code.run(self._run.new_draws)
+        with self._code.checking_answer():
+            check_new_draws(self._problem, stretches)
+        return stretches
 
     def so_far(self) -> Estimate | None:
         estimate = self._code.run(self._run.so_far)

@@ -15,6 +15,7 @@ from harness.methods.users.options import NotPlain, plain
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.problem import Problem
+from harness.running.method import NewDraws
 
 SUM_SLACK = 1e-3  # lets through a row that was printed to four digits
 NUMBERS = ("log_evidence", "log_evidence_standard_error", "lower_bound", "upper_bound", "ess")
@@ -116,6 +117,27 @@ def _check_trace(problem: Problem, trace: Trace) -> None:
         raise InputError(
             "`trace` must be a Trace of draws (chains, draws, columns), with each column's "
             "variable, and perhaps log weights (chains, draws)."
+        )
+
+
+def check_new_draws(problem: Any, stretches: object) -> None:
+    """A state's number that is too large would be counted in another cell of a joint."""
+    counts = problem.graph.cardinality[list(problem.streamed)]
+
+    def is_sound(draws: Any) -> bool:
+        rows = np.shape(draws.groups)
+        return (
+            np.shape(draws.states) == (*rows, len(counts))
+            and np.all((draws.states >= 0) & (draws.states < counts))
+            and (draws.log_weights is None or np.isfinite(draws.log_weights).sum() == rows[0])
+        )
+
+    if not isinstance(stretches, list | tuple) or not all(
+        isinstance(draws, NewDraws) and is_sound(draws) for draws in stretches
+    ):
+        raise InputError(
+            f"`new_draws` must give a list of NewDraws, each with states (n, {len(counts)}) of the "
+            "variables in `problem.streamed`, groups (n,), and perhaps finite log weights (n,)."
         )
 
 
