@@ -128,7 +128,7 @@ class UserSampler(_DiscreteUser):
     def declines(self, problem: DiscreteProblem) -> str | None:
         is_told = "variables" in question_parameters(self._code.source.value)
         if problem.task == MARGINAL_MAP and not (is_told or self._declared.tasks):
-            return "has no parameter `variables`, after `rng`, to be told which to maximise over"
+            return "has no parameter `variables` after `rng`, which marginal MAP needs"
         return super().declines(problem)
 
     def gives_draws(self, problem: DiscreteProblem) -> bool:
@@ -137,7 +137,7 @@ class UserSampler(_DiscreteUser):
         def probe() -> bool:
             first = None
             with untimed(), suppress(HarnessError):  # a sampler may need more than so short a call
-                first = self.first_result(problem.without_joints, 0)
+                first = self.first_result(problem, 0)
             return not isinstance(first, Estimate) or first.trace is not None
 
         key = problem.model.digest, self._code.source, self.digest

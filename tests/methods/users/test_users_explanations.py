@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from functools import partial
 from math import log
 
 import pytest
@@ -55,9 +56,10 @@ def test_claimed_values_are_replaced_by_sums():
 
 
 def test_a_whole_assignment_counts_for_its_asked_part_and_cannot_stand_for_a_list():
-    assert ask(solver).map_log_value == approx(log(DRY))
+    declared = harness.declare(task="marginal-map")(partial(solver))
+    assert ask(declared).map_log_value == approx(log(DRY))
     with pytest.raises(HarnessError, match="gives one explanation"):
-        ask(solver, top=2)
+        ask(declared, top=2)
 
 
 def test_the_second_opinion_sees_a_missing_explanation():
