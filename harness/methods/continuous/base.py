@@ -35,6 +35,8 @@ TIMED_POINTS = 16  # few, as each may take a second
 # Of the budget, for each ascent and each scattered start: the search stays a small part of it.
 SAMPLES_PER_CLIMB, SAMPLES_PER_START = 2000, 800
 MIN_CHECK_SECONDS = 1.0  # for the check of propriety: less than a model takes to compile
+# For a query that names no budget. Timing is rough, so it only picks among these, far apart.
+DEFAULT_SECONDS = (3.0, 15.0, 75.0)
 
 # Of each model: the seconds within which its check could not end, and what the check found.
 _propriety: WeakKeyDictionary[ContinuousModel, tuple[float, str | None]] = WeakKeyDictionary()
@@ -63,6 +65,12 @@ def density_operations(model: ContinuousModel, budget: Budget, rng: Generator) -
         return model.operations
     points = model.scatter(rng, TIMED_POINTS)
     return max(model.operations, timed_operations(lambda: model.log_density(points), TIMED_POINTS))
+
+
+def budgets_for(operations: float) -> tuple[float, ...]:
+    """Return the default budgets that buy so many operations, or else the largest."""
+    enough = min(operations / OPERATIONS_PER_SECOND, DEFAULT_SECONDS[-1])
+    return tuple(seconds for seconds in DEFAULT_SECONDS if seconds >= enough)
 
 
 def require_proper(model: ContinuousModel, budget: Budget) -> None:

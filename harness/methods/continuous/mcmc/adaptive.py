@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from harness.estimate import Estimate, Flags, Floats
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.base import quietly
+from harness.methods.continuous.base import budgets_for, quietly
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.methods.continuous.mcmc.chains import (
     ContinuousChains,
@@ -36,7 +36,7 @@ from harness.problems.continuous.native import LANES
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.running.budget import Budget
 from harness.running.chains import MIN_CHAINS
-from harness.running.costs import CALL_OPERATIONS, OPERATIONS_PER_SECOND, timed_operations
+from harness.running.costs import CALL_OPERATIONS, timed_operations
 from harness.running.method import Run, Trait
 
 # The moves after which the metric is fitted anew, to the later half of the draws so far.
@@ -51,7 +51,7 @@ MAX_LEAPS = 1024  # Stan's limit
 MIN_MOVES = 400  # of a chain: paths are shortened where the time would not last for so many
 TYPICAL_LEAPS, MOVES_A_CHAIN = 12, 8000  # so that a burn-in is a small part of each chain
 # What a query that names no budget should buy: 8 chains of 2,000 paths, each of 12 leaps.
-DEFAULT_GRADIENTS, DEFAULT_SECONDS = 200_000, (3.0, 15.0, 75.0)
+DEFAULT_GRADIENTS = 200_000
 MOVES_A_DIMENSION = 40  # under a budget of samples, where more chains save calls in few dimensions
 STEP_TUNING = 30  # moves of other chains, which tune the transition that `step` makes
 
@@ -229,9 +229,7 @@ class AdaptiveMethod(StartedChains):
         with problem.scope:
             problem.model.prepare("gradient", "scatter")
             operations = DEFAULT_GRADIENTS * gradient_operations(problem.model, is_timed=True)
-        # Timing is rough, so it only picks among budgets that lie far apart.
-        enough = min(operations / OPERATIONS_PER_SECOND, DEFAULT_SECONDS[-1])
-        return tuple(seconds for seconds in DEFAULT_SECONDS if seconds >= enough)
+        return budgets_for(operations)
 
     @quietly
     def start(self, problem: ContinuousProblem, budget: Budget, seed: SeedSequence) -> Run:
