@@ -12,3 +12,5 @@ problems:
 methods:
   - particle-smoother
   - {method: particle-smoother, moves: 4, problems: [nile, linear-gaussian]}
+  # The bootstrap filter's weights collapse at one surprising observation of `growth`.
+  - {method: particle-smoother, proposal: guided, problems: [growth]}
