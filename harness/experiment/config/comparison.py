@@ -56,10 +56,9 @@ def plan_comparison(
     longest = max(config.budget.seconds or [SECONDS])
     if is_default:
         longest = _case_seconds(cases, len(entries)) if cases else _default_seconds(problem)
-    if is_default:
         draft["budget"] = {"seconds": longest}
     replicates = max(PEER_REPLICATES, min(REPLICATES, int(SECONDS_PER_ROW / longest)))
-    if cases:  # they average out the noise, and a second pass parts the bias from the variance
+    if cases:  # they average out the noise, and a second pass tells the bias from the variance
         replicates = 2
     # A user who names the seconds, or both the samples and the methods, has chosen the wait.
     is_hurried = seconds is None and (samples is None or not methods)

@@ -46,7 +46,7 @@ class CaseSchedule(Schedule):
         """Under a limit on the study's time, no hopeless or slow row may hold up the others."""
         if self._deadline is None:
             return False
-        is_hopeless = not work.answered and work.landed >= MAX_UNANSWERED
-        is_slow = work.seconds > SLOW * work.landed * (work.row.budget.seconds or 0)
+        is_hopeless = not work.answered and work.finished >= MAX_UNANSWERED
+        is_slow = work.seconds > SLOW * work.finished * (work.row.budget.seconds or 0)
         has_had_more = work.seconds > self._allowed * slots / len(self._begun)
         return work.timed_out or is_hopeless or (is_slow and has_had_more)

@@ -7,6 +7,10 @@ from harness.experiment.execution.case_schedule import CaseSchedule
 from harness.experiment.execution.schedule import Schedule
 from harness.running.method import Trait
 
+# A trial outside the cases counts as this many of theirs, so that its time has a margin. Rows on
+# cases can be scored on fewer of them, but a plain row that is not reached has nothing to show.
+PLAIN_WEIGHT = 3
+
 
 def phases(plan: Plan) -> Iterator[tuple[type[Schedule], list[PlannedRow], float]]:
     """Yield the rows that are scheduled together, and their share of the time that is left.
@@ -21,11 +25,15 @@ def phases(plan: Plan) -> Iterator[tuple[type[Schedule], list[PlannedRow], float
         *((CaseSchedule, [row for row in rows if row.name == name]) for name in pooled),
         (Schedule, [row for row in rows if not row.cases]),
     ]
-    left = sum(row.trials for row in rows)
+    left = sum(map(_weight, rows))
     for kind, group in groups:
-        if trials := sum(row.trials for row in group):
-            yield kind, group, trials / left
-            left -= trials
+        if weight := sum(map(_weight, group)):
+            yield kind, group, weight / left
+            left -= weight
+
+
+def _weight(row: PlannedRow) -> int:
+    return row.trials * (1 if row.cases else PLAIN_WEIGHT)
 
 
 def _lateness(row: PlannedRow) -> tuple[bool, ...]:

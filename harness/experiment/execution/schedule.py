@@ -37,8 +37,8 @@ class Work:
     next_replicate: int = 0
     left: int = field(init=False)
     dropped: int = 0  # trials that it gave up, to keep to the study's time
-    seconds: float = 0.0  # that its methods ran for
-    landed: int = 0
+    seconds: float = 0.0  # that its trials took, apart from compiling
+    finished: int = 0
     answered: int = 0
     timed_out: bool = False
 
@@ -138,9 +138,9 @@ class Schedule:
             self._drain(threads)
         if self._is_overdue():
             self._pool.cancel()
-        self._close_unreached([work for work in works if not work.landed])
+        self._close_unreached([work for work in works if not work.finished])
         # More time would not help a row that was tried and never answered.
-        hopeful = [work for work in works if work.answered or not work.landed]
+        hopeful = [work for work in works if work.answered or not work.finished]
         return sum(work.left + work.dropped for work in hopeful)
 
     def _batches(self, works: Iterator[Work]) -> Iterator[Batch]:
@@ -171,9 +171,9 @@ class Schedule:
                 self._launch(batch)
             if not self._flights:
                 return
-            landed, _ = wait(self._flights, WAKE_SECONDS, FIRST_COMPLETED)
-            for future in landed:
-                self._land(future, slots)
+            done, _ = wait(self._flights, WAKE_SECONDS, FIRST_COMPLETED)
+            for future in done:
+                self._record(future, slots)
 
     def _candidates(self) -> Iterator[Batch]:
         """Yield batches with work left: one that just freed a slot, a new one, or any other."""
@@ -211,7 +211,7 @@ class Schedule:
             has_truth=row.name in self._scored,
         )
 
-    def _land(self, future: Future[Any], slots: int) -> None:
+    def _record(self, future: Future[Any], slots: int) -> None:
         flight = self._flights.pop(future)
         batch, work = flight.batch, flight.work
         trials = self._outcome(future, flight)
@@ -223,7 +223,7 @@ class Schedule:
         if batch.set_up_seconds is None:
             batch.set_up_seconds = elapsed - batch.trial_seconds
         work.seconds += seconds
-        work.landed += len(trials)
+        work.finished += len(trials)
         work.answered += sum(trial.status is Status.OK for trial in trials)
         work.timed_out |= any(trial.status is Status.TIMEOUT for trial in trials)
         if self._has_had_its_share(work, slots):

@@ -60,16 +60,10 @@ def find_truths(
         progress.describe(planned.name)
         problem, known = planned.problem, None
         if planned.cases:
-            key = digest_of(key, planned.cases.digest, repr(getattr(planned.cases, "request", "")))
-            # Nothing here could see that users' code still has the truths that it had.
-            cases = (
-                stored.get(key) if stored and planned.seeks_truth and not problem.sources else None
-            )
             with plan.source.blaming(planned.key):
-                cases = cases or judge_cases(planned.cases, pool, allowed, planned.seeks_truth)
+                sought = _judged_cases(planned, key, stored or {}, pool, allowed)
             progress.advance()
-            finding = pooled_finding(cases) if planned.seeks_truth else Finding(None, WITHHELD)
-            return Sought(finding, key, None, cases)
+            return sought
         if planned.truth or not planned.seeks_truth:
             progress.advance()
             return Sought(Finding(planned.truth, "" if planned.truth else WITHHELD), key, None)
@@ -94,6 +88,19 @@ def find_truths(
             return list(threads.map(find, plan.problems, keys))
     finally:
         shared_truths.tidy()
+
+
+def _judged_cases(
+    planned: PlannedProblem, key: str, stored: Mapping[str, Any], pool: Pool, allowed: Any
+) -> Sought:
+    assert planned.cases
+    # The request also holds the sweeps, which change the outcomes but not the cases.
+    key = digest_of(key, planned.cases.digest, repr(getattr(planned.cases, "request", "")))
+    # Nothing here could see that users' code still has the truths that it had.
+    known = stored.get(key) if planned.seeks_truth and not planned.problem.sources else None
+    cases = known or judge_cases(planned.cases, pool, allowed, planned.seeks_truth)
+    finding = pooled_finding(cases) if planned.seeks_truth else Finding(None, WITHHELD)
+    return Sought(finding, key, None, cases)
 
 
 def challenge_truths(

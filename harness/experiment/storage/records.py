@@ -59,7 +59,7 @@ _JOBS = {
     "sequential": (Kind.TIME_SERIES, "marginals"),
     "learning": (Kind.DATA, "learning"),
 }
-# These tags and the types' field names are format 1. A new field needs a default.
+# These tags and the types' field names are the stored format. A new field needs a default.
 _TYPES: dict[str, Any] = {
     "budget": Budget,
     "cases": StoredCases,
