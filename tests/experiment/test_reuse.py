@@ -168,7 +168,7 @@ def test_a_comment_changes_no_number(write, run, tmp_path):
         write({"model.py": f"# OUT\n{model}", "mine.py": f"# OUT\n{step}"}, "OUT", out)
         run(config, out=out)
     assert_same_numbers(tmp_path / "before", tmp_path / "after")
-    assert "the same error" in harness.write_report("before", "after").read_text()
+    assert "2 rows are exactly those of" in harness.write_report("before", "after").read_text()
 
 
 def test_functions_that_differ_only_past_the_probe_do_not_share_trials(run):

@@ -115,7 +115,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(straight, tmp
         command += ["--dashboard-address", "127.0.0.1:0"]
         workers = [subprocess.Popen(command, cwd=home) for _ in range(2)]
 
-        add, added = Store.add, count()
+        add, added = Store.add_all, count()
 
         def add_and_kill_one(*arguments, **keywords):
             add(*arguments, **keywords)
@@ -125,7 +125,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(straight, tmp
 
         try:
             client.wait_for_workers(2, timeout=BACKSTOP_SECONDS)
-            monkeypatch.setattr(Store, "add", add_and_kill_one)
+            monkeypatch.setattr(Store, "add_all", add_and_kill_one)
             address = cluster.scheduler_address
             harness.run(straight / "study.yaml", out=tmp_path / "out", scheduler=address)
             assert [worker.poll() for worker in workers] == [-signal.SIGKILL, None]

@@ -19,8 +19,9 @@ def phases(plan: Plan) -> Iterator[tuple[type[Schedule], list[PlannedRow], float
     """
     pooled = [planned.name for planned in plan.problems if planned.cases]
     rows = [row for row in plan.rows if not row.skip_reason]
-    if pooled:
-        rows.sort(key=_lateness)
+    if plan.config.limits.study_seconds:
+        places = {planned.name: place for place, planned in enumerate(plan.problems)}
+        rows.sort(key=lambda row: (places[row.name], _lateness(row)))
     groups: list[tuple[type[Schedule], list[PlannedRow]]] = [
         *((CaseSchedule, [row for row in rows if row.name == name]) for name in pooled),
         (Schedule, [row for row in rows if not row.cases]),
