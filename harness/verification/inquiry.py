@@ -63,8 +63,10 @@ class Inquiry:
 
     def many_answers(self, number: int) -> list[Estimate]:
         """An interval holds or misses, so a round on coverage needs more runs, not longer ones."""
-        first = sum(MANY_CALLS[:number])
-        return self._answered(0, range(first, first + MANY_CALLS[number]))
+        end = sum(MANY_CALLS[: number + 1])
+        if number:
+            return self._answered(0, range(end - MANY_CALLS[number], end))
+        return self.answers(0) + self._answered(0, range(ROUNDS[0][0], end))
 
     def _answered(self, number: int, calls: range) -> list[Estimate]:
         found = []
