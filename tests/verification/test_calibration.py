@@ -66,10 +66,19 @@ def short_chains(log_density, start, samples, rng):
     return start + offsets[1:].swapaxes(0, 1).reshape(-1, len(start))
 
 
+def shuffled(log_density, start, samples, rng):
+    """One right chain, which is too short, and whose rows have lost their order."""
+    offsets = rng.normal(0, 0.5**0.5, (samples, len(start)))
+    for step in range(1, samples):
+        offsets[step] = 0.999 * offsets[step - 1] + (1 - 0.999**2) ** 0.5 * offsets[step]
+    return start + rng.permutation(offsets)
+
+
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (short_chains, "not counted as a fault"),
+        (short_chains, "have not converged"),
+        (shuffled, "have not converged"),
         (direct(1), "holds on"),
         (direct(0.8), "fault: "),
         (walk, "cannot be judged"),

@@ -126,7 +126,7 @@ def check_new_draws(problem: Any, stretches: object) -> None:
 
     def is_sound(draws: Any) -> bool:
         rows = np.shape(draws.groups)
-        return (
+        return bool(
             np.shape(draws.states) == (*rows, len(counts))
             and np.all((draws.states >= 0) & (draws.states < counts))
             and (draws.log_weights is None or np.isfinite(draws.log_weights).sum() == rows[0])

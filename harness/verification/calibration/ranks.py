@@ -39,15 +39,15 @@ MIN_DATA_SETS, MAX_DATA_SETS, PATIENCE_SECONDS = 16, 200, 15.0
 MOVED_DRAWS = 16
 # Draws that have converged rank alike among those of a call of a quarter of the length. Over the
 # last round's data sets, their mean score is within about 0.05 of 0.
-SHORTENING, MAX_PROGRESS = 4, 0.2
+SHORTENING, MAX_GAP = 4, 0.2
 
 
 class Scores(NamedTuple):
-    """Of one data set: mean ranks (K,) from -1 to 1, one for each statistic."""
+    """Of one data set: for each statistic, a mean rank among the sampler's draws, from -1 to 1."""
 
-    hidden: Floats  # of the hidden draw, among the sampler's draws
+    hidden: Floats  # (K,) of the hidden draw
     local: Floats  # of the sampler's last draws, once we have moved them on
-    progress: Floats  # of the sampler's draws, among those of a shorter call
+    gap: Floats  # of a shorter call's draws
 
 
 class Bets:
@@ -70,6 +70,12 @@ class Bets:
     def shares(self) -> Floats:
         return self._wealth.sum(axis=0)
 
+    def worst(self) -> tuple[int, Floats]:
+        """Return the statistic that has won most, and the scores on which it was bet."""
+        worst = int(self.shares.max(axis=0).argmax())
+        scores = np.array(self.scores)[:, worst]
+        return worst, scores[~np.isnan(scores)]
+
 
 def rank_checks(trials: Trials) -> Evidence:
     """As in `sequential`, a screening names suspects, and two rounds of longer calls test them."""
@@ -82,12 +88,12 @@ def rank_checks(trials: Trials) -> Evidence:
     suspects = (shares >= least).astype(float)
     for number, share in enumerate(ROUND_SHARES, 1):
         goal = (trials.rate * SUSPECT_WEALTH) ** -share
-        hidden, local, progress = Bets(suspects), Bets(suspects), []
+        hidden, local, gaps = Bets(suspects), Bets(suspects), []
         for scores in islice(_scores(trials, number), MAX_DATA_SETS):
             for bets, own in ((hidden, scores.hidden), (local, scores.local)):
                 if bets.wealth < goal:
                     bets.settle(own)
-            progress.append(scores.progress)
+            gaps.append(scores.gap)
             if not RUIN < min(hidden.wealth, local.wealth) < goal:
                 break
         if hidden.wealth < RUIN:
@@ -99,14 +105,22 @@ def rank_checks(trials: Trials) -> Evidence:
                 "mode, would do the same, so this is not counted as a fault.",
             )
         suspects = np.minimum(hidden.shares, local.shares)
-    finding = _finding(hidden, names)
-    if (SIGNS * np.mean(progress, axis=0)).flat[hidden.shares.argmax()] > MAX_PROGRESS:
+    if not _calls_agree(hidden, np.mean(gaps, axis=0)):
         return Evidence(
             CHECK,
-            note=f"{finding} Longer calls come nearer, as when chains are too short to forget "
-            "their starts, so this is not counted as a fault. Raise `samples` to judge it.",
+            note=f"{_finding(hidden, names)} But a shorter call disagrees with those draws, so "
+            "they have not converged, and this is no fault. Raise `samples` to judge it.",
         )
-    return Evidence(CHECK, fault=f"{finding}\nThe draws mixed, and longer calls came no nearer.")
+    return Evidence(
+        CHECK, fault=f"{_finding(hidden, names)}\nThe draws mixed, and separate calls agreed."
+    )
+
+
+def _calls_agree(hidden: Bets, gaps: Floats) -> bool:
+    """Take the mean scores (K,) of shorter calls' draws, which must not explain the fault."""
+    worst, scores = hidden.worst()
+    largest = np.abs(gaps[[*range(len(OVERALL)), worst]]).max()
+    return bool(largest < min(MAX_GAP, abs(scores.mean()) / 2))
 
 
 def _screened(trials: Trials, count: int) -> Bets:
@@ -134,9 +148,7 @@ def _passed(trials: Trials, count: int) -> Evidence:
 
 
 def _finding(bets: Bets, names: list[str]) -> str:
-    worst = int(bets.shares.max(axis=0).argmax())
-    scores = np.array(bets.scores)[:, worst]
-    scores = scores[~np.isnan(scores)]
+    worst, scores = bets.worst()
     return (
         f"Over {len(scores)} simulated data sets, {names[worst]} was higher at the true values "
         f"than at {(1 + scores.mean()) / 2:.0%} of the draws, where it should be 50%."
@@ -166,19 +178,19 @@ def _ranked(trials: Trials, number: int, case: SimulatedCase, call: Call) -> Sco
     is_frozen = (draws[2 * FIFTH :] == draws[-1]).all()
     if is_frozen or not is_mixed[:2].all() or is_mixed.mean() < 0.5:
         return None
-    local = progress = np.zeros(len(is_mixed))
+    local = gap = np.zeros(len(is_mixed))
     if number:
         moved = statistics.moved(draws[2 * FIFTH :], MOVED_DRAWS, trials.stream())
         # Many short chains side by side look mixed. Their own drift is taken off.
         drift = _score(ranked[-FIFTH:], first)
         local = np.clip(_score(statistics.table(reference, moved), ranked) - drift, -1, 1)
-    # Listed one after another, such chains show no drift either. Only their length tells.
+    # Draws that are shuffled, resampled or listed chain by chain hide even that from one call.
     if number == len(ROUNDS) - 1:
         with suppress(NoAnswer):
             if (short := call(trials.samples // SHORTENING).trace) and _ess(short):
-                earlier = _thinned(short, rng)[2 * FIFTH :]
-                progress = _score(ranked, statistics.table(reference, earlier))
-    return Scores(np.where(is_mixed, _score(hidden, ranked), np.nan), local, progress)
+                others = _thinned(short, rng)[2 * FIFTH :]
+                gap = _score(statistics.table(reference, others), ranked)
+    return Scores(np.where(is_mixed, _score(hidden, ranked), np.nan), local, gap)
 
 
 def _log_weights(trace: Trace) -> Floats:

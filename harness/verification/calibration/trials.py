@@ -89,6 +89,6 @@ class Trials:
         return Evidence(
             CHECK,
             note=f"It cannot be judged here: on most simulated data sets, {self.samples:,} samples "
-            "left chains unmixed, weights uneven or answers unsteady. Slow is not wrong, so this "
-            "is no fault. Raise `samples` to judge it.",
+            "gave too few draws, unmixed chains, uneven weights or unsteady answers. Slow is not "
+            "wrong, so this is no fault. Raise `samples` to judge it.",
         )
