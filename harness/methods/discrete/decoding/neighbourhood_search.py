@@ -10,8 +10,10 @@ from itertools import count
 from math import ceil, inf
 
 import numpy as np
+from numpy.random import SeedSequence
 
 from harness.estimate import Floats, Integers
+from harness.kernels.compiler import untimed
 from harness.kernels.elimination.junction_tree import Work
 from harness.kernels.search.local_moves import value_of
 from harness.methods.discrete.decoding.blocks import BlockSearch
@@ -19,10 +21,12 @@ from harness.methods.discrete.decoding.decoder import Decoder, SteppedRun
 from harness.methods.discrete.decoding.incumbent import ROUNDING, DecodingRun, Incumbent
 from harness.methods.discrete.decoding.simulated_annealing import SimulatedAnnealing
 from harness.methods.discrete.exact.planning import TABLE_SHARE
+from harness.problems.discrete.explanations import is_plain_map
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.numbers import Count
 from harness.running.budget import Budget
 from harness.running.costs import Cost, sweep_operations
+from harness.running.method import Run, Trait
 
 PARENTS = 5  # of a crossing: with more, the clusters of a large grid are too wide to solve whole
 FIRST_SWEEPS = 60  # of a cooling, which then costs about as much as crossing its result
@@ -38,11 +42,19 @@ class NeighbourhoodSearch(Decoder[DecodingRun]):
     """Annealing whose results are crossed and refined by solving narrow graphs exactly."""
 
     name = "neighbourhood-search"
+    traits = (Trait.EXPLANATIONS,)
 
     max_table: Count | None = None
 
     def cost(self, problem: DiscreteProblem) -> Cost:
         return Cost(PARENTS * FIRST_SWEEPS * sweep_operations(problem.graph))
+
+    def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
+        if is_plain_map(problem):
+            return super().start(problem, budget, seed)
+        with untimed():  # imported late, as it builds on this method
+            from harness.methods.discrete.decoding.marginal_search import MarginalSearch
+        return MarginalSearch(max_table=self.max_table).start(problem, budget, seed)
 
     def improve(self, best: Incumbent, budget: Budget) -> DecodingRun:
         return _Search(best, budget, self.max_table or inf)

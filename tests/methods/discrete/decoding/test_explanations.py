@@ -149,6 +149,12 @@ def test_a_method_that_gives_one_explanation_declines_several(name):
         answer(make_method(name, Kind.NETWORK, MAP), asking(grid(2, 2), [], MAP, 3), samples=9)
 
 
+def test_the_search_that_auto_names_for_a_list_can_be_asked_for_it_by_that_name():
+    problem = asking(grid(3, 3), [], MAP, 5)
+    method = make_method("neighbourhood-search", Kind.NETWORK, MAP)
+    assert_best(problem, answer(method, problem, samples=10**6))
+
+
 @pytest.mark.parametrize("max_table", [4, 8, None])
 def test_mini_buckets_bound_the_best_sum_and_meet_it_when_none_is_split(max_table):
     for seed in range(10):
