@@ -231,3 +231,22 @@ def test_a_study_scores_a_joint_and_its_expectations(tmp_path):
     verdicts = dict(zip(results.summary["method"], results.summary["verdict"], strict=True))
     assert list(verdicts.values()) == ["exact", "agrees", "approximate"]
     assert set(results.quantities["variable"]) == {"lung, bronc", *FUNCTIONS}
+
+
+def test_annealing_counts_the_causes_of_noisy_or_findings_from_its_draws():
+    parameters = {"causes": 24, "findings": 9, "parents": 4}
+    evidence = {f"finding{n}": "present" if n < 4 else "absent" for n in range(6)}
+    names = [f"cause{n}" for n in range(24)] + ["finding6", "finding7", "finding8"]
+    functions = {"count": lambda x: sum(x[name] == "present" for name in names)}
+    exact = harness.query("diagnosis", evidence, parameters=parameters).marginals["probability"]
+    problem = load_problem(
+        "diagnosis", evidence=evidence, parameters=parameters, expectations=functions
+    )
+    runs = [
+        answer(named("noisy-or-annealing"), problem, seed, samples=40_000) for seed in range(20)
+    ]
+    true = sum(exact[name, "present"] for name in names)
+    scores = np.array([(run.values[-1] - true) / run.standard_errors[-1] for run in runs])
+    assert abs(scores.mean()) < 0.7
+    assert 0.4 < scores.std() < 1.5
+    assert runs[0].standard_errors[-1] < 0.08

@@ -15,17 +15,18 @@ from numpy.random import SeedSequence
 from harness.diagnostics.marginals import uncertain_states, weighted_estimate
 from harness.diagnostics.weights import RatioSums, WeightSums
 from harness.errors import ImpossibleEvidence
-from harness.estimate import Estimate
+from harness.estimate import Estimate, Trace
 from harness.kernels.sampling.lanes import lane_generator, substream
 from harness.kernels.sampling.noisy_or import Causes, Chains, anneal, sweep, tally_gates
 from harness.kernels.search.constraints import possible_states
+from harness.methods.discrete.noisy.draws import Completion
 from harness.methods.discrete.noisy.structure import NONE, find_structure
 from harness.methods.discrete.noisy.two_layer import TwoLayer, as_two_layer
 from harness.problems.discrete.factors import log_of, starts_by
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.running.budget import Budget
 from harness.running.costs import sweep_operations
-from harness.running.method import Guarantee, Method, Run, Trait
+from harness.running.method import Guarantee, Method, NewDraws, Run, Trait
 from harness.running.threads import map_threaded
 
 ADVICE = "Try a larger budget."
@@ -33,6 +34,7 @@ NEEDS_TWO_LAYERS = "needs noisy-OR findings of independent causes that have two 
 LANES = 32  # enough for vectors, while a row for each link still fits the cache
 CHAINS_PER_STAGE = 8  # both grow with the budget: more stages even the weights, more chains average
 STAGES_PER_FINDING = 50  # the log weights' variance is then well below 1
+DRAWS_PER_CHAIN = 16  # for a joint: sweeps that lie closer together would add little
 LAST_LEAK = 0.01  # of a finding's prior chance: dropping it then changes a weight little
 # A table that was printed to six digits is no exact gate, but is far nearer than a sampler's error.
 PRINTED_ROUNDING = 5e-5
@@ -52,6 +54,12 @@ class NoisyOrAnnealing(Method[DiscreteProblem]):
             return None if _network_of(problem) else NEEDS_TWO_LAYERS
         except ImpossibleEvidence:
             return None  # `start` refuses it
+
+    def gives_draws(self, problem: DiscreteProblem) -> bool:
+        """The error bars of draws would leave out any misfit of the tables."""
+        network = _network_of(problem)
+        assert network
+        return network.misfit <= NOTED_MISFIT and Completion(problem, network).is_possible
 
     def start(self, problem: DiscreteProblem, budget: Budget, seed: SeedSequence) -> Run:
         network = _network_of(problem)
@@ -100,9 +108,11 @@ class _AnnealingRun(Run):
             1 + budget.samples_per_stretch(sweep_operations(problem.graph)) // self._each
         )
         self._most = max(1, budget.samples // self._each) if budget.samples else 0
+        self._completion, self._new = Completion(problem, network), list[NewDraws]()
+        self._trace: Trace | None = None
         self._total: tuple[WeightSums, RatioSums] | None = None
 
-    def _block(self, number: int) -> tuple[WeightSums, RatioSums]:
+    def _block(self, number: int) -> tuple[WeightSums, RatioSums, NewDraws]:
         network, causes, shared = self._network, self._causes, self._shared
         count, weights, gates = len(causes.priors), network.weights, network.gates
         states, drawn = np.zeros((2, count, LANES))
@@ -114,24 +124,39 @@ class _AnnealingRun(Run):
         drawn[:] = 0.0
         links = self._place[network.links.cause], network.links.gate, network.links.chances[:, 1]
         scratch, tally = np.zeros((2, len(gates.parent), LANES))
-        for _ in range(self._stages):
+        kept, stride = [], -(-self._stages // DRAWS_PER_CHAIN)
+        for stage in range(self._stages):
             # The unshared causes come last, so each is summed out until its turn to be drawn.
             states[shared:] = causes.priors[shared:, 1:]
             sweep(causes, count, np.zeros(len(weights)), weights, chains)
             tally_gates(links, (gates.parent, gates.finding), weights, chains, scratch, tally)
+            if stage % stride == 0:
+                kept.append(states[self._place])
         chances = np.minimum(np.vstack((drawn[self._place], tally)).T / self._stages, 1.0)
         means = np.array([network.marginals(np.column_stack((1 - row, row))) for row in chances])
-        return WeightSums.of(log_weights), RatioSums.of(log_weights, means)
+        rng = np.random.default_rng(substream(self._seed, number, 0))
+        groups = np.tile(number * LANES + np.arange(LANES), len(kept))
+        logs = np.tile(log_weights, len(kept))
+        draws = NewDraws(self._completion.states(np.hstack(kept), rng), groups, logs)
+        return WeightSums.of(log_weights), RatioSums.of(log_weights, means), draws
 
     def advance(self, spent: float) -> None:
         first = self.samples // self._each
         end = first + self._stretch * self._budget.threads
         numbers = range(first, min(end, self._most or end))
-        for weights, ratios in map_threaded(self._block, numbers, self._budget.threads):
+        for weights, ratios, draws in map_threaded(self._block, numbers, self._budget.threads):
+            if self._problem.streamed:
+                self._new.append(draws)
+                logs = np.array([draws.log_weights])
+                self._trace = Trace(draws.states[None], self._completion.columns, logs)
             total = self._total
             self._total = (total[0] + weights, total[1] + ratios) if total else (weights, ratios)
         self.samples += len(numbers) * self._each
         self.finished = numbers.stop == self._most
+
+    def new_draws(self) -> list[NewDraws]:
+        taken, self._new = self._new, []
+        return taken
 
     def estimate(self) -> Estimate:
         assert self._total
@@ -154,4 +179,5 @@ class _AnnealingRun(Run):
             f"may move the log evidence by up to {misfit:.1g}, which the error bars include."
         )
         notes = (note,) * (misfit > NOTED_MISFIT)
+        estimate = replace(estimate, trace=self._trace)
         return replace(estimate, log_evidence_standard_error=error, details=details, notes=notes)

@@ -42,6 +42,7 @@ class TwoLayer:
     quantities: Integers  # (C + G, 2) the problem's, for the causes and the gates, or NONE
     settled: Floats  # (Q,) the marginals that no finding bears on, or that one fixes
     appendages: Appendages
+    tied: Integers  # the variables that share a table which is no gate's
     log_constant: float
     misfit: float  # see Structure
 
@@ -82,7 +83,9 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
     ):
         return None
     logs, log_constant, appendages = np.zeros(first[-1]), structure.log_constant, Appendages()
-    if (is_joint := np.diff(rest.first_arc) > 1).any():
+    is_joint = np.diff(rest.first_arc) > 1
+    tied = rest.scope[is_joint.repeat(np.diff(rest.first_arc))]
+    if is_joint.any():
         anchors = np.array([*causes, *outputs], np.int64)
         is_own = ~is_joint & np.isin(rest.scope[rest.first_arc[:-1]], anchors)
         if not (summed := sum_appendages(rest.subset(~is_own), anchors)):
@@ -144,6 +147,7 @@ def as_two_layer(problem: DiscreteProblem, structure: Structure) -> TwoLayer | N
         quantities=np.array([(NONE, NONE), *pairs, *gate_quantities]),
         settled=settled,
         appendages=appendages,
+        tied=tied,
         log_constant=float(log_constant),
         misfit=structure.misfit,
     )
