@@ -22,7 +22,13 @@ class Routes(NamedTuple):
 
 _OF_NETWORKS = Routes(
     ("exact",),
-    ("mini-bucket-importance", "compressed-elimination", "parallel-tempering", "block-gibbs"),
+    (
+        "mini-bucket-importance",
+        "compressed-elimination",
+        "parallel-tempering",
+        "block-gibbs",
+        "likelihood-weighting",
+    ),
 )
 ROUTES: dict[Pair, Routes] = {
     (Kind.NETWORK, MARGINALS): _OF_NETWORKS,
