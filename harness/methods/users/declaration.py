@@ -48,7 +48,8 @@ def declare[F: Callable[..., Any]](
     """A decorator that says what a function is for, so that nothing is guessed.
 
     `kind` is network, density or time-series. `task` is marginals, map, marginal-map, smoothing,
-    or a list of them. A function for time series that names no task is taken for a filter.
+    or a list of them; marginals include joints. A function for time series that names no task is
+    taken for a filter.
     `guarantee` is exact, consistent or approximate. The trait `step` marks one move of a chain.
     """
     declaration = Declaration.of(kind, task, guarantee, traits)
