@@ -150,7 +150,7 @@ def test_a_fixed_seed_is_named_and_its_replicates_count_as_one_run(tmp_path):
     assert "ignores the `rng`" in results.summary["warning"].item()
     assert results.summary["verdict"].item() == "inconclusive"
     assert "its replicates are copies" in results.report.read_text()
-    assert "100% of runs: fixed seed" in results.report.read_text()
+    assert "are copies, and count as one run" in results.report.read_text()
     assert "called itself reliable" not in results.report.read_text()
 
 

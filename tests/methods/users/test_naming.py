@@ -123,7 +123,7 @@ def test_faulty_plugins_are_named_and_break_nothing_else(plugins, package, tmp_p
     faulty = {"broken": "noise.broken:f", "gibbs": "noise.methods:noisy", "lost": "noise:lost"}
     install(tmp_path / "site", "faulty", faulty)
     assert "A noisy constant. (not built in)" in listing("methods")
-    applicable = list(comparison._applicable(load_problem("sprinkler")))
+    applicable = list(comparison._applicable(load_problem("sprinkler"), with_peers=False))
     assert {"noisy", "noisy-class"} <= {*applicable} and applicable.count("gibbs") == 1
     warnings = capsys.readouterr().err
     assert "'gibbs' of the package faulty has the name of a built-in method" in warnings
