@@ -19,7 +19,7 @@ from harness.errors import InputError
 RESERVED = frozenset(
     {"method", "label", "budget", "replicates", "threads", "problems", "check"}
     | {"model", "evidence", "evidence_file", "options", "samples", "seconds", "seed", "task"}
-    | {"variables", "parameters", "expectations"}
+    | {"variables", "parameters", "expectations", "precision", "top", "cases", "out"}
 )
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = ("null", "none", "~")

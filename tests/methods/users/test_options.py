@@ -110,8 +110,6 @@ def test_unknown_missing_and_reserved_options_are_refused():
 
 def test_the_reserved_names_are_those_of_configs_and_query():
     keywords = inspect.signature(harness.query).parameters.keys() - {"more_options"}
-    # Users' methods could have these options before `query` did, and so they still may.
-    keywords -= {"precision", "top", "cases", "out"}
     assert keywords | MethodEntry.model_fields.keys() == RESERVED
 
 
