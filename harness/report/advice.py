@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isnan, sqrt
 
+from harness.estimate import Truth
 from harness.report.cases import case_advice
 from harness.report.concerns import is_far_off, is_unreliable
 from harness.report.text import duration, figure, listed, percent
@@ -61,8 +62,9 @@ def advise(problem: ScoredProblem) -> Advice:
     advice = _quickest_exact(exact) if exact else _choose(problem, inexact)
     best = advice.row or closest
     parts = [f"On {name}, use {advice.sentence}"]
-    if exact and inexact:
-        parts.append(f"Among inexact methods, take {_choose(problem, inexact).sentence}")
+    # One that is right to rounding here has merely not claimed to be exact.
+    if exact and (erring := [row for row in inexact if not row.number("rmse") <= Truth.precision]):
+        parts.append(f"Among inexact methods, take {_choose(problem, erring).sentence}")
     lowest = min(rows, key=known.__getitem__)
     if lowest not in sound and known[lowest] < known[best]:
         parts.append(f"{lowest.method} has a lower error, but it {_fault(lowest)}.")
