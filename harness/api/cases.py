@@ -33,7 +33,7 @@ from harness.methods.discrete.auto import Auto
 from harness.methods.discrete.exact import Exact
 from harness.methods.discrete.exact.many_cases import CaseLanes, CasePlan, plan_cases
 from harness.methods.discrete.exact.planning import Planner, planning_operations
-from harness.problems.discrete.problem import DiscreteProblem, pose
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.cases import read_cases
 from harness.problems.formats.text import typed_path
 from harness.problems.limits import MAX_DATA_CELLS, check_size
@@ -189,19 +189,7 @@ class Batch:
         return Block(case, log_evidence, answer.to_dict(), numbers)
 
     def _posed(self, case: int) -> DiscreteProblem:
-        problem, names = self._problem, self._problem.model.variables
-        seen = self._table.evidence(case)
-        evidence: dict[str, Any] = seen | problem.named_evidence()
-        evidence |= {names[variable]: row for variable, row in problem.likelihoods.items()}
-        wanted = [names[variable] for variable in problem.wanted or ()]
-        if problem.task == MARGINALS:
-            wanted = [name for name in wanted if name not in seen]
-        for name in seen.keys() & set(wanted):
-            # As a likelihood, the observation leaves its variable in the joint or the assignment.
-            states = problem.model.states[problem.model.names.find(name)]
-            evidence[name] = [float(state == seen[name]) for state in states]
-        task, name, top = problem.task, problem.name, problem.top
-        return pose(problem.model, evidence, task=task, variables=wanted, name=name, top=top)
+        return self._problem.in_case(self._table.evidence(case))
 
     def _numbers(self, case: int, answer: Answer) -> Numbers:
         seen, labels = self._table.evidence(case), self.answers.labels

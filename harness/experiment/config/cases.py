@@ -13,7 +13,7 @@ from harness.errors import InputError
 from harness.estimate import Flags, Integers, Quantities
 from harness.experiment.config.schema import Simulation
 from harness.problems.digest import digest_of
-from harness.problems.discrete.problem import DiscreteProblem, pose
+from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.discrete.random_evidence import draw_evidence
 from harness.problems.formats.cases import read_cases
 from harness.problems.formats.tables import counted
@@ -134,11 +134,7 @@ class ListedCases(Cases):
         return len(self.table)
 
     def problem(self, case: int) -> Problem:
-        given, names = self.given, self.given.model.variables
-        soft = {names[variable]: row for variable, row in given.likelihoods.items()}
-        evidence = given.named_evidence() | soft | self.table.evidence(case)
-        wanted = [names[each] for each in given.wanted or () if names[each] not in evidence]
-        return pose(given.model, evidence, variables=wanted, name=given.name)
+        return self.given.in_case(self.table.evidence(case))
 
     @property
     def quantities(self) -> Quantities:

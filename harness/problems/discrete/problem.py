@@ -123,6 +123,21 @@ class DiscreteProblem(Problem):
         soft = {v: row for v, row in self.likelihoods.items() if v not in given}
         return _sliced(plain.model, {**self.evidence, **given}, soft, task, plain.wanted, self.name)
 
+    def in_case(self, seen: Mapping[str, str]) -> "DiscreteProblem":
+        """Return the same question, with a case's observations beside the problem's own."""
+        names = self.model.variables
+        evidence: dict[str, Any] = {**seen, **self.named_evidence()}
+        evidence |= {names[variable]: row for variable, row in self.likelihoods.items()}
+        wanted = [names[variable] for variable in self.wanted or ()]
+        if self.task == MARGINALS:
+            wanted = [name for name in wanted if name not in seen]
+        for name in seen.keys() & set(wanted):
+            # As a likelihood, the observation leaves its variable in the joint or the assignment.
+            states = self.model.states[self.model.names.find(name)]
+            evidence[name] = [float(state == seen[name]) for state in states]
+        task, name, top = self.task, self.name, self.top
+        return pose(self.model, evidence, task=task, variables=wanted, name=name, top=top)
+
     def cells_at(self, columns: Sequence[int], states: Integers) -> Integers:
         """Return the joint's cell for each draw (..., columns) of the graph's variables."""
         asked, cells = np.flatnonzero(self.is_asked), np.zeros(states.shape[:-1], np.int64)
