@@ -8,7 +8,8 @@ from harness.errors import NoAnswer
 from harness.estimate import Floats, Integers
 from harness.kernels.compiler import untimed
 from harness.kernels.search.clauses import formula_of
-from harness.problems.discrete.factors import owners_of, starts_of
+from harness.kernels.search.local_moves import best_states
+from harness.problems.discrete.factors import starts_of
 from harness.problems.discrete.problem import DiscreteProblem
 
 OPERATIONS_PER_PROPAGATION = 200  # with its share of the clause learning
@@ -37,7 +38,8 @@ class SatSolver:
     def solve(self, preferences: Floats, operations: float) -> Integers | None:
         """Try each variable's favourite of the states (Q,) first. None if operations run out."""
         solver, of_state, firsts = self._solver, self._of_state, self._first_state[:-1]
-        favourites = of_state[firsts + self._best(preferences)]
+        preferences = np.nan_to_num(preferences)  # so that a state that holds beats any other
+        favourites = of_state[firsts + best_states(preferences, self._first_state)]
         phases = -np.arange(1, of_state.max() + 1)
         phases[np.abs(favourites) - 1] = favourites
         solver.set_phases(phases.tolist())
@@ -58,8 +60,4 @@ class SatSolver:
         model = solver.get_model()
         phases[: len(model)] = model
         holds = phases[np.abs(of_state) - 1] == of_state
-        return self._best(np.where(holds, np.nan_to_num(preferences), -np.inf))
-
-    def _best(self, scores: Floats) -> Integers:
-        firsts = self._first_state[:-1]
-        return np.lexsort((-scores, owners_of(self._first_state)))[firsts] - firsts
+        return best_states(np.where(holds, preferences, -np.inf), self._first_state)

@@ -1,6 +1,7 @@
 """What the continuous methods share: their set-up, and the cost of a density."""
 
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from harness.errors import Improper
-from harness.estimate import Floats
+from harness.estimate import Estimate, Floats
 from harness.kernels.compiler import untimed
 from harness.methods.continuous.coordinate_ascent import LogDensity, finite, forgiving
 from harness.methods.continuous.laplace.mixture import MixtureFit
@@ -65,6 +66,14 @@ def density_operations(model: ContinuousModel, budget: Budget, rng: Generator) -
         return model.operations
     points = model.scatter(rng, TIMED_POINTS)
     return max(model.operations, timed_operations(lambda: model.log_density(points), TIMED_POINTS))
+
+
+def with_defined_evidence(estimate: Estimate, model: ContinuousModel) -> Estimate:
+    """Withhold the log of a density's integral where that is not the probability of the data."""
+    if not (reason := model.why_no_evidence):
+        return estimate
+    notes = (f"There is no log evidence: {reason}.",)
+    return replace(estimate, log_evidence=None, log_evidence_standard_error=None, notes=notes)
 
 
 def budgets_for(operations: float) -> tuple[float, ...]:

@@ -10,7 +10,7 @@ from harness.diagnostics.weights import WeightSums
 from harness.errors import NoAnswer
 from harness.estimate import Doubt, Estimate, Floats
 from harness.kernels.sampling.moments import add_batches
-from harness.methods.continuous.base import quietly
+from harness.methods.continuous.base import quietly, with_defined_evidence
 from harness.methods.continuous.tally import (
     MIN_GROUPS,
     Block,
@@ -137,10 +137,12 @@ class IndependentRun(Run):
         )
         if not self._is_weighted:
             return estimate
-        if reason := self.problem.model.why_no_evidence:
-            return replace(estimate, notes=(f"There is no log evidence: {reason}.",))
-        error = weights.log_mean_error
-        return replace(estimate, log_evidence=weights.log_mean, log_evidence_standard_error=error)
+        estimate = replace(
+            estimate,
+            log_evidence=weights.log_mean,
+            log_evidence_standard_error=weights.log_mean_error,
+        )
+        return with_defined_evidence(estimate, self.problem.model)
 
     def doubts(self) -> tuple[Doubt, ...]:
         """Return what a method's own diagnostics add to those of the weights' sums."""

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from harness.errors import NoAnswer
 from harness.estimate import Flags, Floats
+from harness.methods.continuous.coordinate_ascent import finite
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.problems.continuous.model import ContinuousModel, differences
 
@@ -32,8 +33,7 @@ class Surface(NamedTuple):
     gradient: Callable[[Floats], Floats] | None = None
 
     def heights(self, points: Floats) -> Floats:
-        heights = self.function(points)
-        return np.where(heights < np.inf, heights, -np.inf)
+        return finite(self.function(points))
 
     def height(self, point: Floats) -> float:
         return float(self.heights(point[:, None])[0])

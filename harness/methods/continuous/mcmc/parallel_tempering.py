@@ -13,7 +13,7 @@ from numpy.random import Generator, SeedSequence
 from harness.estimate import Estimate, Floats, Integers
 from harness.kernels.sampling.ladders import swap
 from harness.kernels.sampling.normals import LaneNoise
-from harness.methods.continuous.base import ContinuousMethod, quietly, survey
+from harness.methods.continuous.base import ContinuousMethod, quietly, survey, with_defined_evidence
 from harness.methods.continuous.laplace.mixture import MixtureComponent, MixtureFit, checked
 from harness.methods.continuous.mcmc.chains import ContinuousChains, MomentRun, require_room
 from harness.methods.continuous.mcmc.far_tails import far_tail_doubts
@@ -242,8 +242,4 @@ class _Run(TemperingRun):
         return replace(estimate, log_evidence=0.0, doubts=doubts)
 
     def estimate(self) -> Estimate:
-        estimate = super().estimate()
-        if not (reason := self._model.why_no_evidence):
-            return estimate
-        notes = (f"There is no log evidence: {reason}.",)
-        return replace(estimate, log_evidence=None, log_evidence_standard_error=None, notes=notes)
+        return with_defined_evidence(super().estimate(), self._model)

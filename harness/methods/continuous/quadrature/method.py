@@ -12,7 +12,7 @@ from numpy.random import Generator, SeedSequence
 from harness.diagnostics.codes import Code
 from harness.errors import Declined, Improper
 from harness.estimate import Doubt, Estimate, Floats, Statistic
-from harness.methods.continuous.base import ContinuousMethod, quietly
+from harness.methods.continuous.base import ContinuousMethod, quietly, with_defined_evidence
 from harness.methods.continuous.coordinate_ascent import LogDensity, Summits
 from harness.methods.continuous.propriety import why_improper
 from harness.methods.continuous.quadrature.meter import Meter, Spent
@@ -161,10 +161,7 @@ class Refinement(Run):
 
     def estimate(self) -> Estimate:
         best = replace(self.best.estimate, doubts=self.doubts or self.best.estimate.doubts)
-        if not (reason := self._problem.model.why_no_evidence):
-            return best
-        notes = (f"There is no log evidence: {reason}.",)
-        return replace(best, log_evidence=None, log_evidence_standard_error=None, notes=notes)
+        return with_defined_evidence(best, self._problem.model)
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
