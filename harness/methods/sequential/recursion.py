@@ -22,6 +22,7 @@ from harness.running.costs import OPERATIONS_PER_SECOND, Cost
 from harness.running.method import Method, Run
 
 EXPECTATION_OPERATIONS = 3e5  # for one function at one step: some thousands of points
+MAX_SHORT_STEPS = 500  # about as many as a grid gets through in a second, with one refinement
 PACE_SHARE = 0.05  # of the time, after which the pace is believed
 SMALLEST_SUM = 1e-280  # a smaller one may have lost terms to underflow
 OVERFLOW = "The state's law overflows. Check the model's scales and observations."
@@ -69,6 +70,11 @@ class Recursion(Method[SequentialProblem]):
 
     def cost(self, problem: SequentialProblem) -> Cost:
         return Cost(sweeps_per_sample=0.0)
+
+    def default_budgets(self, problem: SequentialProblem) -> tuple[float, ...]:
+        """A long series gets as much time as `exact` does, and uses only what it needs."""
+        is_long = problem.model.steps > MAX_SHORT_STEPS
+        return (Budget.solving_seconds,) if is_long else super().default_budgets(problem)
 
     def prepare(self, problem: SequentialProblem) -> None:
         for library in ("scipy.special", *self.libraries * bool(problem.expectations.names)):

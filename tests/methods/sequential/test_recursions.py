@@ -177,6 +177,15 @@ def test_too_little_time_is_declined(method, model):
         answer(make_method(method, problem.kind, problem.task), problem, seconds=1e-3)
 
 
+@pytest.mark.parametrize("method", [None, "grid-filter"])
+def test_a_long_series_gets_the_time_for_its_grid_by_default(method):
+    question = {"parameters": {"steps": 2000}, "check": False}
+    with pytest.raises(Declined, match="needs about"):
+        harness.query("stochastic-volatility", method="grid-filter", seconds=1, **question)
+    found = harness.query("stochastic-volatility", method=method, **question)
+    assert found.method == "grid-filter" and found.reliable
+
+
 @pytest.mark.parametrize(
     ("model", "options", "route"),
     [
