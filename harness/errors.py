@@ -1,4 +1,4 @@
-"""The outcomes that users get as a message, never as a traceback."""
+"""The outcomes that users get as a message, never as a traceback, and phrases for them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -38,13 +38,21 @@ class Voided(NoAnswer, InputError):
     with no answer; in a query, bad input."""
 
 
+def listed(items: Iterable[str], most: int = 8) -> str:
+    """Return "a, b and c", or "a, b and 5 more"."""
+    shown = list(items)
+    if (more := len(shown) - most) > 1:
+        shown[most:] = [f"{more:,} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice or, failing that, lists the first few."""
-    listed = list(choices)
-    by_folded = {choice.casefold(): choice for choice in listed}
+    known = list(choices)
+    by_folded = {choice.casefold(): choice for choice in known}
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
-    if not listed:
+    if not known:
         return "There are none."
-    shown = ", ".join(map(repr, listed[:MAX_CHOICES_SHOWN]))
-    return f"Choose from {shown}{', ...' if len(listed) > MAX_CHOICES_SHOWN else '.'}"
+    shown = ", ".join(map(repr, known[:MAX_CHOICES_SHOWN]))
+    return f"Choose from {shown}{', ...' if len(known) > MAX_CHOICES_SHOWN else '.'}"

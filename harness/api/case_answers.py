@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, listed
 from harness.estimate import Flags, Floats
 from harness.problems.discrete.problem import DiscreteProblem
 from harness.problems.formats.cases import CaseTable, Fault
 from harness.problems.formats.tables import counted
 from harness.report.files import as_text
-from harness.report.text import duration, listed, printable
+from harness.report.text import duration, printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from harness.api.answer_text import aligned
+from harness.errors import listed
 from harness.kernels.elimination.neighbours import neighbours_of
 from harness.kernels.elimination.order_search import LOG_HOPELESS, find_order
 from harness.kernels.interpreter import promptly
@@ -20,7 +21,7 @@ from harness.problems.discrete.model import DiscreteModel
 from harness.problems.formats.tables import counted
 from harness.problems.load import as_variables, load_model
 from harness.problems.tasks import Kind
-from harness.report.text import figure, listed, printable
+from harness.report.text import figure, printable
 
 SEARCH_OPERATIONS, SEARCH_OPERATIONS_PER_ENTRY = 2e8, 100.0  # a fifth of a second at most
 MAX_VARIABLES, MAX_NAMES, MAX_TABLE_LINES = 120, 8, 400  # a few screens

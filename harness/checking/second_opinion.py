@@ -17,7 +17,7 @@ from numpy.random import SeedSequence
 from harness.checking.comparison import Gap, Standing, gap_between, lacks_mass
 from harness.checking.routes import as_on_a_wide_model, family_of, methods_named, routes_for
 from harness.diagnostics.codes import Code
-from harness.errors import Declined, ImpossibleEvidence, Improper, InputError, NoAnswer
+from harness.errors import Declined, ImpossibleEvidence, Improper, InputError, NoAnswer, listed
 from harness.estimate import Doubt, Estimate, Statistic
 from harness.kernels.sampling.lanes import substream
 from harness.problems.continuous.real_problem import RealProblem
@@ -88,7 +88,7 @@ def with_second_opinion(
         return answer
     why = "no independent method could answer as fully within this budget"
     if doubting:
-        why = f"{' and '.join(doubting)} gave no reliable answer in a short run"
+        why = f"{listed(doubting)} gave no reliable answer in a short run"
     note = f"Nothing could check this answer: {why}. It rests on the method's own diagnostics."
     return replace(answer, notes=(*answer.notes, note))
 

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isnan, sqrt
 
+from harness.errors import listed
 from harness.estimate import Truth
 from harness.report.cases import case_advice
 from harness.report.concerns import is_far_off, is_unreliable
-from harness.report.text import duration, figure, listed, percent
+from harness.report.text import duration, figure, percent
 from harness.running.method import Guarantee
 from harness.scoring.leads import is_shown_worse, not_shown_worse
 from harness.scoring.ranking import (
@@ -27,6 +28,7 @@ JITTER_SECONDS = 0.005  # added to every time that is compared, so that a millis
 SLOWER = 2.0  # times as long, before time alone decides
 FAR_SLOWER = 5.0  # times as long, before a quicker method with a larger error is worth a mention
 CLOSE = 1.25  # times the best error. Beyond it, a row is a poor bet even if replicates are few
+ALL_FAILED = " Every sampler's own diagnostics failed, so try ten times the budget."
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,14 @@ def _fault(row: ScoredRow) -> str:
     return "is far from the truth on some quantity"
 
 
+def _have_all_failed(rows: Sequence[ScoredRow]) -> bool:
+    """Tell whether no answer is exact, and every sampler that gave one doubted it."""
+    answered = [row for row in largest_budgets(rows) if row.summary["answered"]]
+    samplers = [row for row in answered if row.is_sampler]
+    is_solved = any(row.summary.get("verdict") == "exact" for row in answered)
+    return bool(samplers) and all(map(is_unreliable, samplers)) and not is_solved
+
+
 def _time(row: ScoredRow) -> float:
     return row.number("seconds") + JITTER_SECONDS
 
@@ -128,6 +138,7 @@ def _choose(problem: ScoredProblem, rows: Sequence[ScoredRow]) -> Advice:
         sentence += " Even so, it is far from the truth."
     if is_unreliable(best):
         sentence += " Its own diagnostics failed, though."
+        sentence += ALL_FAILED * _have_all_failed(problem.rows)
     if is_by_rate and known[best] > CLOSE * known[lowest] and _time(lowest) > _time(best):
         sentence += f" {lowest.method} gets closer, but takes longer ({_result(problem, lowest)})."
     if tied:
@@ -199,7 +210,9 @@ def _without_ranks(problem: ScoredProblem) -> str:
             if len(apart) == 2
             else f" Farthest from the others is {odd.method}, by {distance}."
         )
-    if doubtful := [row.method for row in answered if is_unreliable(row)]:
+    if _have_all_failed(problem.rows):
+        sentence += ALL_FAILED
+    elif doubtful := [row.method for row in answered if is_unreliable(row)]:
         sentence += f" The diagnostics of {listed(doubtful)} failed."
     if exact := [row.method for row in answered if row.summary.get("verdict") == "exact"]:
         sentence += f" The answer of {listed(exact)} is given as exact, but was not checked."

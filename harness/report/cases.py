@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.errors import listed
 from harness.estimate import Floats
 from harness.report.finding import FEW_PROBLEMS
-from harness.report.text import counted, duration, figure, listed
+from harness.report.text import counted, duration, figure
 from harness.scoring.cases import beaten_among
 from harness.scoring.excess import excess_of
 from harness.scoring.ranking import largest_budgets

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from harness.report.text import listed
+from harness.errors import listed
 from harness.scoring.matching import HASHED_AS_CODE, differ_in_version, recognised, twin_of
 from harness.scoring.tables import Scores
 

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.errors import InputError, did_you_mean
+from harness.errors import InputError, did_you_mean, listed
 from harness.report.concerns import CONCERNS, is_judged
 from harness.report.decision import FAIL, PASS, UNDECIDED, Decision
-from harness.report.text import listed
 from harness.scoring.tables import KEY, Scores
 
 

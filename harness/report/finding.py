@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from harness.report.text import budget_text, counted, listed
+from harness.errors import listed
+from harness.report.text import budget_text, counted
 from harness.scoring.rows import ScoredRow
 
 type Rows = Sequence[ScoredRow]

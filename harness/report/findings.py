@@ -7,6 +7,7 @@ from itertools import filterfalse
 import numpy as np
 
 from harness.diagnostics.codes import Code
+from harness.errors import listed
 from harness.estimate import Statistic
 from harness.problems.tasks import Kind
 from harness.report import phrases
@@ -17,7 +18,7 @@ from harness.report.concerns import CONCERNS, is_judged, is_unreliable
 from harness.report.finding import FEW_PROBLEMS, Finding, Phrase, Rows, about
 from harness.report.gate import gate_of
 from harness.report.recommendations import recommendations
-from harness.report.text import figure, listed
+from harness.report.text import figure
 from harness.scoring.ranking import largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.verdict import COARSE_TRUTH

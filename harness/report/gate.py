@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from math import inf, isfinite, isnan
 from typing import Any
 
+from harness.errors import listed
 from harness.report.decision import FAIL, PASS, UNDECIDED, Decision
 from harness.report.differences import differences
-from harness.report.text import counted, duration, figure, listed, percent
+from harness.report.text import counted, duration, figure, percent
 from harness.scoring.changes import FALSE_ALARMS, POWER
 from harness.scoring.checks import Check, Outcome
 from harness.scoring.regression import SPARE_SECONDS, SPEED_MARGIN, regression_checks

@@ -4,10 +4,11 @@ from bisect import bisect_left
 from math import isnan
 
 from harness.diagnostics.chains import MAX_R_HAT
+from harness.errors import listed
 from harness.methods.registry import find_class
 from harness.report.comparison import Comparison
 from harness.report.concerns import is_far_off
-from harness.report.text import figure, listed, tolerance_text
+from harness.report.text import figure, tolerance_text
 from harness.running.method import Guarantee
 from harness.scoring.paired import LEVEL
 from harness.scoring.ranking import error_column

@@ -6,9 +6,10 @@ from math import isnan
 import numpy as np
 
 from harness.diagnostics.codes import Code
+from harness.errors import listed
 from harness.report.concerns import overconfidence
 from harness.report.finding import Phrase, Rows
-from harness.report.text import budget_text, counted, figure, listed, percent
+from harness.report.text import budget_text, counted, figure, percent
 from harness.scoring.rows import ScoredRow
 
 LOSSES = {

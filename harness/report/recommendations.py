@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from harness.errors import listed
 from harness.report.advice import Advice
 from harness.report.comparison import Comparison
 from harness.report.concerns import is_far_off, is_unreliable
 from harness.report.finding import FEW_PROBLEMS, Finding
-from harness.report.text import budget_text, figure, listed
+from harness.report.text import budget_text, figure
 from harness.scoring.standings import Ranking, Standing
 
 MIN_RANKED_PROBLEMS = 3  # with fewer, the advice on each says all that a ranking would

@@ -13,11 +13,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from harness.errors import listed
 from harness.problems.tasks import Kind
 from harness.report.columns import cell, filled, outcome
 from harness.report.comparison import Comparison
 from harness.report.findings import ADVICE, findings
-from harness.report.text import budget_text, counted, listed, printable
+from harness.report.text import budget_text, counted, printable
 from harness.scoring.ranking import best_first, by_budget, error_column, largest_budgets
 from harness.scoring.rows import ScoredProblem, ScoredRow
 from harness.scoring.study import WITHHELD

@@ -1,6 +1,5 @@
 """Numbers and names as people read them."""
 
-from collections.abc import Sequence
 from math import isinf, isnan
 
 from harness.estimate import DEVIATION_TOLERANCE, PROBABILITY_TOLERANCE
@@ -56,9 +55,3 @@ def tolerance_text(study: Study) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int = 8) -> str:
-    more = len(items) - most
-    shown = [*items[:most], f"{more:,} more"] if more > 1 else list(items)
-    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))

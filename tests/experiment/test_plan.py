@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError
+from harness.experiment.config.comparison import plan_comparison
 from harness.experiment.storage.description import config_text
 from harness.methods.registry import method_classes
 from harness.problems.tasks import MARGINALS, Kind
@@ -148,3 +149,10 @@ def test_shipped_configs_skip_nothing(name):
     plan = plan_of(Path(__file__).parents[2] / "configs" / f"{name}.yaml")
     assert plan.name == name
     assert not any(row.skip_reason for row in plan.rows)
+
+
+@pytest.mark.parametrize(("steps", "seconds"), [(500, 0.2), (501, 2.0)])
+def test_compare_gives_a_long_series_longer_runs(steps, seconds):
+    entry = {"model": "stochastic-volatility", "steps": steps}
+    plan = plan_comparison(entry, [], options={}, samples=None, seconds=None, seed=0)
+    assert {row.budget.seconds for row in plan.rows} == {seconds}

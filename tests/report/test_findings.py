@@ -106,6 +106,14 @@ def test_a_lead_within_the_noise_does_not_outweigh_failed_diagnostics(slowness, 
     assert f"use {chosen}" in found(scored(stored_problem(rows, LAW)))["Which method to use"]
 
 
+@pytest.mark.parametrize("has_truth", [True, False])
+@pytest.mark.parametrize("doubts", [0, 100])
+def test_a_larger_budget_is_advised_only_when_every_sampler_failed(has_truth, doubts):
+    rows = [doubting("shaky", 100), doubting("other", doubts)]
+    said = found(scored(stored_problem(rows, LAW, has_truth=has_truth)))["Which method to use"]
+    assert ("try ten times the budget" in said) == bool(doubts)
+
+
 @pytest.mark.parametrize(("count", "words"), [(0, "no warning"), (40, "40%"), (100, "100%")])
 def test_a_wrong_method_is_credited_with_the_warnings_that_it_gave(count, words):
     said = found(scored(stored_problem([doubting("biased", count, law=[0.5, 0.5])], LAW)))

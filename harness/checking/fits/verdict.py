@@ -20,11 +20,12 @@ from harness.checking.fits.marginal import (
 )
 from harness.diagnostics.chains import MIN_ESS
 from harness.diagnostics.traces import MIN_DRAWS
+from harness.errors import listed
 from harness.estimate import ROUNDING, Truth
 from harness.methods.continuous.base import quietly
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.pymc_model import PymcModel
-from harness.problems.continuous.stored_fit import Matched, StoredFit, has_point, listed
+from harness.problems.continuous.stored_fit import Matched, StoredFit, has_point
 from harness.problems.continuous.users_density import UserDensity
 from harness.running.workers import call_limited
 from harness.truth.finder import find_truth

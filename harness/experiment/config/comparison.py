@@ -14,10 +14,12 @@ from harness.experiment.config.schema import Config, Limits, MethodEntry, Source
 from harness.experiment.execution.progress import tell
 from harness.methods.plugins import working_plugins
 from harness.methods.registry import method_class, method_classes, names
+from harness.methods.sequential.recursion import MAX_SHORT_STEPS
 from harness.problems.continuous.hierarchical import Hierarchical
 from harness.problems.continuous.problem import ContinuousProblem
 from harness.problems.continuous.pymc_model import PymcModel
 from harness.problems.problem import Problem
+from harness.problems.sequential.problem import SequentialProblem
 from harness.problems.tasks import Kind
 from harness.running.costs import OPERATIONS_PER_SECOND, sample_operations
 from harness.running.method import REQUIRED
@@ -81,7 +83,9 @@ def plan_comparison(
 
 
 def _default_seconds(problem: Problem) -> float:
-    """In a fifth of a second, no chain on a large density would finish adapting."""
+    """A fifth of a second adapts no chain to a large density, and filters no long series."""
+    if isinstance(problem, SequentialProblem):
+        return LARGE_SECONDS if problem.model.steps > MAX_SHORT_STEPS else SECONDS
     if not isinstance(problem, ContinuousProblem) or not problem.task.is_expectation:
         return SECONDS
     is_sampled = isinstance(problem.model, PymcModel | Hierarchical)

@@ -11,12 +11,12 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from harness.diagnostics.codes import Code
 from harness.diagnostics.traces import MIN_DRAWS
-from harness.errors import InputError
+from harness.errors import InputError, listed
 from harness.estimate import Doubt, Estimate, Trace
 from harness.methods.users.continuous import summarise_chains
 from harness.problems.continuous.expectations import Expectations
 from harness.problems.continuous.problem import ContinuousProblem
-from harness.problems.continuous.stored_fit import StoredFit, listed, read_fit
+from harness.problems.continuous.stored_fit import StoredFit, read_fit
 from harness.problems.digest import digest_of
 from harness.problems.formats.text import typed_path
 from harness.problems.tasks import Kind

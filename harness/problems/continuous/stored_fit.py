@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import InputError, listed
 from harness.estimate import Floats
 from harness.problems.arrays import (
     Array,
@@ -26,7 +26,6 @@ from harness.problems.formats.text import typed_path
 
 SAMPLE_DIMS = ("chain", "draw")
 DATA_GROUPS = ("observed_data", "constant_data")
-MAX_NAMES_SHOWN = 6
 SAVING = "Save what pm.sample returns with its to_netcdf method"
 
 
@@ -176,12 +175,6 @@ def has_point(model: ContinuousModel, values: Floats) -> bool:
     """Say whether values (V, n) with some rows of NaN still fix every free variable."""
     with np.errstate(all="ignore"):
         return not np.isnan(values).any() or bool(np.isfinite(model.unconstrain(values)).all())
-
-
-def listed(names: Any) -> str:
-    names = list(names)
-    more = len(names) - MAX_NAMES_SHOWN
-    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def read_fit(given: Any) -> StoredFit:

@@ -23,9 +23,9 @@ from harness.problems.formats.tables import (
     Sheet,
     counted,
     folded,
-    listed,
     misfit,
     number_or_text,
+    quoted,
     read_sheet,
 )
 from harness.problems.formats.text import shown, typed_path
@@ -110,7 +110,7 @@ def read_cases(given: Any, model: DiscreteModel) -> CaseTable:
         origin, columns, rows, causes, notes = _from_frame(given, model)
     used = _columns_by_variable(origin, columns, model)
     if unused := _unused_columns(origin, columns, used, model):
-        notes.append(f"{origin}: left out the columns that name no variable: {listed(unused)}.")
+        notes.append(f"{origin}: left out the columns that name no variable: {quoted(unused)}.")
     _refuse_lost_states(origin, used, model)
     if not len(rows):
         raise InputError(f"{origin} has a header, but no rows.")
@@ -294,7 +294,7 @@ def _mark_notes(
 ) -> Iterator[str]:
     if not marks:
         return
-    yield f"{origin}: took {listed(marks)} as unobserved."
+    yield f"{origin}: took {quoted(marks)} as unobserved."
     for variable, column in used.items():
         for mark in set(marks).intersection(model.states[variable], column.values):
             yield f"{origin}: but {mark!r} is a state of {column.name!r}, and is observed there."
@@ -306,7 +306,7 @@ def _merged_notes(origin: str, used: dict[int, Column], model: DiscreteModel) ->
             names = [states[state] for state in group]
             if len(group) > 1 and len(seen := set(names).intersection(column.values)) == 1:
                 yield (
-                    f"{origin}: {column.name!r} has the states {listed(names)}, which a "
+                    f"{origin}: {column.name!r} has the states {quoted(names)}, which a "
                     f"spreadsheet saves alike. Only {seen.pop()!r} occurs, and is taken as written."
                 )
 

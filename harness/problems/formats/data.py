@@ -13,9 +13,9 @@ from harness.problems.formats.columns import Column, frame_column, text_columns
 from harness.problems.formats.tables import (
     MISSING_MARK,
     counted,
-    listed,
     misfit,
     number_or_text,
+    quoted,
     read_sheet,
 )
 from harness.problems.formats.text import shown
@@ -90,7 +90,7 @@ def _places(where: str, header: list[str], variables: Sequence[str]) -> list[int
 def _unused_notes(origin: str, header: list[str], places: list[int]) -> list[str]:
     used = set(places)
     unused = [name for place, name in enumerate(header) if place not in used and name.strip()]
-    note = f"{origin}: left out the columns that the structure lacks: {listed(unused)}."
+    note = f"{origin}: left out the columns that the structure lacks: {quoted(unused)}."
     return [note] if unused else []
 
 

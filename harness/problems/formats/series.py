@@ -22,7 +22,7 @@ from harness.problems.formats.series_cells import (
     stripped,
 )
 from harness.problems.formats.series_times import check_times, is_index, time_columns
-from harness.problems.formats.tables import Row, counted, folded, listed, read_sheet
+from harness.problems.formats.tables import Row, counted, folded, quoted, read_sheet
 from harness.problems.formats.text import shown
 
 _SPLIT_DECIMAL = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE)
@@ -63,7 +63,7 @@ def read_series(path: Path, wanted: Sequence[str], width: int | None) -> Floats:
     check_times(path, [columns[place] for place in times], rows)
     table = np.column_stack([numbers_of(path, column, rows, delimiter) for column in chosen])
     if np.isnan(table).all():
-        raise InputError(f"{path}: {listed([each.name for each in chosen])} holds no number.")
+        raise InputError(f"{path}: {quoted([each.name for each in chosen])} holds no number.")
     return table
 
 
@@ -199,11 +199,11 @@ def _chosen(
     found = found or [column for column in others if column.is_mostly(is_reading)]
     if not found:
         raise InputError(
-            f"{path}: none of the columns {listed([column.name for column in columns])} holds "
+            f"{path}: none of the columns {quoted([column.name for column in columns])} holds "
             "numbers that are not times. If one has the observations, give `--param column=NAME`."
         )
     if len(found) != (width or len(found)):
-        names = listed([column.name for column in found])
+        names = quoted([column.name for column in found])
         raise InputError(
             f"{path}: the model observes {counted(width or 1, 'number')} at each step, a row a "
             f"step, but found {counted(len(found), 'column')} of numbers. Choose from "
@@ -213,8 +213,8 @@ def _chosen(
         )
     unused = [column.name for column in columns if column not in found and any(column.cells)]
     if not wanted and (len(unused) > len(times) or len(found) > 1):
-        rest = f", and left out {listed(unused)}" * bool(unused)
-        _note("%s: read the observations from %s%s.", path, listed([c.name for c in found]), rest)
+        rest = f", and left out {quoted(unused)}" * bool(unused)
+        _note("%s: read the observations from %s%s.", path, quoted([c.name for c in found]), rest)
     return found
 
 

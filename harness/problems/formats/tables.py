@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from harness.errors import InputError
+from harness.errors import InputError, listed
 from harness.problems.formats.text import format_suffix, read_text, shown
 
 DELIMITERS = ",;\t|"
@@ -134,5 +134,5 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(shown, names[:10])) + (", ..." if len(names) > 10 else "")
+def quoted(names: Sequence[str]) -> str:
+    return listed(map(shown, names))

@@ -9,7 +9,7 @@ from numpy.random import SeedSequence
 
 from harness.diagnostics.advice import on_parametrisation, on_switching
 from harness.diagnostics.intervals import student_quantile
-from harness.errors import NoAnswer
+from harness.errors import NoAnswer, listed
 from harness.estimate import Estimate, Floats, Trace, Truth
 from harness.kernels.compiler import untimed, working_seconds
 from harness.methods.continuous.base import ContinuousMethod
@@ -197,7 +197,7 @@ def _confirmed_by(problem: ContinuousProblem, truth: Truth, seconds: float) -> s
             if worst := _disagreement(problem, estimate, truth):
                 raise NoAnswer(f"NUTS and {second.name} disagree on {worst}")
             return second.name
-    causes = " and ".join(doubt.code.replace("-", " ") for doubt in estimate.doubts)
+    causes = listed(doubt.code.replace("-", " ") for doubt in estimate.doubts)
     raise NoAnswer(
         f"no second method could confirm the reference run ({second.name} doubted its own answer: "
         f"{causes}). {_more_time(4 * seconds)}"

@@ -49,7 +49,7 @@ def read(tmp_path):
         (",rain,dose\n1,true,02\n2,,01\n1,false,\n", "no variable: 'column 1'"),
         ("Patient ID,rain,dose\n1,true,02\n1,,01\n1,false,\n", "no variable: 'Patient ID'"),
         ('rain,dose,remark\ntrue,02,"a,\nb"\n,01,\nfalse,,\n', "no variable: 'remark'"),
-        ("rain,dose\ntrue,02\n?,01\nfalse,NA\n", "took '?', 'NA' as unobserved"),
+        ("rain,dose\ntrue,02\n?,01\nfalse,NA\n", "took '?' and 'NA' as unobserved"),
     ],
 )
 def test_files_as_people_save_them(read, text, note):

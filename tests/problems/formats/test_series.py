@@ -64,7 +64,7 @@ def test_a_first_observation_may_be_missing(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("flow,rain\n1.5,2\n2.5,9\n", "Choose from 'flow', 'rain', with `--param column=NAME`"),
+        ("flow,rain\n1.5,2\n2.5,9\n", "Choose from 'flow' and 'rain', with `--param column=NAME`"),
         ("12,5\n3,25\n7,5\n", "decimal commas"),
         ("year,flow\n1873,1\n1872,2.5\n1871,3\n", "row 3: '1872' follows '1873'"),
         ("date,flow\n2024-01-02,1\n2024-01-01,5\n", "earliest first"),
@@ -74,7 +74,7 @@ def test_a_first_observation_may_be_missing(tmp_path, text):
         ("year;flow\n1871;1.120\n1872;963\n", "thousands separator"),
         ("flow\n1l20\n963\n12\n", "row 2, column 'flow': '1l20' is not a plain number"),
         ("flow\n1\nice\n12\n", "row 3.*'ice'"),
-        ("year,flow\n1871,ice\n1872,dry\n1873,ice\n", "none of the columns 'year', 'flow'"),
+        ("year,flow\n1871,ice\n1872,dry\n1873,ice\n", "none of the columns 'year' and 'flow'"),
         ("year,flow\n1871,\n1872,\n1873,\n", "none of the columns"),
         ("flow\nabout 12\n3\n4\n", "row 2.*'about 12'"),
         ("y\n1,5\n2,7\n3,1\n", "an index and an observation, or one number"),
