@@ -7,6 +7,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from llvmlite.binding import get_host_cpu_name
+
 from harness.problems.digest import digest_of, source_digest
 
 _PACKAGE = Path(__file__).parents[1]
@@ -61,6 +63,11 @@ def installed_digest() -> str:
 
 @cache
 def processor() -> str:
+    """A virtual machine may give one name to several generations, so add the compiler's."""
+    return f"{_brand()} ({get_host_cpu_name()})"
+
+
+def _brand() -> str:
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             return found[1].strip()

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from harness.errors import listed
-from harness.scoring.matching import HASHED_AS_CODE, differ_in_version, recognised, twin_of
+from harness.scoring.matching import hashed_alike, recognised, twin_of
 from harness.scoring.tables import Scores
 
 type Entry = Mapping[str, Any]
@@ -62,7 +62,7 @@ def _of_problems(
         pair = [each.get(name, {}) for each in entries]
         hashes = {_model_hash(scores, name) for scores in studies}
         found = _contrasts(pair[0], pair[1], names, {"model"})
-        causes = [_model_change(studies, name)] if len(hashes) > 1 else []
+        causes = [_model_change(studies)] if len(hashes) > 1 else []
         cause = "; ".join(filter(None, [*causes, found]))
         cause = cause or "its evidence or its cases differ, though its entry is the same"
         sentence = f"{name} is not the same question in both studies: {cause}."
@@ -80,11 +80,10 @@ def _of_problems(
             yield f"{one} and {other} have the same model, but {found}."
 
 
-def _model_change(studies: Sequence[Scores], name: str) -> str:
-    kind = next(p.outline.kind for p in studies[0].problems if p.outline.name == name)
-    if kind in HASHED_AS_CODE and differ_in_version(*studies):
-        return "another version of the harness read its model, and no truth shows it to be the same"
-    return "the model itself differs"
+def _model_change(studies: Sequence[Scores]) -> str:
+    if hashed_alike(*studies):
+        return "the model itself differs"
+    return "another version or processor read its model, and no truth shows it to be the same"
 
 
 def _namesakes(

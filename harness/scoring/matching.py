@@ -5,12 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.estimate import ROUNDING, Floats
-from harness.problems.tasks import Kind
+from harness.estimate import ROUNDING, Floats, Truth
 from harness.scoring.rows import ScoredProblem
 from harness.scoring.tables import Scores, score
-
-HASHED_AS_CODE = (Kind.DENSITY, Kind.TIME_SERIES)  # the other kinds are hashed by their tables
 
 
 def twin_of(problem: ScoredProblem, others: Sequence[ScoredProblem]) -> ScoredProblem | None:
@@ -41,17 +38,20 @@ def _is_same(first: Floats | None, second: Floats | None) -> bool:
     return first.shape == second.shape and np.allclose(first, second, 1e-9, 0, equal_nan=True)
 
 
-def differ_in_version(first: Scores, second: Scores) -> bool:
-    versions = (scores.study.manifest.get("versions", {}) for scores in (first, second))
-    return len({each.get("harness-source") for each in versions}) > 1
+def hashed_alike(first: Scores, second: Scores) -> bool:
+    """A hash may change with the version of the harness, and one of code with the processor."""
+    return all(
+        first.study.manifest.get(part, {}).get(key) == second.study.manifest.get(part, {}).get(key)
+        for part, key in (("versions", "harness-source"), ("hardware", "processor"))
+    )
 
 
 def recognised(new: Scores, base: Scores) -> Scores:
     """Give the baseline's hash to each problem that differs from its namesake only in that.
 
-    A hash of code holds within one version of the harness. Across versions, the truths decide.
+    Where the hashes cannot be compared, the truths decide.
     """
-    if not differ_in_version(base, new):
+    if hashed_alike(base, new):
         return new
     namesakes = {problem.outline.name: problem for problem in base.problems}
     problems = []
@@ -67,17 +67,23 @@ def _has_same_answer(old: ScoredProblem, new: ScoredProblem) -> bool:
         (o.kind, o.task, o.description, o.quantities.variables, o.quantities.asked.tolist())
         for o in (old.outline, new.outline)
     )
-    if first != second or old.outline.kind not in HASHED_AS_CODE or not (old.truth and new.truth):
+    # The truth of many cases is their mean, which other cases may share.
+    if first != second or old.cases or new.cases or not (old.truth and new.truth):
         return False
-    gaps = []
-    if old.truth.map_log_value is not None and new.truth.map_log_value is not None:
-        gaps.append(old.truth.map_log_value - new.truth.map_log_value)
-    if old.truth.values is not None and new.truth.values is not None:
-        scales = (
-            1.0 if old.truth.scales is None else np.where(old.truth.scales, old.truth.scales, 1)
-        )
-        differences = (old.truth.values - new.truth.values) / scales
-        gaps += differences[np.isfinite(differences)].tolist()
-    return (
-        bool(gaps) and max(map(abs, gaps)) <= old.truth.precision + new.truth.precision + ROUNDING
-    )
+    return _agree(old.truth, new.truth)
+
+
+def _agree(old: Truth, new: Truth) -> bool:
+    """Ln Z counts too, since symmetry can give unlike models the same marginals."""
+    allowed = old.precision + new.precision + ROUNDING
+    agreements = []
+    if old.map_log_value is not None and new.map_log_value is not None:
+        agreements.append(abs(old.map_log_value - new.map_log_value) <= allowed)
+    if old.log_evidence is not None and new.log_evidence is not None:
+        sampled = old.log_evidence_precision + new.log_evidence_precision
+        agreements.append(abs(old.log_evidence - new.log_evidence) <= allowed + sampled)
+    if old.values is not None and new.values is not None:
+        scales = 1.0 if old.scales is None else np.where(old.scales, old.scales, 1)
+        gaps = np.abs(old.values - new.values) / scales
+        agreements += (gaps[np.isfinite(gaps)] <= allowed).tolist()
+    return bool(agreements) and all(agreements)

@@ -12,7 +12,9 @@ from numpy.testing import assert_array_equal
 
 import harness
 from harness.estimate import Doubt, Estimate, Trace
+from harness.experiment.storage.publishing import opened
 from harness.experiment.storage.records import decode, encode
+from harness.report.comparison import Comparison
 from harness.running.trial import Status, Trial
 
 # Written by version 0.1.0. Never regenerate it: every later version must open it as it is.
@@ -52,6 +54,14 @@ def test_a_format_1_folder_opens_and_gives_its_numbers(tmp_path):
     }.items():
         rebuilt, original = (pd.read_csv(where / name)[columns] for where in (folder, FORMAT_1))
         pd.testing.assert_frame_equal(rebuilt, original)
+
+
+def test_a_format_1_study_and_its_rerun_share_their_problems(tmp_path):
+    old = shutil.copytree(FORMAT_1, tmp_path / "old")
+    harness.run(old / "config.yaml", out=tmp_path / "new")
+    with opened([old, tmp_path / "new"]) as studies:
+        names = [problem.outline.name for problem in Comparison(studies).problems]
+    assert names == ["sprinkler", "decoded", "gaussian"]
 
 
 def test_studies_side_by_side_leave_their_own_files_alone(tmp_path):

@@ -151,16 +151,34 @@ def test_both_studies_are_judged_by_one_truth():
     assert gate(study(drawn(0)), study(drawn(1, 100), has_truth=False)).verdict == "fail"
 
 
-def test_across_versions_a_density_is_known_by_its_truth():
-    def made(version, law=LAW, kind=Kind.DENSITY):
+@pytest.mark.parametrize("kind", [Kind.DENSITY, Kind.NETWORK])
+@pytest.mark.parametrize(
+    ("part", "key"), [("versions", "harness-source"), ("hardware", "processor")]
+)
+def test_across_versions_and_processors_a_problem_is_known_by_its_truth(kind, part, key):
+    def made(version, law=LAW, maker=None):
         problem = stored_problem([stored_row(drawn(version))], law, pair=(kind, MARGINALS))
         problem = replace(problem, outline=replace(problem.outline, digest=str(version)))
-        return scored(problem, manifest={"versions": {"harness-source": version}})
+        return scored(problem, manifest={part: {key: maker or version}})
 
     assert gate(made(1), made(2)).passed
     assert len(Comparison([made(1), made(2)]).problems) == 1
     assert gate(made(1), made(2, [0.1, 0.2, 0.301, 0.399])).verdict == "undecided"
-    assert gate(made(1, kind=Kind.NETWORK), made(2, kind=Kind.NETWORK)).verdict == "undecided"
+    assert gate(made(1), made(2, maker=1)).verdict == "undecided"
+
+
+def test_across_versions_the_same_marginals_do_not_hide_another_ln_z():
+    def made(version, log_evidence):
+        problem = stored_problem([stored_row(drawn(version))], LAW)
+        problem = replace(
+            problem,
+            outline=replace(problem.outline, digest=str(version)),
+            truth=replace(problem.truth, log_evidence=log_evidence),
+        )
+        return scored(problem, manifest={"versions": {"harness-source": version}})
+
+    assert gate(made(1, 3.0), made(2, 3.0)).passed
+    assert gate(made(1, 3.0), made(2, 3.1)).verdict == "undecided"
 
 
 def test_time_counts_only_past_the_margin_and_on_like_processors():

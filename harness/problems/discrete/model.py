@@ -25,6 +25,7 @@ from harness.problems.names import Names
 
 # Three thirds written as 0.33 miss 1 by this much, and rounding hardly gets coarser.
 ROW_SUM_TOLERANCE = 0.01 + 1e-9
+HASHED_DECIMALS = 9  # of a log potential; processors differ in the last bits of a log
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,9 @@ class DiscreteModel:
 
     @cached_property
     def digest(self) -> str:
-        return digest_of(self.variables, self.states, self.is_directed, *self.factors)
+        # Adding zero turns -0.0, which has other bits, into 0.0.
+        rounded = self.factors._replace(log_table=self.factors.log_table.round(HASHED_DECIMALS) + 0)
+        return digest_of(self.variables, self.states, self.is_directed, *rounded)
 
 
 class TableError(InputError):

@@ -185,9 +185,7 @@ class DiscreteProblem(Problem):
     def stream_key(self) -> str:
         soft = sorted((variable, row.tolist()) for variable, row in self.likelihoods.items())
         hard = sorted(self.evidence.items())
-        # Left out when 1, since stored trials and their seeds go by this.
-        top = [self.top] if self.top > 1 else []
-        return digest_of(self.model.digest, hard, soft, self.task.name, self.wanted, *top)
+        return digest_of(self.model.digest, hard, soft, self.task.name, self.wanted, self.top)
 
     def named_evidence(self) -> dict[str, str]:
         variables, states = self.model.variables, self.model.states

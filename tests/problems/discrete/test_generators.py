@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -18,6 +20,22 @@ def test_the_seed_decides_the_model(name):
     small = {} if name == "diagnosis" else {"size": "6"}
     digests = [generated(name, **small, seed=seed).digest for seed in ("1", 1, 2)]
     assert digests[0] == digests[1] != digests[2]
+
+
+@pytest.mark.parametrize("name", ["sachs", "alarm", "diagnosis", "spin-glass"])
+def test_a_model_s_hash_ignores_a_processor_s_rounding_but_not_an_edit(name):
+    model = generated(name).model
+    logs = model.factors.log_table
+
+    def digest_with(log_table):
+        return replace(model, factors=model.factors._replace(log_table=log_table)).digest
+
+    for direction in (-np.inf, np.inf):
+        nudged = np.where(np.isfinite(logs), np.nextafter(logs, direction), logs)
+        assert digest_with(nudged) == model.digest
+    edited = logs.copy()
+    edited[logs.argmax()] -= 1e-8
+    assert digest_with(edited) != model.digest
 
 
 def test_a_square_of_spins_has_its_closed_form():
