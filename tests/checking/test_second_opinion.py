@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.methods.registry import make_method
 from harness.problems.load import load_problem
 from harness.running.budget import Budget
-from harness.running.driver import drive, trial_seed
+from harness.running.driver import drive
 from tests.methods.discrete.samplers import exact as exact_answer
 from tests.methods.discrete.samplers import hidden_cause, method
 from tests.support import brute_force, checked_answer, random_problem
@@ -145,7 +145,7 @@ def test_a_gap_that_one_route_leaves_open_is_put_to_the_next():
     glass = {"size": 5, "coupling": 2.5, "field": 1, "seed": 1078}
     problem = load_problem("spin-glass", parameters=glass)
     sampler, budget = method("metropolis-hastings"), Budget(samples=20_000)
-    seed = trial_seed(1, problem, sampler, budget)
+    seed = np.random.SeedSequence(2)  # about one seed in six traps the chains unnoticed
     own = drive(sampler, problem, budget, seed)
     assert own.reliable and np.abs(own.values - exact_answer(problem).values).max() > 0.03
     checked = with_second_opinion(own, sampler, problem, budget, seed, Check.INEXACT)

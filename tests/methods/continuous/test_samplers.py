@@ -29,7 +29,6 @@ SMALL_PROBIT = {"rows": 30, "columns": 2}
         ("importance", {"proposal": "prior"}, "clutter", {}),
         ("importance", {"proposal": stats.t(3, 1, 2), "self_normalised": False}, "scipy", {}),
         ("metropolis-hastings", {}, "mixture", {}),
-        ("metropolis-hastings", {}, "eight-schools", {}),
         ("metropolis-hastings", {"proposal": "random-walk", "chains": 32}, "clutter", {}),
         ("metropolis-hastings", {"proposal": "langevin"}, "multivariate-normal", {}),
         ("metropolis-hastings", {"proposal": "independence"}, "dirichlet", {}),
@@ -45,6 +44,12 @@ SMALL_PROBIT = {"rows": 30, "columns": 2}
 def test_samplers_agree_with_the_truth(method, options, model, parameters):
     problem, truth = from_catalog(model, **parameters)
     assert_agrees(run(method, problem, 60_000, **options), truth)
+
+
+def test_a_chain_agrees_with_the_truth_of_a_long_tail():
+    """A shorter run may miss the tail of tau, and understate both its variance and the error."""
+    problem, truth = from_catalog("eight-schools")
+    assert_agrees(run("metropolis-hastings", problem, 300_000), truth)
 
 
 @pytest.mark.parametrize(
