@@ -62,7 +62,7 @@ def _of_problems(
         pair = [each.get(name, {}) for each in entries]
         hashes = {_model_hash(scores, name) for scores in studies}
         found = _contrasts(pair[0], pair[1], names, {"model"})
-        causes = [_model_change(studies)] if len(hashes) > 1 else []
+        causes = [_model_change(studies, name)] if len(hashes) > 1 else []
         cause = "; ".join(filter(None, [*causes, found]))
         cause = cause or "its evidence or its cases differ, though its entry is the same"
         sentence = f"{name} is not the same question in both studies: {cause}."
@@ -80,8 +80,10 @@ def _of_problems(
             yield f"{one} and {other} have the same model, but {found}."
 
 
-def _model_change(studies: Sequence[Scores]) -> str:
-    if hashed_alike(*studies):
+def _model_change(studies: Sequence[Scores], name: str) -> str:
+    first, second = studies
+    kind = next(p.outline.kind for p in first.problems if p.outline.name == name)
+    if hashed_alike(first, second, kind):
         return "the model itself differs"
     return "another version or processor read its model, and no truth shows it to be the same"
 

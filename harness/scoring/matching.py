@@ -1,13 +1,17 @@
 """Which problems of two studies ask the same question, and by which truth they are judged."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from harness.estimate import ROUNDING, Floats, Truth
+from harness.problems.tasks import Kind
 from harness.scoring.rows import ScoredProblem
 from harness.scoring.tables import Scores, score
+
+HASHED_AS_CODE = (Kind.DENSITY, Kind.TIME_SERIES)  # the other kinds are hashed by their tables
+UNROUNDED_VERSION = "0.1.0"  # its stored studies have hashes of every bit of a table
 
 
 def twin_of(problem: ScoredProblem, others: Sequence[ScoredProblem]) -> ScoredProblem | None:
@@ -38,12 +42,16 @@ def _is_same(first: Floats | None, second: Floats | None) -> bool:
     return first.shape == second.shape and np.allclose(first, second, 1e-9, 0, equal_nan=True)
 
 
-def hashed_alike(first: Scores, second: Scores) -> bool:
-    """A hash may change with the version of the harness, and one of code with the processor."""
-    return all(
-        first.study.manifest.get(part, {}).get(key) == second.study.manifest.get(part, {}).get(key)
-        for part, key in (("versions", "harness-source"), ("hardware", "processor"))
-    )
+def hashed_alike(first: Scores, second: Scores, kind: Kind) -> bool:
+    """Whether a problem of that kind would have one hash in both studies."""
+    return _hashed_by(first, kind) == _hashed_by(second, kind)
+
+
+def _hashed_by(scores: Scores, kind: Kind) -> Hashable:
+    versions, hardware = (scores.study.manifest.get(part, {}) for part in ("versions", "hardware"))
+    if kind in HASHED_AS_CODE:
+        return versions.get("harness-source"), hardware.get("processor")
+    return versions.get("pgm-harness") == UNROUNDED_VERSION
 
 
 def recognised(new: Scores, base: Scores) -> Scores:
@@ -51,12 +59,11 @@ def recognised(new: Scores, base: Scores) -> Scores:
 
     Where the hashes cannot be compared, the truths decide.
     """
-    if hashed_alike(base, new):
-        return new
     namesakes = {problem.outline.name: problem for problem in base.problems}
     problems = []
     for problem in new.problems:
-        if (old := namesakes.get(problem.outline.name)) and _has_same_answer(old, problem):
+        old = namesakes.get(problem.outline.name)
+        if old and not hashed_alike(base, new, old.outline.kind) and _has_same_answer(old, problem):
             problem = replace(problem, outline=replace(problem.outline, digest=old.outline.digest))
         problems.append(problem)
     return replace(new, problems=problems)

@@ -151,12 +151,11 @@ def test_both_studies_are_judged_by_one_truth():
     assert gate(study(drawn(0)), study(drawn(1, 100), has_truth=False)).verdict == "fail"
 
 
-@pytest.mark.parametrize("kind", [Kind.DENSITY, Kind.NETWORK])
 @pytest.mark.parametrize(
     ("part", "key"), [("versions", "harness-source"), ("hardware", "processor")]
 )
-def test_across_versions_and_processors_a_problem_is_known_by_its_truth(kind, part, key):
-    def made(version, law=LAW, maker=None):
+def test_across_versions_and_processors_a_density_is_known_by_its_truth(part, key):
+    def made(version, law=LAW, maker=None, kind=Kind.DENSITY):
         problem = stored_problem([stored_row(drawn(version))], law, pair=(kind, MARGINALS))
         problem = replace(problem, outline=replace(problem.outline, digest=str(version)))
         return scored(problem, manifest={part: {key: maker or version}})
@@ -165,19 +164,22 @@ def test_across_versions_and_processors_a_problem_is_known_by_its_truth(kind, pa
     assert len(Comparison([made(1), made(2)]).problems) == 1
     assert gate(made(1), made(2, [0.1, 0.2, 0.301, 0.399])).verdict == "undecided"
     assert gate(made(1), made(2, maker=1)).verdict == "undecided"
+    assert gate(made(1, kind=Kind.NETWORK), made(2, kind=Kind.NETWORK)).verdict == "undecided"
 
 
-def test_across_versions_the_same_marginals_do_not_hide_another_ln_z():
-    def made(version, log_evidence):
-        problem = stored_problem([stored_row(drawn(version))], LAW)
+def test_beside_the_first_release_a_network_is_known_by_its_marginals_and_ln_z():
+    def made(version, log_evidence, law=LAW):
+        problem = stored_problem([stored_row(drawn(version))], law)
         problem = replace(
             problem,
             outline=replace(problem.outline, digest=str(version)),
             truth=replace(problem.truth, log_evidence=log_evidence),
         )
-        return scored(problem, manifest={"versions": {"harness-source": version}})
+        return scored(problem, manifest={"versions": {"pgm-harness": f"0.{version}.0"}})
 
     assert gate(made(1, 3.0), made(2, 3.0)).passed
+    assert gate(made(1, 3.0), made(2, 3.0, [0.1, 0.2, 0.301, 0.399])).verdict == "undecided"
+    assert gate(made(2, 3.0), made(3, 3.0)).verdict == "undecided"
     assert gate(made(1, 3.0), made(2, 3.1)).verdict == "undecided"
 
 
