@@ -60,13 +60,14 @@ def recognised(new: Scores, base: Scores) -> Scores:
     Where the hashes cannot be compared, the truths decide.
     """
     namesakes = {problem.outline.name: problem for problem in base.problems}
-    problems = []
-    for problem in new.problems:
+    stored, problems = list(new.study.problems), list(new.problems)
+    for at, problem in enumerate(new.problems):
         old = namesakes.get(problem.outline.name)
         if old and not hashed_alike(base, new, old.outline.kind) and _has_same_answer(old, problem):
-            problem = replace(problem, outline=replace(problem.outline, digest=old.outline.digest))
-        problems.append(problem)
-    return replace(new, problems=problems)
+            outline = replace(problem.outline, digest=old.outline.digest)
+            stored[at] = replace(stored[at], outline=outline)
+            problems[at] = replace(problem, outline=outline)
+    return replace(new, study=replace(new.study, problems=stored), problems=problems)
 
 
 def _has_same_answer(old: ScoredProblem, new: ScoredProblem) -> bool:

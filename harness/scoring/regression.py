@@ -32,8 +32,8 @@ STEADIER = 0.9  # the standardised error is tested too where its spread is below
 
 
 def regression_checks(base: Scores, new: Scores, speed_margin: float = SPEED_MARGIN) -> list[Check]:
-    base, new = on_one_truth(base, new)
-    found = list(_study_checks(base, recognised(new, base), speed_margin))
+    base, new = on_one_truth(base, recognised(new, base))
+    found = list(_study_checks(base, new, speed_margin))
     shares = iter(levels([each.need for each in found if isinstance(each, PendingCheck)]).tolist())
     return [
         check

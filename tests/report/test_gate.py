@@ -167,6 +167,18 @@ def test_across_versions_and_processors_a_density_is_known_by_its_truth(part, ke
     assert gate(made(1, kind=Kind.NETWORK), made(2, kind=Kind.NETWORK)).verdict == "undecided"
 
 
+def test_a_problem_that_is_known_by_its_truth_is_judged_by_one_truth():
+    def made(processor, law, samples):
+        row = stored_row(drawn(0, samples))
+        problem = stored_problem([row], law, pair=(Kind.DENSITY, MARGINALS), precision=0.002)
+        problem = replace(problem, outline=replace(problem.outline, digest=processor))
+        return scored(problem, manifest={"hardware": {"processor": processor}})
+
+    base, shifted = made("one", LAW, 400_000), np.array(LAW) + 0.002 * np.array([1, -1, 1, -1])
+    assert gate(base, made("another", shifted, 400_000)).passed
+    assert gate(base, made("another", shifted, 40_000)).verdict == "fail"
+
+
 def test_beside_the_first_release_a_network_is_known_by_its_marginals_and_ln_z():
     def made(version, log_evidence, law=LAW):
         problem = stored_problem([stored_row(drawn(version))], law)
