@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from harness.errors import listed
-from harness.scoring.matching import hashed_alike, recognised, twin_of
+from harness.scoring.matching import hashed_alike, model_hash, recognised, twin_of
 from harness.scoring.tables import Scores
 
 type Entry = Mapping[str, Any]
@@ -60,7 +60,7 @@ def _of_problems(
     changed = [name for name in first if name in second]
     for name in changed[:MAX_SPELT_OUT]:
         pair = [each.get(name, {}) for each in entries]
-        hashes = {_model_hash(scores, name) for scores in studies}
+        hashes = {model_hash(scores, name) for scores in studies}
         found = _contrasts(pair[0], pair[1], names, {"model"})
         causes = [_model_change(studies, name)] if len(hashes) > 1 else []
         cause = "; ".join(filter(None, [*causes, found]))
@@ -92,14 +92,9 @@ def _namesakes(
     studies: Sequence[Scores], first: Sequence[str], second: Sequence[str], changed: Sequence[str]
 ) -> list[tuple[str, str]]:
     """Pair the unshared problems that have other names and the same model."""
-    models = {_model_hash(studies[1], name): name for name in second if name not in changed}
-    hashes = {name: _model_hash(studies[0], name) for name in first if name not in changed}
+    models = {model_hash(studies[1], name): name for name in second if name not in changed}
+    hashes = {name: model_hash(studies[0], name) for name in first if name not in changed}
     return [(name, models[model]) for name, model in hashes.items() if model and model in models]
-
-
-def _model_hash(scores: Scores, name: str) -> str | None:
-    listing = scores.study.manifest.get("problems", ())
-    return next((problem["model_hash"] for problem in listing if problem["name"] == name), None)
 
 
 def _contrasts(first: Entry, second: Entry, names: Sequence[str], ignored: set[str]) -> str:

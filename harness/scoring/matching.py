@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.estimate import ROUNDING, Floats, Truth
+from harness.problems.problem import Outline
 from harness.problems.tasks import Kind
 from harness.scoring.rows import ScoredProblem
 from harness.scoring.tables import Scores, score
@@ -63,11 +64,29 @@ def recognised(new: Scores, base: Scores) -> Scores:
     stored, problems = list(new.study.problems), list(new.problems)
     for at, problem in enumerate(new.problems):
         old = namesakes.get(problem.outline.name)
-        if old and not hashed_alike(base, new, old.outline.kind) and _has_same_answer(old, problem):
+        if not old or hashed_alike(base, new, old.outline.kind):
+            continue
+        if _has_same_answer(old, problem) and not _may_hide_an_edit(old.outline, base, new):
             outline = replace(problem.outline, digest=old.outline.digest)
             stored[at] = replace(stored[at], outline=outline)
             problems[at] = replace(problem, outline=outline)
     return replace(new, study=replace(new.study, problems=stored), problems=problems)
+
+
+def _may_hide_an_edit(outline: Outline, base: Scores, new: Scores) -> bool:
+    """A network's optimum says nothing of its other entries, so the tables must match too."""
+    if outline.kind is not Kind.NETWORK or not outline.task.is_optimum:
+        return False
+    first, second = (
+        model_hash(scores, outline.name, "unrounded_model_hash") or model_hash(scores, outline.name)
+        for scores in (base, new)
+    )
+    return first != second
+
+
+def model_hash(scores: Scores, name: str, key: str = "model_hash") -> str | None:
+    listing = scores.study.manifest.get("problems", ())
+    return next((problem.get(key) for problem in listing if problem["name"] == name), None)
 
 
 def _has_same_answer(old: ScoredProblem, new: ScoredProblem) -> bool:

@@ -64,6 +64,31 @@ def test_a_format_1_study_and_its_rerun_share_their_problems(tmp_path):
     assert names == ["sprinkler", "decoded", "gaussian"]
 
 
+@pytest.mark.parametrize(("off_the_optimum", "problems"), [("0.99 0.01", 1), ("0.7 0.3", 2)])
+def test_beside_a_format_1_study_the_same_optimum_does_not_hide_an_edit(
+    tmp_path, off_the_optimum, problems
+):
+    old = shutil.copytree(FORMAT_1, tmp_path / "old")
+    (tmp_path / "sprinkler.net").write_text(
+        "".join(
+            f'node {name} {{ states = ("true" "false"); }}\n'
+            for name in ("Cloudy", "Sprinkler", "Rain", "WetGrass")
+        )
+        + "potential (Cloudy) { data = (0.5 0.5); }\n"
+        + "potential (Sprinkler | Cloudy) { data = (0.1 0.9 0.5 0.5); }\n"
+        + "potential (Rain | Cloudy) { data = (0.8 0.2 0.2 0.8); }\n"
+        + "potential (WetGrass | Sprinkler Rain) "
+        + f"{{ data = ({off_the_optimum} 0.9 0.1 0.9 0.1 0 1); }}\n"
+    )
+    (tmp_path / "new.yaml").write_text(
+        "problems: [{name: decoded, model: sprinkler.net, task: map}]\nmethods: [exact]\n"
+    )
+    harness.run(tmp_path / "new.yaml", out=tmp_path / "new")
+    with opened([old, tmp_path / "new"]) as studies:
+        decoded = [p for p in Comparison(studies).problems if p.outline.task.is_optimum]
+    assert [p.truth.map_log_value for p in decoded] == pytest.approx([np.log(0.324)] * problems)
+
+
 def test_studies_side_by_side_leave_their_own_files_alone(tmp_path):
     folders = [shutil.copytree(FORMAT_1, tmp_path / name) for name in ("before", "after")]
     page = harness.write_report(*folders)

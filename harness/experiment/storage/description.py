@@ -22,6 +22,7 @@ from harness.experiment.environment import processor, software
 from harness.experiment.execution.truths import Sought
 from harness.experiment.storage.records import Contents
 from harness.problems.digest import digest_of
+from harness.problems.discrete.model import DiscreteModel
 from harness.running.threads import cores
 from harness.scoring.study import StoredProblem, StoredRow
 from harness.truth.finding import Finding
@@ -82,7 +83,7 @@ def _manifest(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
         "problems": [
             {
                 "name": planned.name,
-                "model_hash": _model_digest(planned),
+                **_model_hashes(planned),
                 "problem_hash": (planned.cases or planned.problem).digest,
                 "truth": finding.truth.origin if finding.truth else None,
                 "no_truth_reason": None if finding.truth else finding.reason,
@@ -92,9 +93,12 @@ def _manifest(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
     }
 
 
-def _model_digest(planned: PlannedProblem) -> str:
+def _model_hashes(planned: PlannedProblem) -> dict[str, str]:
     model = getattr(planned.problem, "model", planned.problem)
-    return getattr(model, "digest", planned.problem.digest)
+    hashes = {"model_hash": getattr(model, "digest", planned.problem.digest)}
+    if isinstance(model, DiscreteModel):
+        hashes["unrounded_model_hash"] = model.unrounded_digest
+    return hashes
 
 
 def config_text(plan: Plan, folder: Path) -> str:

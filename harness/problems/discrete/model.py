@@ -71,7 +71,14 @@ class DiscreteModel:
     def digest(self) -> str:
         # Adding zero turns -0.0, which has other bits, into 0.0.
         rounded = self.factors._replace(log_table=self.factors.log_table.round(HASHED_DECIMALS) + 0)
-        return digest_of(self.variables, self.states, self.is_directed, *rounded)
+        return self._digest_with(rounded)
+
+    @cached_property
+    def unrounded_digest(self) -> str:
+        return self._digest_with(self.factors)
+
+    def _digest_with(self, factors: Factors) -> str:
+        return digest_of(self.variables, self.states, self.is_directed, *factors)
 
 
 class TableError(InputError):
